@@ -1,0 +1,127 @@
+// What generated code tells the tuned kernels. Strides count elements, and any size may be zero.
+#ifndef INGOT_CPU_KERNEL_ARGUMENTS_H
+#define INGOT_CPU_KERNEL_ARGUMENTS_H
+
+#include <ingot/function_ref.h>
+#include <ingot/index.h>
+
+namespace ingot {
+
+/// Columns in one panel of a packed matrix. A packed [k, n] matrix is laid out as
+/// [ceil(n / 16)][k][16], with zeros in the spare columns, on every instruction set.
+constexpr Index kPanelWidth = 16;
+
+/// A finished rectangle of a kernel's result matrix, still in cache. Each row of `values` may be
+/// read up to the next multiple of kPanelWidth columns past `column_begin`.
+struct Block {
+  const float* values;
+  Index row_stride;
+  Index row_begin, row_end;
+  Index column_begin, column_end;
+
+  /// The address of column `column_begin` of `row`.
+  const float* row(Index row) const { return values + (row - row_begin) * row_stride; }
+};
+
+/// Receives every element of the result exactly once, possibly from several threads at a time, and
+/// stores it. `column_begin` is a multiple of kPanelWidth, counted from the start of the group in a
+/// grouped convolution.
+using Epilogue = FunctionRef<void(const Block&)>;
+
+/// result[(outer * inner_batches + inner) * m + i, j] = sum over p of a[i, p] * b[p, j].
+struct Gemm {
+  Index m = 0, n = 0, k = 0;
+  Index outer_batches = 1, inner_batches = 1;
+  const float* a = nullptr;  ///< Unit stride along k.
+  Index a_row_stride = 0, a_outer_stride = 0, a_inner_stride = 0;
+  const float* b = nullptr;
+  bool b_is_packed = false;  ///< If not, the kernel packs it as it goes, from the next two strides.
+  Index b_row_stride = 0, b_column_stride = 0;
+  Index b_outer_stride = 0, b_inner_stride = 0;
+};
+
+/// One spatial axis of a convolution. `padding` comes before the input; `output` implies the rest.
+struct Window {
+  Index input = 1, output = 1, kernel = 1, stride = 1, padding = 0, dilation = 1;
+};
+
+/// result[output pixel, output channel], pixels in (batch, depth, height, width) order.
+struct Convolution {
+  Index batch = 1, groups = 1;
+  Index input_channels = 0, output_channels = 0;  ///< Over all groups.
+  Window depth, height, width;
+  const float* input = nullptr;  ///< Dense [batch][depth][height][width][input_channels].
+  /// For each group, a packed [depth tap][height tap][width tap][input channel] x [output channel].
+  const float* weight = nullptr;
+};
+
+/// result[output pixel, channel], pixels in (batch, height, width) order.
+struct DepthwiseConvolution {
+  Index batch = 1, channels = 0;
+  Window height, width;
+  const float* input = nullptr;   ///< Dense [batch][height][width][channels].
+  const float* weight = nullptr;  ///< A packed [height tap][width tap] x [channel].
+};
+
+/// result[i, j] = (input[i, j] - mean of row i) / sqrt(variance of row i + epsilon).
+struct LayerNorm {
+  Index rows = 0, columns = 0;
+  const float* input = nullptr;
+  Index row_stride = 0;
+  float epsilon = 0;
+};
+
+/// The softmax of each row, or its logarithm. A row of -infinity gives NaN.
+struct Softmax {
+  Index rows = 0, columns = 0;
+  const float* input = nullptr;
+  Index row_stride = 0;
+  bool logarithm = false;
+};
+
+/// Strides of a [batch, head, row, column] operand whose columns are adjacent.
+struct HeadStrides {
+  Index batch = 0, head = 0, row = 0;
+};
+
+/// Attention takes heads of at most this many features, so that its tiles fit the scratch memory.
+constexpr Index kMaxHeadSize = 1024;
+
+/// output = softmax(scale * query key' + mask) value. A row with every key masked gives zeros.
+struct Attention {
+  Index batch = 1, heads = 1;
+  Index key_heads = 1;  ///< Divides `heads`; consecutive query heads share one.
+  Index queries = 0, keys = 0, head_size = 0, value_size = 0;
+  float scale = 1;
+  bool causal = false;  ///< Query i sees keys 0 to i.
+  const float* query = nullptr;
+  const float* key = nullptr;
+  const float* value = nullptr;
+  float* output = nullptr;
+  HeadStrides query_strides, key_strides, value_strides, output_strides;
+  const bool* keep_mask = nullptr;  ///< At most one of the two masks is set.
+  const float* additive_mask = nullptr;
+  HeadStrides mask_strides;  ///< Zero where the mask is broadcast.
+};
+
+enum class Cell { kLstm, kGru, kTanh, kRelu };
+
+/// One direction of one recurrent layer. Gates are in PyTorch's order: 4 for LSTM, 3 for GRU, else 1.
+struct Recurrent {
+  Cell cell = Cell::kLstm;
+  Index steps = 0, batch = 0, hidden_size = 0;
+  bool reverse = false;
+  const float* projected = nullptr;  ///< [step, batch, gates * hidden_size]: W_ih x + b_ih.
+  Index projected_step_stride = 0, projected_batch_stride = 0;
+  const float* weight = nullptr;  ///< W_hh, a packed [hidden_size] x [gates * hidden_size].
+  const float* bias = nullptr;    ///< b_hh, or null.
+  float* hidden = nullptr;        ///< Dense [batch, hidden_size]: the first state in, the last out.
+  float* cell_state = nullptr;    ///< As `hidden`, for LSTM only.
+  float* gates = nullptr;         ///< Room for [batch, gates * hidden_size rounded up to a panel].
+  float* output = nullptr;        ///< [step, batch, hidden_size].
+  Index output_step_stride = 0, output_batch_stride = 0;
+};
+
+}  // namespace ingot
+
+#endif

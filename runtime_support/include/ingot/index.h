@@ -1,0 +1,27 @@
+// The integer type of sizes, strides and offsets, and its arithmetic with Python's rounding.
+#ifndef INGOT_INDEX_H
+#define INGOT_INDEX_H
+
+#include <cstdint>
+
+namespace ingot {
+
+using Index = std::int64_t;
+
+constexpr Index min(Index a, Index b) { return b < a ? b : a; }
+constexpr Index max(Index a, Index b) { return a < b ? b : a; }
+
+/// Rounds towards negative infinity. Sizes of empty tensors can make `b` zero, which gives zero.
+constexpr Index floor_div(Index a, Index b) {
+  return b == 0 ? 0 : a / b - static_cast<Index>(a % b != 0 && (a < 0) != (b < 0));
+}
+
+/// The remainder of floor_div: it has the sign of `b`.
+constexpr Index floor_mod(Index a, Index b) { return a - floor_div(a, b) * b; }
+
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
+
+}  // namespace ingot
+
+#endif
