@@ -1,0 +1,10 @@
+# One executable for each component, from the folder of the same name.
+foreach(component ir aten frontend passes ops codegen cli)
+  file(GLOB sources CONFIGURE_DEPENDS ${component}/*.cpp)
+  if(sources)
+    add_executable(${component}_tests ${sources})
+    target_link_libraries(${component}_tests PRIVATE ingot_${component} Catch2::Catch2WithMain)
+    target_compile_definitions(${component}_tests PRIVATE INGOT_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+    add_test(NAME ${component} COMMAND ${component}_tests)
+  endif()
+endforeach()

@@ -1,0 +1,210 @@
+// The Loops IR: ordered steps over flat buffers. Layout is whatever the offsets say.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compiler/ir/expr.h"
+#include "compiler/ir/graph.h"
+#include "compiler/ir/signature.h"
+
+namespace ingot::compiler {
+
+enum class Storage : std::uint8_t {
+  kTemporary,
+  kInput,   ///< `slot` is the input port.
+  kOutput,  ///< `slot` is the output port.
+  kState,   ///< `slot` indexes Program::state.
+  kWeight,  ///< `slot` indexes Program::weights.
+  kBlock,   ///< A tuned kernel's result, as its epilogue sees it. It takes no memory of ours.
+};
+
+struct Buffer {
+  std::string name;  ///< From the user's program: arbitrary text, not unique.
+  DType dtype = DType::kFloat32;
+  Shape shape;  ///< In memory order.
+  Storage storage = Storage::kTemporary;
+  int slot = -1;
+
+  Sym elements() const { return element_count(shape); }
+  Sym bytes() const { return elements() * size_of(dtype); }
+};
+
+struct Store {
+  Buffer* buffer = nullptr;
+  Sym offset;
+  Expr value;
+  Expr condition = boolean(true);
+};
+
+struct Axis {
+  Symbol symbol;
+  /// If not set, no two iterations that differ along this axis touch an element that one writes.
+  bool is_ordered = false;
+};
+
+/// A loop nest, outermost axis first. Each iteration performs the stores in order.
+struct Loop {
+  std::vector<Axis> axes;
+  std::vector<Store> stores;
+};
+
+struct Pointer {
+  Buffer* buffer = nullptr;
+  Sym offset;
+  bool is_read = true;
+  bool is_written = false;
+};
+
+struct Field {
+  std::string name;
+  /// A string is C++ text of ours, such as an enumerator. A Shape prints as a braced list.
+  std::variant<Expr, Pointer, Shape, std::string> value;
+};
+
+/// What becomes of element (row, column) of a tuned kernel's result, which `store` reads as
+/// block[row * columns + column].
+struct Epilogue {
+  Symbol row, column;
+  Buffer* block;
+  Store store;
+};
+
+/// A call of the support library: kernel(context, arguments, epilogue).
+struct Call {
+  std::string kernel;
+  /// The struct that `fields` are assigned to by name. If empty, they are passed in order.
+  std::string arguments_type;
+  std::vector<Field> fields;
+  std::optional<Epilogue> epilogue;
+  /// The header that declares `kernel`, unless it is one of the tuned ones.
+  std::string header;
+  bool can_fault = false;
+  Sym flops;
+};
+
+/// Copies a whole buffer to another of the same type and size.
+struct Copy {
+  Buffer* from;
+  Buffer* to;
+};
+
+/// Gives a symbol its value in mid-call: int64 for a size, float64 for a `variable`.
+struct Bind {
+  Symbol symbol;
+  Expr value;
+  std::optional<Sym> upper_bound;
+};
+
+/// Ends the call with an error unless `condition` holds.
+struct Require {
+  Expr condition;
+  std::string message;
+};
+
+struct Step;
+using Steps = std::vector<Step>;
+
+struct Branch {
+  Expr condition;
+  Steps if_true, if_false;
+};
+
+/// for (counter = 0;; ++counter) { test; if (!condition) break; body; }
+struct Repeat {
+  Symbol counter;
+  Steps test;
+  Expr condition;
+  Steps body;
+};
+
+/// The expressions of Bind, Require, Branch and Repeat may load, but hold no reduction or check.
+struct Step {
+  std::variant<Loop, Call, Copy, Bind, Require, Branch, Repeat> action;
+  /// The operators that it computes, by their short names, in order.
+  std::vector<std::string> operators;
+  Origin origin;
+};
+
+enum class Encoding : std::uint8_t {
+  kDense,
+  kPanels,  ///< Each matrix as [ceil(columns / 16)][rows][16], padded with zeros.
+  /// A [3, 3, rows, columns] filter g as the matrices of G g G', in panels, for tiles of 2 or 4.
+  kWinograd2,
+  kWinograd4,
+};
+
+/// An entry of the weights file: `source` in row-major order, viewed by `sizes`, `strides` and
+/// `offset`, converted to the buffer's type, read as [matrices, rows, columns] and encoded.
+struct Weight {
+  Buffer* buffer = nullptr;
+  const Value* source = nullptr;
+  std::vector<std::int64_t> sizes, strides;
+  std::int64_t offset = 0;
+  Encoding encoding = Encoding::kDense;
+  std::int64_t matrices = 1, rows = 1, columns = 1;  ///< Unused for kDense.
+};
+
+struct State {
+  Buffer* buffer = nullptr;
+  int initial_weight = -1;  ///< Indexes Program::weights.
+};
+
+struct Function {
+  std::string name;
+  Signature signature;
+  /// Parallel to the signature's ports; null for those that are not tensors. All are row-major.
+  std::vector<Buffer*> inputs, outputs;
+  Steps steps;
+};
+
+/// How often an operator occurs with one kind of implementation.
+struct Dispatch {
+  enum class Kind : std::uint8_t { kView, kLoops, kKernel, kLibtorch };
+  std::string op;
+  Kind kind;
+  int count = 0;
+};
+
+struct Program {
+  std::deque<Buffer> buffers;
+  std::vector<Weight> weights;
+  std::vector<State> state;
+  std::vector<Function> functions;
+  std::vector<Dispatch> dispatch;
+};
+
+/// The buffers that a step reads and writes, without repeats, its nested steps included.
+struct Accesses {
+  std::vector<Buffer*> reads, writes;
+  bool is_read(const Buffer* buffer) const;
+  bool is_written(const Buffer* buffer) const;
+  bool is_used(const Buffer* buffer) const { return is_read(buffer) || is_written(buffer); }
+};
+Accesses accesses_of(const Step& step);
+
+/// The expressions of the step itself, offsets and extents included, but not of nested steps.
+std::vector<Expr> expressions_of(const Step& step);
+std::vector<const Steps*> blocks_of(const Step& step);
+std::vector<Steps*> blocks_of(Step& step);
+/// Visits the steps in order, each before those nested in it.
+void for_each_step(const Steps& steps, const std::function<void(const Step&)>& action);
+/// Makes the step, and those nested in it, use `to` wherever they used `from`.
+void replace_buffer(Step& step, const Buffer* from, Buffer* to);
+Store substitute(const Store& store, const Substitution& substitution);
+
+/// Arithmetic operations of one execution, counting a multiply-add as two.
+Sym flops_of(const Step& step);
+
+std::string to_string(const Step& step);
+std::string to_string(const Program& program);
+/// Throws InternalError for a temporary read before it is written, a write to a weight, a store of
+/// the wrong type or a symbol that nothing binds.
+void verify(const Program& program);
+
+}  // namespace ingot::compiler

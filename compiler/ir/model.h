@@ -1,0 +1,52 @@
+// A whole archive at the Graph level: its methods, stored tensors, weights graph and state.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+#include "compiler/ir/signature.h"
+
+namespace ingot::compiler {
+
+/// A parameter, buffer or constant. Tied ones are a single StoredTensor.
+struct StoredTensor {
+  /// Named as in the user's module. Its strides and offset are constants that index `storage`.
+  Value* value = nullptr;
+  std::span<const std::byte> storage;
+  std::shared_ptr<const void> keep_alive;
+};
+
+/// A tensor that a method changes: a user's input or a piece of state.
+struct Mutation {
+  Value* target;
+  Value* final_value;
+};
+
+struct Method {
+  std::string name;  ///< "forward" for an archive of one model.
+  Signature signature;
+  /// `inputs` has one value for each input port of kind kTensor, then the stored tensors that the
+  /// method uses and that are not yet weights. `outputs` has one for each kTensor output port.
+  Graph graph;
+  std::vector<Mutation> mutations;
+};
+
+struct Model {
+  GraphStore store;
+  std::vector<StoredTensor> tensors;
+  std::vector<Method> methods;
+  /// Everything that derives from stored tensors alone. Its inputs are values of `tensors`.
+  Graph weights;
+  /// The values of `tensors` that some method changes. They are never weights.
+  std::vector<Value*> state;
+  std::vector<std::string> warnings;
+};
+
+std::string to_string(const Model& model);
+void verify(const Model& model);
+
+}  // namespace ingot::compiler

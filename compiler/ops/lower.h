@@ -1,0 +1,24 @@
+// From the Graph IR to the Loops IR.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/ir/loops.h"
+#include "compiler/ir/model.h"
+
+namespace ingot::compiler {
+
+struct LoweringOptions {
+  /// Refuse operators that would need libtorch at run time.
+  bool standalone = false;
+};
+
+/// Needs a model without mutation and with its weights extracted; the program points into it.
+/// Throws one UserError that lists every operator that cannot be compiled.
+Program lower(const Model& model, const LoweringOptions& options);
+
+/// The operators that have a lowering, sorted: "aten.add" stands for all its overloads.
+std::vector<std::string> native_operators();
+
+}  // namespace ingot::compiler

@@ -1,0 +1,24 @@
+// The passes over the Graph IR, in the order in which they run.
+#pragma once
+
+#include "compiler/ir/model.h"
+
+namespace ingot::compiler {
+
+/// Replaces in-place operators by pure ones and `ingot.write`, and fills in each method's
+/// `mutations`, its ports' `is_mutated` and the model's `state`. Every other pass needs this first.
+void remove_mutation(Model& model);
+
+/// Drops identities and dead code, and merges common subexpressions.
+void simplify_graph(Model& model);
+
+/// Folds each batch norm with stored statistics into the convolution or linear layer before it.
+void fold_batch_norms(Model& model);
+
+/// Turns linear layers that share an input, as queries, keys and values do, into one.
+void merge_projections(Model& model);
+
+/// Moves whatever derives from stored tensors alone into the weights graph. It runs last.
+void extract_weights(Model& model);
+
+}  // namespace ingot::compiler

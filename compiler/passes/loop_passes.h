@@ -1,0 +1,26 @@
+// The passes over the Loops IR, in the order in which they run.
+#pragma once
+
+#include "compiler/ir/loops.h"
+#include "compiler/ir/plan.h"
+
+namespace ingot::compiler {
+
+/// Drops steps whose results nothing reads, then the weights that no step uses.
+void remove_dead_steps(Program& program);
+
+/// Merges a step into the only step that reads its result, where that repeats no work: a loop is
+/// inlined, and a tuned kernel takes its reader as its epilogue.
+void fuse_steps(Program& program);
+
+/// Removes copies, and lets steps overwrite what they read last, by making two buffers one.
+void reuse_buffers(Program& program);
+
+/// Splits loops where that removes a condition or a division, orders their axes by stride and
+/// merges those that are contiguous. It runs after the passes that match whole loops.
+void shape_loops(Program& program);
+
+/// Places every buffer.
+Plan plan_memory(Program program);
+
+}  // namespace ingot::compiler
