@@ -14,6 +14,13 @@
 //   ingot.write(self, src, view)               `self`, with `src` in place of the elements that the
 //                                              region `view`, a chain of views, picks from its
 //                                              input. `src` has the view's shape and type.
+//
+// Once mutation is removed:
+//   - A result may have another dtype than its operator computes, as `add_` keeps that of `self`.
+//     It is then converted.
+//   - An operator that writes and has no pure overload works on copies. Their new values follow its
+//     own results, in argument order.
+//   - `as_strided` indexes the elements of a one-dimensional `self`, from an explicit offset.
 #pragma once
 
 #include <cstdint>

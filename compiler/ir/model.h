@@ -43,6 +43,8 @@ struct Model {
   Graph weights;
   /// The values of `tensors` that some method changes. They are never weights.
   std::vector<Value*> state;
+  /// Set once mutation is removed. From then on no value aliases another, and strides mean nothing.
+  bool is_pure = false;
   std::vector<std::string> warnings;
 };
 

@@ -1,0 +1,19 @@
+// Computes the entries of the weights file with libtorch.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "compiler/ir/loops.h"
+#include "compiler/ir/model.h"
+
+namespace ingot::compiler {
+
+/// Hands each entry's bytes to `sink`, in order; they are valid only during that call. Evaluates
+/// just the part of the weights graph that the entries need. Throws UserError if libtorch refuses.
+void encode_weights(const Model& model, const std::vector<Weight>& weights,
+                    const std::function<void(std::size_t index, std::span<const std::byte>)>& sink);
+
+}  // namespace ingot::compiler
