@@ -1,0 +1,17 @@
+// The tuned kernels of one instruction set; kernel_arguments.h says what each computes. They
+// allocate nothing, and give the same bits on every run. Part of target_begin.h.
+namespace ingot::INGOT_TARGET_NAMESPACE {
+
+void gemm(Context& context, const Gemm& arguments, Epilogue epilogue);
+void convolution(Context& context, const Convolution& arguments, Epilogue epilogue);
+void depthwise_convolution(Context& context, const DepthwiseConvolution& arguments,
+                           Epilogue epilogue);
+
+/// The epilogues of these two may overwrite the input elements of their own block.
+void layer_norm(Context& context, const LayerNorm& arguments, Epilogue epilogue);
+void softmax(Context& context, const Softmax& arguments, Epilogue epilogue);
+
+void attention(Context& context, const Attention& arguments);
+void recurrent(Context& context, const Recurrent& arguments);
+
+}  // namespace ingot::INGOT_TARGET_NAMESPACE

@@ -1,0 +1,22 @@
+// Everything that the text between target_begin.h and target_end.h needs. Include it first, at file
+// scope: a header first seen under a target pragma would leak that target into shared functions.
+#ifndef INGOT_CPU_PRELUDE_H
+#define INGOT_CPU_PRELUDE_H
+
+#include <ingot/cpu/context.h>
+#include <ingot/cpu/isa.h>
+#include <ingot/cpu/kernel_arguments.h>
+#include <ingot/cpu/parallel.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+// x86 uses compiler builtins instead, since <immintrin.h> adds a second to every model's build.
+#if INGOT_WITH_NEON
+#include <arm_neon.h>
+#endif
+
+#define INGOT_INLINE inline __attribute__((always_inline))
+
+#endif

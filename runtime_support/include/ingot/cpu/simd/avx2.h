@@ -1,0 +1,52 @@
+// The vector primitives for AVX2; portable.h documents them. Part of target_begin.h.
+namespace ingot::avx2 {
+
+constexpr Index kLanes = 8;
+constexpr int kVectorRegisters = 16;
+
+using Vec = float __attribute__((vector_size(32)));
+using Mask = std::int32_t __attribute__((vector_size(32)));
+
+// Recent versions of Clang have generic builtins in place of these two x86 ones.
+#if __has_builtin(__builtin_elementwise_sqrt)
+INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return __builtin_elementwise_fma(a, b, c); }
+INGOT_INLINE Vec sqrt(Vec x) { return __builtin_elementwise_sqrt(x); }
+#else
+INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return __builtin_ia32_vfmaddps256(a, b, c); }
+INGOT_INLINE Vec sqrt(Vec x) { return __builtin_ia32_sqrtps256(x); }
+#endif
+
+// Both instructions return their second operand if either is NaN.
+INGOT_INLINE Vec clamp_min(Vec x, Vec bound) { return __builtin_ia32_maxps256(bound, x); }
+INGOT_INLINE Vec clamp_max(Vec x, Vec bound) { return __builtin_ia32_minps256(bound, x); }
+
+// The immediate is the rounding direction, plus 8 to leave the inexact flag alone.
+INGOT_INLINE Vec round(Vec x) { return __builtin_ia32_roundps256(x, 8); }
+INGOT_INLINE Vec floor(Vec x) { return __builtin_ia32_roundps256(x, 9); }
+INGOT_INLINE Vec ceil(Vec x) { return __builtin_ia32_roundps256(x, 10); }
+INGOT_INLINE Vec trunc(Vec x) { return __builtin_ia32_roundps256(x, 11); }
+
+INGOT_INLINE Vec load_partial(const float* source, Index count) {
+  const Mask wanted = Mask{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<std::int32_t>(count);
+  return __builtin_ia32_maskloadps256(reinterpret_cast<const Vec*>(source), wanted);
+}
+
+/// In pieces, since the masked store is microcoded on AMD and may alias anything.
+INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
+  typedef float Half __attribute__((vector_size(16), aligned(4)));  // NOLINT(modernize-use-using)
+  Half half = __builtin_shufflevector(value, value, 0, 1, 2, 3);
+  if ((count & 4) != 0) {
+    *reinterpret_cast<Half*>(target) = half;
+    half = __builtin_shufflevector(value, value, 4, 5, 6, 7);
+    target += 4;
+  }
+  if ((count & 2) != 0) {
+    target[0] = half[0];
+    target[1] = half[1];
+    half = __builtin_shufflevector(half, half, 2, 3, 2, 3);
+    target += 2;
+  }
+  if ((count & 1) != 0) target[0] = half[0];
+}
+
+}  // namespace ingot::avx2

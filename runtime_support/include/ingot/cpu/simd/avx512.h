@@ -1,0 +1,61 @@
+// The vector primitives for AVX-512; portable.h documents them. Part of target_begin.h.
+namespace ingot::avx512 {
+
+constexpr Index kLanes = 16;
+constexpr int kVectorRegisters = 32;
+
+using Vec = float __attribute__((vector_size(64)));
+using Mask = std::int32_t __attribute__((vector_size(64)));
+
+// The last two operands of most builtins. GCC declares the mask signed for some of them.
+constexpr std::int16_t kEveryLane = -1;
+constexpr int kCurrentRounding = 4;
+
+INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) {
+  return __builtin_ia32_vfmaddps512_mask(a, b, c, kEveryLane, kCurrentRounding);
+}
+
+// Both comparisons return their second operand if either is NaN.
+#ifdef __clang__
+INGOT_INLINE Vec clamp_min(Vec x, Vec bound) {
+  return __builtin_ia32_maxps512(bound, x, kCurrentRounding);
+}
+INGOT_INLINE Vec clamp_max(Vec x, Vec bound) {
+  return __builtin_ia32_minps512(bound, x, kCurrentRounding);
+}
+INGOT_INLINE Vec sqrt(Vec x) { return __builtin_ia32_sqrtps512(x, kCurrentRounding); }
+#else
+INGOT_INLINE Vec clamp_min(Vec x, Vec bound) {
+  return __builtin_ia32_maxps512_mask(bound, x, x, kEveryLane, kCurrentRounding);
+}
+INGOT_INLINE Vec clamp_max(Vec x, Vec bound) {
+  return __builtin_ia32_minps512_mask(bound, x, x, kEveryLane, kCurrentRounding);
+}
+INGOT_INLINE Vec sqrt(Vec x) {
+  return __builtin_ia32_sqrtps512_mask(x, x, kEveryLane, kCurrentRounding);
+}
+#endif
+
+// The immediate is the rounding direction, plus 8 to leave the inexact flag alone.
+INGOT_INLINE Vec round(Vec x) {
+  return __builtin_ia32_rndscaleps_mask(x, 8, x, kEveryLane, kCurrentRounding);
+}
+INGOT_INLINE Vec floor(Vec x) {
+  return __builtin_ia32_rndscaleps_mask(x, 9, x, kEveryLane, kCurrentRounding);
+}
+INGOT_INLINE Vec ceil(Vec x) {
+  return __builtin_ia32_rndscaleps_mask(x, 10, x, kEveryLane, kCurrentRounding);
+}
+INGOT_INLINE Vec trunc(Vec x) {
+  return __builtin_ia32_rndscaleps_mask(x, 11, x, kEveryLane, kCurrentRounding);
+}
+
+INGOT_INLINE Vec load_partial(const float* source, Index count) {
+  return __builtin_ia32_loadups512_mask(source, Vec{}, (1U << count) - 1);
+}
+
+INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
+  __builtin_ia32_storeups512_mask(target, value, (1U << count) - 1);
+}
+
+}  // namespace ingot::avx512

@@ -1,0 +1,29 @@
+// The vector primitives for 64-bit Arm; portable.h documents them. Part of target_begin.h.
+namespace ingot::neon {
+
+constexpr Index kLanes = 4;
+constexpr int kVectorRegisters = 32;
+
+using Vec = float __attribute__((vector_size(16)));
+using Mask = std::int32_t __attribute__((vector_size(16)));
+
+INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return vfmaq_f32(c, a, b); }
+INGOT_INLINE Vec clamp_min(Vec x, Vec bound) { return vmaxq_f32(x, bound); }
+INGOT_INLINE Vec clamp_max(Vec x, Vec bound) { return vminq_f32(x, bound); }
+INGOT_INLINE Vec sqrt(Vec x) { return vsqrtq_f32(x); }
+INGOT_INLINE Vec round(Vec x) { return vrndnq_f32(x); }
+INGOT_INLINE Vec floor(Vec x) { return vrndmq_f32(x); }
+INGOT_INLINE Vec ceil(Vec x) { return vrndpq_f32(x); }
+INGOT_INLINE Vec trunc(Vec x) { return vrndq_f32(x); }
+
+INGOT_INLINE Vec load_partial(const float* source, Index count) {
+  return Vec{source[0], count > 1 ? source[1] : 0.0F, count > 2 ? source[2] : 0.0F, 0.0F};
+}
+
+INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
+  target[0] = value[0];
+  if (count > 1) target[1] = value[1];
+  if (count > 2) target[2] = value[2];
+}
+
+}  // namespace ingot::neon

@@ -1,0 +1,66 @@
+// The vector primitives in plain vector extensions, for any CPU. Part of target_begin.h.
+//
+// Each instruction set has a file with these same names, on which vector.h builds the rest.
+
+// Tests set 16 to run the lane count and tile shapes of AVX-512 on a CPU that lacks it.
+#ifndef INGOT_PORTABLE_LANES
+#define INGOT_PORTABLE_LANES 4
+#endif
+
+namespace ingot::portable {
+
+constexpr Index kLanes = INGOT_PORTABLE_LANES;
+constexpr int kVectorRegisters = kLanes == 16 ? 32 : 16;
+
+using Vec = float __attribute__((vector_size(kLanes * 4)));
+
+/// What comparing vectors gives: each lane is all ones or all zeros.
+using Mask = std::int32_t __attribute__((vector_size(kLanes * 4)));
+
+/// a * b + c, rounded once wherever the instruction set can.
+INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
+
+/// A NaN in `x` propagates; `bound` is never NaN.
+INGOT_INLINE Vec clamp_min(Vec x, Vec bound) { return bound > x ? bound : x; }
+INGOT_INLINE Vec clamp_max(Vec x, Vec bound) { return bound < x ? bound : x; }
+
+INGOT_INLINE Vec sqrt(Vec x) {
+  for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+}
+
+/// Rounds halves to even.
+INGOT_INLINE Vec round(Vec x) {
+  const Mask sign = reinterpret_cast<Mask>(x) & INT32_MIN;
+  const Vec magnitude = reinterpret_cast<Vec>(reinterpret_cast<Mask>(x) ^ sign);
+  // Floats from 2^23 up have no fraction, so adding that much rounds it away.
+  const Vec rounded = magnitude < 0x1p23F ? magnitude + 0x1p23F - 0x1p23F : magnitude;
+  return reinterpret_cast<Vec>(reinterpret_cast<Mask>(rounded) | sign);
+}
+
+INGOT_INLINE Vec floor(Vec x) {
+  const Vec nearest = round(x);
+  return nearest > x ? nearest - 1.0F : nearest;
+}
+
+INGOT_INLINE Vec ceil(Vec x) { return -floor(-x); }
+INGOT_INLINE Vec trunc(Vec x) { return x < 0.0F ? ceil(x) : floor(x); }
+
+/// These two take 1 <= count < kLanes.
+INGOT_INLINE Vec load_partial(const float* source, Index count) {
+  Vec result{};
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLanes - 1; ++lane) {
+    if (lane < count) result[lane] = source[lane];
+  }
+  return result;
+}
+
+INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLanes - 1; ++lane) {
+    if (lane < count) target[lane] = value[lane];
+  }
+}
+
+}  // namespace ingot::portable

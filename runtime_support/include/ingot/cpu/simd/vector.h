@@ -1,0 +1,153 @@
+// Loads, stores, selection and reduction, for any lane count. Part of target_begin.h.
+//
+// A `count` is at least 1. It may exceed kLanes, which means a whole vector; memory past it is
+// never touched, and spare lanes load as zero.
+namespace ingot::INGOT_TARGET_NAMESPACE {
+
+/// The bits of each lane, unsigned so that shifts and sums may wrap.
+using Bits = std::uint32_t __attribute__((vector_size(kLanes * 4)));
+
+// Unlike memcpy, this type aliases only floats. Clang lowers an alignment only in a typedef.
+typedef Vec UnalignedVec __attribute__((aligned(4)));  // NOLINT(modernize-use-using)
+
+using LaneSequence = std::make_integer_sequence<int, kLanes>;
+
+INGOT_INLINE Bits to_bits(Vec x) { return reinterpret_cast<Bits>(x); }
+INGOT_INLINE Vec from_bits(Bits bits) { return reinterpret_cast<Vec>(bits); }
+
+template <int... kLane>
+INGOT_INLINE Vec broadcast(float value, std::integer_sequence<int, kLane...> /*lanes*/) {
+  return Vec{(static_cast<void>(kLane), value)...};
+}
+
+template <int... kLane>
+INGOT_INLINE Mask lane_numbers(std::integer_sequence<int, kLane...> /*lanes*/) {
+  return Mask{kLane...};
+}
+
+/// Exchanges each lane with the one `kDistance` away, a power of two.
+template <int kDistance, int... kLane>
+INGOT_INLINE Vec swap_lanes(Vec x, std::integer_sequence<int, kLane...> /*lanes*/) {
+  return __builtin_shufflevector(x, x, (kLane ^ kDistance)...);
+}
+
+/// Widens the first kLanes bytes of `bytes`, each 0 or 1, to a lane apiece.
+template <int... kLane>
+INGOT_INLINE Mask bytes_to_mask(Mask bytes, std::integer_sequence<int, kLane...> /*lanes*/) {
+  constexpr Mask kOwnBit{(1 << kLane % 4 * 8)...};
+  return (__builtin_shufflevector(bytes, bytes, (kLane / 4)...) & kOwnBit) == kOwnBit;
+}
+
+INGOT_INLINE Vec broadcast(float value) { return broadcast(value, LaneSequence{}); }
+INGOT_INLINE Mask broadcast_mask(bool value) { return Mask{} - static_cast<std::int32_t>(value); }
+
+/// 0, 1, 2 and so on.
+INGOT_INLINE Vec iota() { return __builtin_convertvector(lane_numbers(LaneSequence{}), Vec); }
+
+/// True in the lanes below `count`, which may be zero or negative here.
+INGOT_INLINE Mask first_lanes(Index count) {
+  return lane_numbers(LaneSequence{}) < static_cast<std::int32_t>(max(min(count, kLanes), 0));
+}
+
+INGOT_INLINE Vec select(Mask mask, Vec if_true, Vec if_false) { return mask ? if_true : if_false; }
+
+INGOT_INLINE Vec load(const float* source) {
+  return *reinterpret_cast<const UnalignedVec*>(source);
+}
+
+INGOT_INLINE Vec load(const float* source, Index count) {
+  return __builtin_expect(count >= kLanes, 1) ? load(source) : load_partial(source, count);
+}
+
+INGOT_INLINE void store(float* target, Vec value) {
+  *reinterpret_cast<UnalignedVec*>(target) = value;
+}
+
+INGOT_INLINE void store(float* target, Vec value, Index count) {
+  if (__builtin_expect(count >= kLanes, 1)) {
+    store(target, value);
+  } else {
+    store_partial(target, value, count);
+  }
+}
+
+template <int... kLane>
+INGOT_INLINE Vec gather(const float* source, Index stride, Index last,
+                        std::integer_sequence<int, kLane...> /*lanes*/) {
+  return Vec{source[min(kLane, last) * stride]...};
+}
+
+INGOT_INLINE Vec load_strided(const float* source, Index stride, Index count = kLanes) {
+  if (count >= kLanes) return gather(source, stride, kLanes, LaneSequence{});
+  return select(first_lanes(count), gather(source, stride, count - 1, LaneSequence{}), Vec{});
+}
+
+INGOT_INLINE void store_strided(float* target, Index stride, Vec value, Index count = kLanes) {
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLanes; ++lane) {
+    if (lane >= count) break;
+    target[lane * stride] = value[lane];
+  }
+}
+
+INGOT_INLINE Mask load(const bool* source) {
+  Mask words{};
+#pragma GCC unroll 4
+  for (int index = 0; index < kLanes / 4; ++index) {
+    std::int32_t word = 0;
+    __builtin_memcpy(&word, source + 4 * index, 4);
+    words[index] = word;
+  }
+  return bytes_to_mask(words, LaneSequence{});
+}
+
+INGOT_INLINE Mask load(const bool* source, Index count) {
+  if (__builtin_expect(count >= kLanes, 1)) return load(source);
+  Mask result{};
+  for (Index lane = 0; lane < count; ++lane) result[lane] = source[lane] ? -1 : 0;
+  return result;
+}
+
+INGOT_INLINE void store(bool* target, Mask mask) {
+  using Bytes = std::int8_t __attribute__((vector_size(kLanes)));
+  const Bytes bytes = __builtin_convertvector(mask & 1, Bytes);
+  __builtin_memcpy(target, &bytes, kLanes);
+}
+
+INGOT_INLINE void store(bool* target, Mask mask, Index count) {
+  if (__builtin_expect(count >= kLanes, 1)) {
+    store(target, mask);
+  } else {
+    for (Index lane = 0; lane < count; ++lane) target[lane] = mask[lane] != 0;
+  }
+}
+
+INGOT_INLINE Mask is_nan(Vec x) { return x != x; }  // NOLINT(misc-redundant-expression)
+INGOT_INLINE Vec abs(Vec x) { return from_bits(to_bits(x) & 0x7fffffffU); }
+
+/// A NaN on either side propagates, as in torch.maximum.
+INGOT_INLINE Vec maximum(Vec a, Vec b) { return select(is_nan(b), b, clamp_min(a, b)); }
+INGOT_INLINE Vec minimum(Vec a, Vec b) { return select(is_nan(b), b, clamp_max(a, b)); }
+
+enum class LaneFold { kSum, kProduct, kMaximum, kMinimum };
+
+template <LaneFold kFold, int kDistance = kLanes / 2>
+INGOT_INLINE float fold_lanes(Vec x) {
+  if constexpr (kDistance == 0) {
+    return x[0];
+  } else {
+    const Vec other = swap_lanes<kDistance>(x, LaneSequence{});
+    if constexpr (kFold == LaneFold::kSum) x += other;
+    if constexpr (kFold == LaneFold::kProduct) x *= other;
+    if constexpr (kFold == LaneFold::kMaximum) x = maximum(x, other);
+    if constexpr (kFold == LaneFold::kMinimum) x = minimum(x, other);
+    return fold_lanes<kFold, kDistance / 2>(x);
+  }
+}
+
+INGOT_INLINE float reduce_sum(Vec x) { return fold_lanes<LaneFold::kSum>(x); }
+INGOT_INLINE float reduce_product(Vec x) { return fold_lanes<LaneFold::kProduct>(x); }
+INGOT_INLINE float reduce_maximum(Vec x) { return fold_lanes<LaneFold::kMaximum>(x); }
+INGOT_INLINE float reduce_minimum(Vec x) { return fold_lanes<LaneFold::kMinimum>(x); }
+
+}  // namespace ingot::INGOT_TARGET_NAMESPACE

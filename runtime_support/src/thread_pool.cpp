@@ -1,0 +1,222 @@
+// A work-stealing pool. Each thread starts on its own share of a job, so that consecutive kernels
+// find their data in the same core's cache, and a job never waits for a worker that took no task.
+#include <ingot/thread_pool.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <mutex>
+#include <new>
+#include <thread>
+
+namespace ingot {
+namespace {
+
+using Task = FunctionRef<void(Index, int)>;
+
+/// Long enough to span the serial steps between two parallel kernels of a call.
+constexpr std::chrono::microseconds kSpinTime{1000};
+
+/// A share's two ends fit one atomic word, so a longer job runs in rounds.
+constexpr Index kMaxRound = 0xffffffff;
+
+/// Waits a few microseconds for `ready`, then offers the core to any thread that lacks one.
+template <typename Predicate>
+bool spin_briefly(const Predicate& ready) {
+  for (int attempt = 0; attempt < 256; ++attempt) {
+    if (ready()) return true;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+  }
+  std::this_thread::yield();
+  return false;
+}
+
+/// The unclaimed tasks of one thread. Its owner takes from the front and others from the back.
+class alignas(128) Share {
+ public:
+  void assign(std::uint64_t begin, std::uint64_t end) {
+    range_.store(end << 32 | begin, std::memory_order_release);
+  }
+
+  /// A task's index, or -1 if none is left.
+  Index claim(bool from_front) {
+    std::uint64_t range = range_.load(std::memory_order_relaxed);
+    while (true) {
+      const auto begin = static_cast<Index>(range & kMaxRound);
+      const auto end = static_cast<Index>(range >> 32);
+      if (begin == end) return -1;
+      const std::uint64_t rest = from_front ? range + 1 : range - (std::uint64_t{1} << 32);
+      if (range_.compare_exchange_weak(range, rest, std::memory_order_acquire)) {
+        return from_front ? begin : end - 1;
+      }
+    }
+  }
+
+ private:
+  std::atomic<std::uint64_t> range_{0};
+};
+
+#ifdef __linux__
+/// The first two integers in a file; -1 for each that is missing.
+struct IntegerPair {
+  long long first = -1, second = -1;
+};
+
+IntegerPair read_integers(const char* path) {
+  IntegerPair pair;
+  if (std::FILE* file = std::fopen(path, "re")) {
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel writes these
+    // files.
+    if (std::fscanf(file, "%lld %lld", &pair.first, &pair.second) < 1) pair = {};
+    std::fclose(file);
+  }
+  return pair;
+}
+
+/// The container's CPU quota under cgroup version 2 or 1, rounded up; zero if there is none.
+Index cgroup_cpus() {
+  auto [quota, period] = read_integers("/sys/fs/cgroup/cpu.max");
+  if (quota <= 0) {
+    quota = read_integers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").first;
+    period = read_integers("/sys/fs/cgroup/cpu/cpu.cfs_period_us").first;
+  }
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
+}
+#endif
+
+}  // namespace
+
+class ThreadPool::Workers {
+ public:
+  explicit Workers(int threads) : members_(new (std::nothrow) Member[threads]) {
+    // Workers read count_ only after a job is published, so it may grow while they start.
+    for (; members_ && count_ < threads; ++count_) {
+      Member& member = members_[count_];
+      member.workers = this;
+      member.thread = count_;
+      if (pthread_create(&member.handle, nullptr, &enter, &member) != 0) break;
+    }
+  }
+
+  ~Workers() {
+    stopping_ = true;
+    publish();
+    for (int thread = 1; thread < count_; ++thread) pthread_join(members_[thread].handle, nullptr);
+  }
+
+  int count() const { return count_; }
+
+  void run(Index first, Index count, const Task& task) {
+    const std::lock_guard<std::mutex> turn(caller_mutex_);
+    task_ = &task;
+    first_ = first;
+    unfinished_.store(count, std::memory_order_relaxed);
+    for (int thread = 0; thread < count_; ++thread) {
+      members_[thread].share.assign(ceil_div(count * thread, count_),
+                                    ceil_div(count * (thread + 1), count_));
+    }
+    publish();
+    work(0);
+    while (!spin_briefly([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+    }
+  }
+
+ private:
+  struct Member {
+    Share share;
+    Workers* workers = nullptr;
+    int thread = 0;
+    pthread_t handle{};
+  };
+
+  static void* enter(void* argument) {
+    const Member& member = *static_cast<Member*>(argument);
+    Workers& workers = *member.workers;
+    for (std::uint64_t seen = 0;;) {
+      seen = workers.await_job(seen);
+      if (workers.stopping_) return nullptr;
+      workers.work(member.thread);
+    }
+  }
+
+  void publish() {
+    ++generation_;
+    if (sleepers_ == 0) return;
+    const std::lock_guard<std::mutex> lock(sleep_mutex_);
+    wake_.notify_all();
+  }
+
+  std::uint64_t await_job(std::uint64_t seen) {
+    const auto published = [&] { return generation_ != seen; };
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    while (!spin_briefly(published)) {
+      if (std::chrono::steady_clock::now() < deadline) continue;
+      std::unique_lock<std::mutex> lock(sleep_mutex_);
+      ++sleepers_;
+      wake_.wait(lock, published);
+      --sleepers_;
+    }
+    return generation_;
+  }
+
+  /// A claimed task keeps its job alive, which is what makes task_ and first_ safe to read.
+  void work(int thread) {
+    Index finished = 0;
+    for (int offset = 0; offset < count_; ++offset) {
+      Share& share = members_[(thread + offset) % count_].share;
+      for (Index index = 0; (index = share.claim(offset == 0)) >= 0; ++finished) {
+        (*task_)(first_ + index, thread);
+      }
+    }
+    if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
+  }
+
+  std::unique_ptr<Member[]> members_;
+  int count_ = 1;
+  const Task* task_ = nullptr;
+  Index first_ = 0;
+  std::atomic<std::uint64_t> generation_{0};
+  std::atomic<bool> stopping_{false};
+  alignas(128) std::atomic<Index> unfinished_{0};
+  alignas(128) std::atomic<int> sleepers_{0};
+  std::mutex caller_mutex_, sleep_mutex_;
+  std::condition_variable wake_;
+};
+
+ThreadPool::ThreadPool(int threads) {
+  if (threads > 1) workers_ = new (std::nothrow) Workers(threads);
+  if (workers_ != nullptr) threads_ = workers_->count();
+}
+
+ThreadPool::~ThreadPool() { delete workers_; }
+
+void ThreadPool::run(Index count, Task task) {
+  if (workers_ == nullptr) {
+    for (Index index = 0; index < count; ++index) task(index, 0);
+    return;
+  }
+  for (Index first = 0; first < count; first += kMaxRound) {
+    workers_->run(first, min(count - first, kMaxRound), task);
+  }
+}
+
+int default_thread_count() {
+  Index count = std::thread::hardware_concurrency();
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) count = CPU_COUNT(&allowed);
+  if (const Index quota = cgroup_cpus(); quota > 0) count = min(count, quota);
+#endif
+  return static_cast<int>(max(count, 1));
+}
+
+}  // namespace ingot
