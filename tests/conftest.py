@@ -1,0 +1,9 @@
+"""Command-line options of the Python tests."""
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("conformance")
+    group.addoption("--extended", action="store_true", help="also run each file's EXTENDED_CASES")
+    group.addoption(
+        "--decompose", action="store_true", help="also run each case after run_decompositions()"
+    )
