@@ -1,0 +1,1 @@
+"""Runs PyTorch's operator database (op_db) against `ingot run`. See `./dev operators --help`."""
