@@ -1,0 +1,106 @@
+// Answers questions about nodes from their arguments and schemas.
+#include "compiler/passes/node_queries.h"
+
+#include <algorithm>
+
+#include "compiler/aten/schema.h"
+#include "compiler/ir/error.h"
+#include "compiler/ir/model.h"
+
+namespace ingot::compiler {
+namespace {
+
+template <typename T>
+T argument_or_empty(const Argument* argument) {
+  const T* value = std::get_if<T>(argument);
+  return value != nullptr ? *value : T{};
+}
+
+void add_users(const Graph& graph, Users& users) {
+  for (Node* node : graph.nodes) {
+    for (const Value* operand : operands_of(*node)) users[operand].push_back(node);
+    for (const Graph* region : regions_of(*node)) add_users(*region, users);
+  }
+  for (const Value* output : graph.outputs) users[output].push_back(nullptr);
+}
+
+}  // namespace
+
+std::string_view aten_name(std::string_view op) {
+  constexpr std::string_view kPrefix = "aten.";
+  if (!op.starts_with(kPrefix)) return {};
+  op.remove_prefix(kPrefix.size());
+  return op.substr(0, op.find('.'));
+}
+
+bool is_aten(const Node& node, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, aten_name(node.op)) != names.end();
+}
+
+Value* tensor_argument(const Node& node, std::string_view name) {
+  return argument_or_empty<Value*>(node.find(name));
+}
+
+Expr scalar_argument(const Node& node, std::string_view name) {
+  return argument_or_empty<Expr>(node.find(name));
+}
+
+std::optional<double> number_argument(const Node& node, std::string_view name) {
+  const Expr scalar = scalar_argument(node, name);
+  return scalar ? real_value(scalar) : std::nullopt;
+}
+
+Value* first_operand(const Node& node) {
+  return node.arguments.empty() ? nullptr : argument_or_empty<Value*>(&node.arguments[0].value);
+}
+
+void set_argument(Node& node, std::string_view name, Argument value) {
+  const auto found = std::ranges::find(node.arguments, name, &NamedArgument::name);
+  invariant(found != node.arguments.end(), "no such argument");
+  found->value = std::move(value);
+}
+
+std::vector<Expr> scalars_of(const Node& node) {
+  std::vector<Expr> scalars;
+  for (const auto& [name, value] : node.arguments) {
+    if (const auto* scalar = std::get_if<Expr>(&value)) scalars.push_back(*scalar);
+    if (const auto* list = std::get_if<std::vector<Expr>>(&value)) {
+      scalars.insert(scalars.end(), list->begin(), list->end());
+    }
+  }
+  return scalars;
+}
+
+bool is_view(const Node& node) {
+  const Value* source = first_operand(node);
+  if (source == nullptr || aten_name(node.op).empty() || node.results.empty()) return false;
+  if (node.results[0] == nullptr || node.results[0]->type.dtype != source->type.dtype) return false;
+  if (is_aten(node, {"_unsafe_view", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes"})) {
+    return true;
+  }
+  const Schema* schema = find_schema(node.op);
+  return schema != nullptr && schema->returns.size() == 1 && !schema->returns[0].is_written &&
+         !schema->returns[0].alias_set.empty();
+}
+
+bool has_effect(const Node& node) {
+  if (node.op.starts_with("ingot.")) return false;
+  const Schema* schema = find_schema(node.op);
+  return schema == nullptr || schema->returns.empty();
+}
+
+bool is_deterministic(const Node& node) {
+  const Schema* schema = find_schema(node.op);
+  // Only ATen can be trusted to tag its random operators.
+  return schema != nullptr && !aten_name(node.op).empty() && !schema->returns.empty() &&
+         !schema->is_random;
+}
+
+Users users_in(const Method& method) {
+  Users users;
+  add_users(method.graph, users);
+  for (const Mutation& mutation : method.mutations) users[mutation.final_value].push_back(nullptr);
+  return users;
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,42 @@
+// What the graph passes ask of a node.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace ingot::compiler {
+
+/// "add" for "aten.add.Tensor". Empty for an operator of any other namespace.
+std::string_view aten_name(std::string_view op);
+/// Whether the node is any overload of one of these ATen operators.
+bool is_aten(const Node& node, std::initializer_list<std::string_view> names);
+
+/// Null, or empty, if the argument is missing, None or of another kind.
+Value* tensor_argument(const Node& node, std::string_view name);
+Expr scalar_argument(const Node& node, std::string_view name);
+std::optional<double> number_argument(const Node& node, std::string_view name);
+/// Null unless the node's first argument is a tensor.
+Value* first_operand(const Node& node);
+void set_argument(Node& node, std::string_view name, Argument value);
+/// The scalars among a node's own arguments.
+std::vector<Expr> scalars_of(const Node& node);
+
+/// Whether each result only picks or rearranges elements of the first operand.
+bool is_view(const Node& node);
+/// Whether the node must run even if nothing uses its results. Its regions are not considered.
+bool has_effect(const Node& node);
+/// Whether it is an operator without effects whose results depend on its arguments alone.
+bool is_deterministic(const Node& node);
+
+/// The nodes that take each value as an operand, with repeats; null stands for being an output.
+using Users = std::unordered_map<const Value*, std::vector<Node*>>;
+struct Method;
+Users users_in(const Method& method);
+
+}  // namespace ingot::compiler
