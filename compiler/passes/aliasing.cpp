@@ -1,0 +1,163 @@
+// Alias analysis: the schemas' annotations, corrected where they say too much or too little.
+#include "compiler/passes/aliasing.h"
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
+#include "compiler/aten/schema.h"
+#include "compiler/passes/node_queries.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// The value that tracing saw. Like tracing, it takes no symbolic size to be 0 or 1.
+std::int64_t traced(Sym value) {
+  const auto at_least_two = [](Symbol symbol) { return std::max<std::int64_t>(symbol->hint, 2); };
+  return replace_symbols(value, at_least_two).hint();
+}
+
+struct Dimension {
+  std::int64_t size, stride;
+  bool operator==(const Dimension&) const = default;
+};
+
+/// Without the dimensions of size 1, whose strides mean nothing.
+std::vector<Dimension> layout_of(const Value& value) {
+  std::vector<Dimension> layout;
+  for (std::size_t dim = 0; dim < value.type.shape.size(); ++dim) {
+    const Sym size = value.type.shape[dim];
+    if (size != 1) layout.push_back({traced(size), traced(value.strides[dim])});
+  }
+  return layout;
+}
+
+/// The sizes of the runs of dimensions that a single stride walks through.
+std::vector<Dimension> coalesced(const Value& value) {
+  std::vector<Dimension> runs;
+  for (const Dimension dim : layout_of(value)) {
+    if (!runs.empty() && runs.back().stride == dim.size * dim.stride) {
+      runs.back() = {runs.back().size * dim.size, dim.stride};
+    } else {
+      runs.push_back(dim);
+    }
+  }
+  return runs;
+}
+
+bool is_contiguous(const Value& value) {
+  const std::vector<Dimension> runs = coalesced(value);
+  return runs.empty() || (runs.size() == 1 && runs[0].stride == 1);
+}
+
+/// `reshape` makes a view just when no new dimension straddles two runs of the source.
+bool can_view(const Value& source, const Shape& shape) {
+  auto next = shape.begin();
+  for (const Dimension run : coalesced(source)) {
+    std::int64_t covered = 1;
+    while (covered < run.size && next != shape.end()) covered *= traced(*next++);
+    if (covered != run.size) return false;
+  }
+  return true;
+}
+
+/// Whether an einsum of one operand sums over nothing, and so only permutes or takes diagonals.
+bool only_rearranges(const std::string& equation) {
+  const std::size_t arrow = equation.find("->");
+  const std::string input = equation.substr(0, arrow);
+  return std::ranges::all_of(input, [&](char label) {
+    if (label == ' ') return true;
+    if (arrow != std::string::npos) return equation.find(label, arrow) != std::string::npos;
+    return label == '.' || std::ranges::count(input, label) == 1;
+  });
+}
+
+/// The operand that the schema says a result may alias.
+Value* annotated_source(const Node& node, std::size_t result) {
+  const Schema* schema = find_schema(node.op);
+  if (schema == nullptr) return nullptr;
+  const std::size_t returned = schema->returns.size() == 1 ? 0 : result;
+  if (returned >= schema->returns.size()) return nullptr;
+  const std::string& set = schema->returns[returned].alias_set;
+  const auto parameter = std::ranges::find(schema->parameters, set, &Parameter::alias_set);
+  if (set.empty() || parameter == schema->parameters.end()) return nullptr;
+  return tensor_argument(node, parameter->name);
+}
+
+/// Composite operators that return views of a list of operands, and do not say so.
+std::optional<Alias> alias_into_list(const Node& node, std::size_t result) {
+  const std::vector<Value*> operands = operands_of(node);
+  if (operands.size() != node.results.size()) return std::nullopt;
+  if (is_aten(node, {"einsum"}) &&
+      !only_rearranges(std::get<std::string>(*node.find("equation")))) {
+    return std::nullopt;
+  }
+  return Alias{Alias::Kind::kStrided, operands[result]};
+}
+
+/// Whether an operator that either returns its operand or copies it does the former.
+bool returns_operand(const Node& node, const Value& source, const Value& result) {
+  if (source.type != result.type) return false;
+  if (!is_aten(node, {"to", "contiguous"})) return true;
+  if (is_true(scalar_argument(node, "copy"))) return false;
+  // A copy is made only to change the layout, and then the recorded layouts differ.
+  return layout_of(source) == layout_of(result);
+}
+
+}  // namespace
+
+bool is_idle_dropout(const Node& node) {
+  return is_aten(node, {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}) &&
+         (is_false(scalar_argument(node, "train")) || number_argument(node, "p") == 0.0);
+}
+
+std::optional<Alias> alias_of(const Node& node, std::size_t result) {
+  const Value* value = node.results[result];
+  if (value == nullptr || value->scalar) return std::nullopt;
+  if (is_aten(node, {"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors",
+                     "cartesian_prod", "einsum", "meshgrid"})) {
+    return alias_into_list(node, result);
+  }
+  Value* first = first_operand(node);
+  const auto first_if = [first](bool aliases, Alias::Kind kind) -> std::optional<Alias> {
+    if (!aliases) return std::nullopt;
+    return Alias{kind, first};
+  };
+  if (first != nullptr) {
+    if (is_idle_dropout(node)) return Alias{Alias::Kind::kSame, first};
+    if (is_aten(node, {"alias", "contiguous", "detach", "lift_fresh", "positive", "sum_to_size",
+                       "to", "to_dense", "type_as"})) {
+      return first_if(returns_operand(node, *first, *value), Alias::Kind::kSame);
+    }
+    if (is_aten(node, {"conj_physical"})) {
+      return first_if(!is_complex(value->type.dtype), Alias::Kind::kSame);
+    }
+    if (is_aten(node, {"flatten", "reshape", "reshape_as"})) {
+      return first_if(can_view(*first, value->type.shape), Alias::Kind::kView);
+    }
+    if (is_aten(node, {"ravel"})) return first_if(is_contiguous(*first), Alias::Kind::kView);
+    if (is_aten(node, {"as_strided", "_reshape_alias"})) return Alias{Alias::Kind::kStrided, first};
+    if (is_view(node)) return Alias{Alias::Kind::kView, first};
+  }
+  Value* source = annotated_source(node, result);
+  if (source == nullptr) return std::nullopt;
+  const bool is_ours = source == first && !aten_name(node.op).empty();
+  return Alias{is_ours ? Alias::Kind::kView : Alias::Kind::kStrided, source};
+}
+
+std::optional<std::vector<std::int64_t>> storage_order(const Value& value) {
+  std::vector<std::int64_t> order(value.type.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (is_contiguous(value)) return order;
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::int64_t dim) { return traced(value.strides[dim]); });
+  Value sorted;
+  for (const std::int64_t dim : order) {
+    sorted.type.shape.push_back(value.type.shape[dim]);
+    sorted.strides.push_back(value.strides[dim]);
+  }
+  if (!is_contiguous(sorted)) return std::nullopt;
+  return order;
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,70 @@
+// Matches writing operators to pure ones by ATen's naming conventions.
+#include "compiler/passes/pure_overload.h"
+
+#include <algorithm>
+#include <string>
+#include <unordered_map>
+
+#include "compiler/passes/node_queries.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// "add" for "add_", and "__and__" for "__iand__".
+std::string pure_name(std::string_view name) {
+  if (name.starts_with("__i")) return "__" + std::string(name.substr(3));
+  if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
+  return std::string(name);
+}
+
+bool is_same_kind(const SchemaType& a, const SchemaType& b) {
+  using Kind = SchemaType::Kind;
+  const auto plain = [](Kind kind) { return kind == Kind::kSymInt ? Kind::kInt : kind; };
+  return plain(a.kind) == plain(b.kind) && a.is_list == b.is_list;
+}
+
+bool can_replace(const Schema& pure, const Schema& writing) {
+  const auto written = std::ranges::count(writing.parameters, true, &Parameter::is_written);
+  const auto fresh = std::ranges::count(writing.returns, false, &Return::is_written);
+  if (std::ssize(pure.returns) != fresh + written) return false;
+
+  std::ptrdiff_t matched = 0;
+  for (const Parameter& parameter : pure.parameters) {
+    if (parameter.is_written) return false;
+    const auto found = std::ranges::find(writing.parameters, parameter.name, &Parameter::name);
+    if (found == writing.parameters.end()) {
+      if (!parameter.default_value) return false;
+    } else {
+      if (is_out(*found) || !is_same_kind(found->type, parameter.type)) return false;
+      ++matched;
+    }
+  }
+  return matched + std::ranges::count_if(writing.parameters, is_out) ==
+         std::ssize(writing.parameters);
+}
+
+const Schema* search(const Schema& schema) {
+  const std::string_view name = aten_name(schema.op);
+  if (name.empty()) return nullptr;
+  const Schema* best = nullptr;
+  for (const char* suffix : {"", "_functional"}) {
+    for (const Schema* candidate : overloads_of("aten." + pure_name(name) + suffix)) {
+      if (!can_replace(*candidate, schema)) continue;
+      if (best == nullptr || candidate->parameters.size() < best->parameters.size()) {
+        best = candidate;
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+const Schema* pure_overload(const Schema& schema) {
+  static std::unordered_map<const Schema*, const Schema*> known;
+  const auto [entry, is_new] = known.try_emplace(&schema);
+  if (is_new) entry->second = search(schema);
+  return entry->second;
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,18 @@
+// Finds the operator that computes what an in-place or out= operator writes.
+#pragma once
+
+#include "compiler/aten/schema.h"
+
+namespace ingot::compiler {
+
+/// Whether the parameter only receives a result, as `out` does.
+inline bool is_out(const Parameter& parameter) {
+  return parameter.is_written && parameter.is_keyword_only;
+}
+
+/// An operator that takes the same arguments by name, except those that are only written, and has
+/// defaults for any others. It returns the results of `schema` that are not written arguments, then
+/// the new values of those. Null if there is none.
+const Schema* pure_overload(const Schema& schema);
+
+}  // namespace ingot::compiler
