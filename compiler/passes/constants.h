@@ -1,0 +1,28 @@
+// Which values of a method can be computed before the first call.
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+
+#include "compiler/ir/model.h"
+
+namespace ingot::compiler {
+
+struct Constant {
+  /// Set for what costs nothing at run time and would only fill the weights file: a factory's
+  /// result, an expansion, or a view of either.
+  bool is_free = false;
+  /// How many elements must be stored to have it.
+  std::int64_t stored_elements = 0;
+};
+
+using Constants = std::unordered_map<const Value*, Constant>;
+
+/// The stored tensors that are not state, and whatever is worth deriving from them and from
+/// literals ahead of time. The method must be pure.
+Constants find_constants(const Model& model, const Method& method);
+
+/// Whether the node's results are among `constants`.
+bool is_constant(const Node& node, const Constants& constants);
+
+}  // namespace ingot::compiler
