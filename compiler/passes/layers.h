@@ -1,0 +1,37 @@
+// Recognizes the operators that multiply by a weight and add a bias, in both dialects.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "compiler/passes/constants.h"
+#include "compiler/passes/graph_builder.h"
+
+namespace ingot::compiler {
+
+/// A linear layer or convolution whose weight and bias are constants of its result's dtype.
+struct Layer {
+  enum class Kind : std::uint8_t {
+    kLinear,       ///< The weight is [outputs, inputs].
+    kMatmul,       ///< The weight is [inputs, outputs].
+    kConvolution,  ///< The weight is [outputs, inputs / groups, ...].
+    kTransposed,   ///< The weight is [inputs, outputs / groups, ...].
+  };
+  Kind kind;
+  const Node* node;
+  Value* input;
+  Value* weight;
+  Value* bias;               ///< Null, or [outputs].
+  std::int64_t channel_dim;  ///< Of the result.
+
+  Value* result() const { return node->results[0]; }
+  Sym channels() const { return result()->type.shape[channel_dim]; }
+};
+
+std::optional<Layer> match_layer(const Node& node, const Constants& constants);
+
+/// Defines `result` as the layer with another weight and bias. `bias` may be null.
+void emit_layer(GraphBuilder& builder, const Layer& layer, Value* weight, Value* bias,
+                Value* result);
+
+}  // namespace ingot::compiler
