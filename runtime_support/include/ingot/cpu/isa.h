@@ -37,6 +37,19 @@
 #endif
 #endif
 
+/// The `name` that is declared in the namespace of instruction set `isa`.
+#if INGOT_WITH_AVX2 && INGOT_WITH_AVX512
+#define INGOT_FOR_ISA(isa, name)                          \
+  ((isa) == ::ingot::Isa::kAvx512 ? ::ingot::avx512::name \
+   : (isa) == ::ingot::Isa::kAvx2 ? ::ingot::avx2::name   \
+                                  : ::ingot::portable::name)
+#elif INGOT_WITH_NEON
+#define INGOT_FOR_ISA(isa, name) \
+  ((isa) == ::ingot::Isa::kNeon ? ::ingot::neon::name : ::ingot::portable::name)
+#else
+#define INGOT_FOR_ISA(isa, name) (::ingot::portable::name)
+#endif
+
 namespace ingot {
 
 /// From slowest to fastest. kAvx2 includes FMA and F16C; kAvx512 adds the F, VL, BW and DQ subsets.

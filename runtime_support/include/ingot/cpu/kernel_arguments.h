@@ -49,16 +49,28 @@ struct Window {
 struct Convolution {
   Index batch = 1, groups = 1;
   Index input_channels = 0, output_channels = 0;  ///< Over all groups.
-  Window depth, height, width;
+  Window depth{}, height{}, width{};
   const float* input = nullptr;  ///< Dense [batch][depth][height][width][input_channels].
   /// For each group, a packed [depth tap][height tap][width tap][input channel] x [output channel].
+  const float* weight = nullptr;
+};
+
+/// A 3x3 Convolution of stride 1, dilation 1 and one group, with the same result matrix, in fewer
+/// multiplications. A non-finite input may turn its whole tile into NaN.
+struct WinogradConvolution {
+  Index batch = 1;
+  Index input_channels = 0, output_channels = 0;  ///< At most kMaxWinogradChannels come in.
+  Window height{}, width{};
+  Index tile = 4;                ///< The side of a square of output pixels: 2 or 4.
+  const float* input = nullptr;  ///< Dense [batch][height][width][input_channels].
+  /// (tile + 2)^2 packed [input channel] x [output channel]; see winograd_matrices.h.
   const float* weight = nullptr;
 };
 
 /// result[output pixel, channel], pixels in (batch, height, width) order.
 struct DepthwiseConvolution {
   Index batch = 1, channels = 0;
-  Window height, width;
+  Window height{}, width{};
   const float* input = nullptr;   ///< Dense [batch][height][width][channels].
   const float* weight = nullptr;  ///< A packed [height tap][width tap] x [channel].
 };
@@ -98,15 +110,16 @@ struct Attention {
   const float* key = nullptr;
   const float* value = nullptr;
   float* output = nullptr;
-  HeadStrides query_strides, key_strides, value_strides, output_strides;
+  HeadStrides query_strides{}, key_strides{}, value_strides{}, output_strides{};
   const bool* keep_mask = nullptr;  ///< At most one of the two masks is set.
   const float* additive_mask = nullptr;
-  HeadStrides mask_strides;  ///< Zero where the mask is broadcast.
+  HeadStrides mask_strides{};  ///< Zero where the mask is broadcast.
 };
 
 enum class Cell { kLstm, kGru, kTanh, kRelu };
 
-/// One direction of one recurrent layer. Gates are in PyTorch's order: 4 for LSTM, 3 for GRU, else 1.
+/// One direction of one recurrent layer. Gates are in PyTorch's order: 4 for LSTM, 3 for GRU,
+/// else 1.
 struct Recurrent {
   Cell cell = Cell::kLstm;
   Index steps = 0, batch = 0, hidden_size = 0;

@@ -2,8 +2,11 @@
 // allocate nothing, and give the same bits on every run. Part of target_begin.h.
 namespace ingot::INGOT_TARGET_NAMESPACE {
 
+/// The epilogues of these four may overwrite anything but the kernel's own operands.
 void gemm(Context& context, const Gemm& arguments, Epilogue epilogue);
 void convolution(Context& context, const Convolution& arguments, Epilogue epilogue);
+void winograd_convolution(Context& context, const WinogradConvolution& arguments,
+                          Epilogue epilogue);
 void depthwise_convolution(Context& context, const DepthwiseConvolution& arguments,
                            Epilogue epilogue);
 

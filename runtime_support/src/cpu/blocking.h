@@ -1,0 +1,89 @@
+// How kernels cut their work into cache-sized blocks and hand those to threads.
+#ifndef INGOT_SRC_CPU_BLOCKING_H
+#define INGOT_SRC_CPU_BLOCKING_H
+
+#include <ingot/cpu/context.h>
+#include <ingot/cpu/kernel_arguments.h>
+#include <ingot/index.h>
+
+namespace ingot {
+
+constexpr Index kScratchFloats = kScratchBytesPerThread / sizeof(float);
+
+/// Half of the smallest L1 data cache in use: a block this big is still there for its epilogue.
+constexpr Index kSmallBlockFloats = 4096;
+
+/// [0, size) in `parts` pieces as equal as can be, with boundaries on multiples of `unit`.
+struct Partition {
+  Index size = 0, unit = 1, parts = 1;
+
+  Index units() const { return ceil_div(size, unit); }
+  Index begin(Index part) const {
+    if (part == 0) return 0;
+    return part >= parts ? size : units() * part / parts * unit;
+  }
+};
+
+/// The fewest pieces of at most `limit`, or of one unit if that is more.
+inline Partition partition(Index size, Index unit, Index limit) {
+  if (size <= limit) return {size, unit, 1};
+  return {size, unit, ceil_div(ceil_div(size, unit), max(limit / unit, 1))};
+}
+
+/// How many threads a kernel of this many multiply-adds keeps busy for long enough. Each gets some
+/// five microseconds, against about one for the hand-over and more to move operands between cores.
+inline Index useful_threads(const Context& context, double multiply_adds) {
+  constexpr double kMinPerThread = 1 << 18;
+  if (multiply_adds >= kMinPerThread * context.threads()) return context.threads();
+  return max(static_cast<Index>(multiply_adds / kMinPerThread), 1);
+}
+
+/// Whether `tasks` of equal size leave `threads` idle for under a tenth of the time.
+inline bool is_balanced(Index tasks, Index threads) {
+  return round_up(tasks, threads) * 9 <= tasks * 10;
+}
+
+/// Calls `task(index, scratch)` for each index below `count`, in order if `threads` is 1.
+template <typename Task>
+void run_tasks(Context& context, Index threads, Index count, const Task& task) {
+  if (threads == 1 || count == 1) {
+    for (Index index = 0; index < count; ++index) task(index, context.scratch(0));
+    return;
+  }
+  context.executor().run(count,
+                         [&](Index index, int thread) { task(index, context.scratch(thread)); });
+}
+
+// A block's sums, one pass of A and the panels in flight share a 512 KiB L2 cache.
+constexpr Index kMaxBlockRows = 240;
+constexpr Index kMaxBlockColumns = 192;
+constexpr Index kMaxPassDepth = 512;
+
+/// Rows of sums are a panel longer than they need be, or they would share a few cache sets.
+constexpr Index kSumsFloats = kMaxBlockRows * (kMaxBlockColumns + kPanelWidth);
+constexpr Index sums_row_stride(Index columns) {
+  return (ceil_div(columns, kPanelWidth) | 1) * kPanelWidth;
+}
+
+/// The blocks of a matrix product's result; each is one task.
+struct ProductBlocks {
+  Partition rows, columns;
+  Index threads = 1;
+
+  /// Blocks are numbered along each row of blocks, so that consecutive ones share their A.
+  Block block(Index index, const float* sums) const {
+    const Index row = index / columns.parts;
+    const Index column = index % columns.parts;
+    const Index left = columns.begin(column);
+    const Index right = columns.begin(column + 1);
+    return {sums, sums_row_stride(right - left), rows.begin(row), rows.begin(row + 1), left, right};
+  }
+};
+
+/// Plans `batches` products of [m, k] by [k, n], for a register tile of the given shape.
+ProductBlocks plan_product(const Context& context, Index batches, Index m, Index n, Index k,
+                           Index tile_rows, Index tile_columns);
+
+}  // namespace ingot
+
+#endif

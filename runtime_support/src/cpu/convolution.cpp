@@ -1,0 +1,99 @@
+// Convolution as a matrix product whose left operand is read from the input through a table.
+#ifndef INGOT_TARGET
+#include "cpu/blocking.h"
+#include "cpu/patch_table.h"
+#define INGOT_TARGET_SOURCE "cpu/convolution.cpp"
+#include <ingot/cpu/for_each_target.h>
+#else
+#include "cpu/multiply.h"
+
+namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace {
+
+constexpr Index kTableFloats = kMaxBlockRows * kMaxPassSegments * sizeof(float*) / sizeof(float);
+static_assert(kSumsFloats + kTableFloats + kStagingFloats <= kScratchFloats);
+
+bool is_pointwise(const Window& window) {
+  return window.kernel == 1 && window.stride == 1 && window.padding == 0 &&
+         window.output == window.input;
+}
+
+/// Computes one block of one group's result into `scratch`, in passes over the patch.
+void compute_block(const Convolution& convolution, const PatchSegments& segments, Index group,
+                   const Block& block, float* scratch) {
+  const Index n = convolution.output_channels / convolution.groups;
+  const Index k = segments.count * segments.length;
+  const float* weight = convolution.weight + group * round_up(n, kPanelWidth) * k;
+  const auto table = reinterpret_cast<const float**>(scratch + kSumsFloats);
+  Product product;
+  product.rows = block.row_end - block.row_begin;
+  product.panels = ceil_div(block.column_end - block.column_begin, kPanelWidth);
+  product.a = table;
+  product.b = weight + block.column_begin * k;
+  product.panel_stride = k * kPanelWidth;
+  product.c = scratch;
+  product.c_row_stride = block.row_stride;
+
+  const Partition pieces = partition(segments.length, kPanelWidth, kMaxPassDepth);
+  const Partition sets =
+      partition(segments.count, 1, min(kMaxPassDepth / segments.length, kMaxPassSegments));
+  for (Index set = 0; set < sets.parts; ++set) {
+    for (Index piece = 0; piece < pieces.parts; ++piece) {
+      product.segments = sets.begin(set + 1) - sets.begin(set);
+      product.length = pieces.begin(piece + 1) - pieces.begin(piece);
+      const PatchPass pass{sets.begin(set), product.segments, pieces.begin(piece), product.length};
+      fill_patch_table(convolution, segments, group, pass, block.row_begin, product.rows, table,
+                       scratch + kSumsFloats + kTableFloats);
+      const bool last = set + 1 == sets.parts && piece + 1 == pieces.parts;
+      product.next_b = last ? weight + (block.column_end < n ? block.column_end : 0) * k
+                            : product.b + product.segments * product.length * kPanelWidth;
+      multiply(product);
+      product.b = product.next_b;
+      product.accumulate = true;
+    }
+  }
+}
+
+}  // namespace
+
+void convolution(Context& context, const Convolution& arguments, Epilogue epilogue) {
+  const Index groups = arguments.groups;
+  const Index m =
+      arguments.batch * arguments.depth.output * arguments.height.output * arguments.width.output;
+  if (m == 0 || arguments.output_channels == 0) return;
+  const Index n = arguments.output_channels / groups;
+  const PatchSegments segments = segment_patch(arguments);
+  const Index k = segments.count * segments.length;
+  const auto finish = [&](Block block, Index group) {
+    block.column_begin += group * n;
+    block.column_end += group * n;
+    epilogue(block);
+  };
+
+  const bool pointwise = is_pointwise(arguments.depth) && is_pointwise(arguments.height) &&
+                         is_pointwise(arguments.width);
+  if (k == 0 || (pointwise && groups == 1)) {
+    Gemm product{m, n, k};
+    product.a = arguments.input;
+    product.a_row_stride = k;
+    product.b = arguments.weight;
+    product.b_is_packed = true;
+    for (Index group = 0; group < groups; ++group) {
+      gemm(context, product, [&](const Block& block) { finish(block, group); });
+    }
+    return;
+  }
+
+  const ProductBlocks blocks =
+      plan_product(context, groups, m, n, k, kTileRows, kTilePanels * kPanelWidth);
+  const Index tasks = blocks.rows.parts * blocks.columns.parts * groups;
+  run_tasks(context, blocks.threads, tasks, [&](Index task, float* scratch) {
+    // Groups vary fastest, since neighbouring groups share cache lines of input and output.
+    const Block block = blocks.block(task / groups, scratch);
+    compute_block(arguments, segments, task % groups, block, scratch);
+    finish(block, task % groups);
+  });
+}
+
+}  // namespace ingot::INGOT_TARGET_NAMESPACE
+#endif

@@ -1,0 +1,220 @@
+// Depthwise convolution: vectors run across channels, and a strip of neighbouring output pixels
+// stays in registers so that each input is loaded once for each kernel row.
+#ifndef INGOT_TARGET
+#include "cpu/blocking.h"
+#define INGOT_TARGET_SOURCE "cpu/depthwise_convolution.cpp"
+#include <ingot/cpu/for_each_target.h>
+#else
+
+namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace {
+
+/// Eight sums, seven weights and an input fill 16 registers. Below five sums, latency sets the
+/// pace.
+constexpr int kMinStrip = 5;
+constexpr int kMaxStrip = 8;
+constexpr Index kMaxBlockChannels = 256;
+
+/// Up to kMaxStrip neighbouring output pixels, with the kernel rows that fall inside the input.
+struct Strip {
+  const float* input;   ///< The start of the input row under the first of those kernel rows.
+  const float* weight;  ///< That kernel row in the first panel.
+  Index kernel_rows;
+  Index x;  ///< The input column under the first tap of the first pixel; negative in the padding.
+  float* sums;  ///< Room for kMaxStrip pixels, whatever the strip's real length.
+  Index sums_stride;
+  Index channel_begin, channel_end;
+};
+
+INGOT_INLINE const float* channel_weights(const DepthwiseConvolution& convolution,
+                                          const Strip& strip, Index channel) {
+  const Index taps = convolution.height.kernel * convolution.width.kernel;
+  return strip.weight + (channel & -kPanelWidth) * taps + (channel & (kPanelWidth - 1));
+}
+
+template <int kPixels>
+INGOT_INLINE void store_sums(const Vec (&sums)[kPixels], const Strip& strip, Index channel) {
+  float* target = strip.sums + channel - strip.channel_begin;
+#pragma GCC unroll 8
+  for (int i = 0; i < kPixels; ++i, target += strip.sums_stride) store(target, sums[i]);
+}
+
+/// For any window, and the only version that never reads past the last channel.
+void convolve_any_strip(const DepthwiseConvolution& convolution, const Strip& strip) {
+  const Window width = convolution.width;
+  const Index channels = convolution.channels;
+  const Index row_step = convolution.height.dilation * width.input * channels;
+  for (Index channel = strip.channel_begin; channel < strip.channel_end; channel += kLanes) {
+    Vec sums[kMaxStrip] = {};
+    const float* weight = channel_weights(convolution, strip, channel);
+    for (Index row = 0; row < strip.kernel_rows; ++row) {
+      const float* input = strip.input + row * row_step + channel;
+      for (Index tap = 0; tap < width.kernel; ++tap, weight += kPanelWidth) {
+        Index x = strip.x + tap * width.dilation;
+#pragma GCC unroll 8
+        for (int i = 0; i < kMaxStrip; ++i, x += width.stride) {
+          if (static_cast<std::uint64_t>(x) >= static_cast<std::uint64_t>(width.input)) continue;
+          sums[i] = fma(load(input + x * channels, channels - channel), load(weight), sums[i]);
+        }
+      }
+    }
+    store_sums(sums, strip, channel);
+  }
+}
+
+/// For an undilated width. It loads whole vectors, and so may read into the next pixel.
+template <int kTaps, int kStride, int kPixels>
+void convolve_strip(const DepthwiseConvolution& convolution, const Strip& strip) {
+  constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
+  const Index channels = convolution.channels;
+  const Index row_step = convolution.height.dilation * convolution.width.input * channels;
+  const Index first = min(max(-strip.x, 0), kColumns);
+  const Index end = max(min(convolution.width.input - strip.x, kColumns), first);
+  const std::uint32_t inside = (1U << end) - (1U << first);
+  for (Index channel = strip.channel_begin; channel < strip.channel_end; channel += kLanes) {
+    Vec sums[kPixels] = {};
+    const float* weight = channel_weights(convolution, strip, channel);
+    Index row_offset = (strip.x + first) * channels + channel;
+    for (Index row = strip.kernel_rows; row > 0; --row) {
+      Vec weights[kTaps];
+#pragma GCC unroll 8
+      for (int tap = 0; tap < kTaps; ++tap) weights[tap] = load(weight + tap * kPanelWidth);
+      const float* input = strip.input + row_offset;
+#pragma GCC unroll 32
+      for (int column = 0; column < kColumns; ++column) {
+        if (__builtin_expect((inside >> column & 1) == 0, 0)) continue;
+        const Vec value = load(input);
+        input += channels;
+#pragma GCC unroll 8
+        for (int i = 0; i < kPixels; ++i) {
+          const int tap = column - i * kStride;
+          if (tap >= 0 && tap < kTaps) sums[i] = fma(value, weights[tap], sums[i]);
+        }
+      }
+      weight += kTaps * kPanelWidth;
+      row_offset += row_step;
+    }
+    store_sums(sums, strip, channel);
+  }
+}
+
+struct StripKernel {
+  void (*convolve)(const DepthwiseConvolution&, const Strip&);
+  Index pixels;
+};
+
+template <int kTaps, int kStride, int kPixels = kMinStrip>
+StripKernel kernel_for_pixels(Index pixels) {
+  if constexpr (kPixels < kMaxStrip) {
+    if (pixels > kPixels) return kernel_for_pixels<kTaps, kStride, kPixels + 1>(pixels);
+  }
+  return {&convolve_strip<kTaps, kStride, kPixels>, kPixels};
+}
+
+StripKernel choose_kernel(const Window& width) {
+  const Index pixels = ceil_div(width.output, ceil_div(width.output, kMaxStrip));
+  if (width.dilation == 1 && width.stride == 1) {
+    if (width.kernel == 3) return kernel_for_pixels<3, 1>(pixels);
+    if (width.kernel == 5) return kernel_for_pixels<5, 1>(pixels);
+    if (width.kernel == 7) return kernel_for_pixels<7, 1>(pixels);
+  }
+  if (width.dilation == 1 && width.stride == 2) {
+    if (width.kernel == 3) return kernel_for_pixels<3, 2>(pixels);
+    if (width.kernel == 5) return kernel_for_pixels<5, 2>(pixels);
+  }
+  return {&convolve_any_strip, kMaxStrip};
+}
+
+/// Computes output columns [begin, end) of one output row. `strip` comes with its sums and
+/// channels.
+void convolve_row(const DepthwiseConvolution& convolution, const StripKernel& kernel, Index image,
+                  Index output_y, Index begin, Index end, Strip strip) {
+  const Window& height = convolution.height;
+  const Window& width = convolution.width;
+  Index y = output_y * height.stride - height.padding;
+  Index first_tap = 0;
+  for (; first_tap < height.kernel && y < 0; ++first_tap) y += height.dilation;
+  strip.kernel_rows = height.kernel - first_tap;
+  const auto last_y = [&] { return y + (strip.kernel_rows - 1) * height.dilation; };
+  while (strip.kernel_rows > 0 && last_y() >= height.input) --strip.kernel_rows;
+
+  const Index row_floats = width.input * convolution.channels;
+  strip.input = convolution.input;
+  if (strip.kernel_rows > 0) strip.input += (image * height.input + y) * row_floats;
+  strip.weight = convolution.weight + first_tap * width.kernel * kPanelWidth;
+  // Near the end of the input, a ragged last vector has no next pixel to read into.
+  const Index floats_after =
+      ((convolution.batch - image) * height.input - last_y() - 1) * row_floats;
+  const bool careful = strip.channel_end % kLanes != 0 && floats_after < kLanes;
+  Strip ragged = strip;
+  if (careful) ragged.channel_begin = strip.channel_end -= strip.channel_end % kLanes;
+  for (Index x = begin; x < end; x += kernel.pixels) {
+    strip.x = x * width.stride - width.padding;
+    kernel.convolve(convolution, strip);
+    if (careful) {
+      ragged.x = strip.x;
+      ragged.sums = strip.sums + ragged.channel_begin - strip.channel_begin;
+      convolve_any_strip(convolution, ragged);
+    }
+    strip.sums += kernel.pixels * strip.sums_stride;
+  }
+}
+
+/// Strips go in order, so whatever one writes past its row's end is overwritten by the next.
+void compute_block(const DepthwiseConvolution& convolution, const StripKernel& kernel,
+                   const Block& block, float* scratch) {
+  const Index width = convolution.width.output;
+  Index x = block.row_begin % width;
+  Index y = block.row_begin / width % convolution.height.output;
+  Index image = block.row_begin / width / convolution.height.output;
+  Strip strip{};
+  strip.sums_stride = block.row_stride;
+  strip.channel_begin = block.column_begin;
+  strip.channel_end = block.column_end;
+  for (Index pixel = block.row_begin; pixel < block.row_end; pixel += width - x, x = 0) {
+    strip.sums = scratch + (pixel - block.row_begin) * block.row_stride;
+    convolve_row(convolution, kernel, image, y, x, min(width, x + block.row_end - pixel), strip);
+    if (++y == convolution.height.output) {
+      y = 0;
+      ++image;
+    }
+  }
+}
+
+}  // namespace
+
+void depthwise_convolution(Context& context, const DepthwiseConvolution& arguments,
+                           Epilogue epilogue) {
+  const Index width = arguments.width.output;
+  const Index lines = arguments.batch * arguments.height.output;
+  if (lines * width == 0 || arguments.channels == 0) return;
+  const StripKernel kernel = choose_kernel(arguments.width);
+  const Partition channels = partition(arguments.channels, kPanelWidth, kMaxBlockChannels);
+  const Index row_stride = ceil_div(channels.units(), channels.parts) * kPanelWidth;
+  // A block is several whole rows of output pixels, or some strips of one.
+  const Index block_pixels = kSmallBlockFloats / row_stride;
+  const Partition across = partition(width, kernel.pixels, block_pixels);
+  const Partition down = partition(lines, 1, block_pixels / width);
+
+  // With so little reuse, a multiply-add takes twice as long as in a matrix product.
+  const auto taps = static_cast<double>(arguments.height.kernel * arguments.width.kernel);
+  const auto elements = static_cast<double>(lines * width * arguments.channels);
+  const Index threads = useful_threads(context, elements * (2 * taps + 16));
+  const Index tasks = down.parts * across.parts * channels.parts;
+  run_tasks(context, threads, tasks, [&](Index task, float* scratch) {
+    const Index group = task % channels.parts;
+    const Index piece = task / channels.parts % across.parts;
+    const Index band = task / channels.parts / across.parts;
+    const Block block{scratch,
+                      row_stride,
+                      down.begin(band) * width + across.begin(piece),
+                      (down.begin(band + 1) - 1) * width + across.begin(piece + 1),
+                      channels.begin(group),
+                      channels.begin(group + 1)};
+    compute_block(arguments, kernel, block, scratch);
+    epilogue(block);
+  });
+}
+
+}  // namespace ingot::INGOT_TARGET_NAMESPACE
+#endif

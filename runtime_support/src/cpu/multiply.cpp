@@ -1,0 +1,143 @@
+// The register tiles of the matrix product, and how a product is cut into them.
+#ifndef INGOT_TARGET
+#define INGOT_TARGET_SOURCE "cpu/multiply.cpp"
+#include <ingot/cpu/for_each_target.h>
+#else
+#include "cpu/multiply.h"
+
+namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace {
+
+constexpr int kUnroll = 4;
+constexpr Index kPanelRowBytes = kPanelWidth * sizeof(float);
+
+/// A tile of few rows takes more panels, to have enough independent sums to hide the FMA latency.
+constexpr int max_panels(int rows) {
+  if (rows == 1) return kVectorsPerPanel == 4 && kVectorRegisters == 16 ? 2 : 4;
+  const int fitting = (kVectorRegisters - 1) / ((rows + 1) * kVectorsPerPanel);
+  return rows <= 3 ? max(min(fitting, 4), 1) : kTilePanels;
+}
+
+/// Tiles of one shape, one below the other.
+struct Strip {
+  Index row, tiles, panel;
+  /// What to prefetch, a little in each unrolled step, so that memory is never asked for a burst.
+  /// It is an integer since it may run past the weights.
+  std::uintptr_t prefetch;
+  Index prefetch_step;
+};
+
+template <int kRows, int kVectors>
+INGOT_INLINE void add_outer_product(Vec (&sums)[kRows][kVectors], const float* const (&a)[kRows],
+                                    Index depth, const float* b, Index panel_stride) {
+  Vec right[kVectors];
+#pragma GCC unroll 16
+  for (int j = 0; j < kVectors; ++j) {
+    right[j] = load(b + j / kVectorsPerPanel * panel_stride + j % kVectorsPerPanel * kLanes);
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kRows; ++i) {
+    const Vec left = broadcast(a[i][depth]);
+#pragma GCC unroll 16
+    for (int j = 0; j < kVectors; ++j) sums[i][j] = fma(left, right[j], sums[i][j]);
+  }
+}
+
+template <bool kAccumulate, int kRows, int kVectors>
+INGOT_INLINE void store_tile(const Vec (&sums)[kRows][kVectors], float* c, Index row_stride) {
+#pragma GCC unroll 16
+  for (int i = 0; i < kRows; ++i, c += row_stride) {
+#pragma GCC unroll 16
+    for (int j = 0; j < kVectors; ++j) {
+      store(c + j * kLanes, kAccumulate ? sums[i][j] + load(c + j * kLanes) : sums[i][j]);
+    }
+  }
+}
+
+template <int kRows, int kPanels>
+void multiply_strip(const Product& product, Strip& strip) {
+  const Index length = product.length;
+  const Index panel_stride = product.panel_stride;
+  const Index prefetch_step = strip.prefetch_step;
+  std::uintptr_t prefetch = strip.prefetch;
+  const Index end = strip.row + strip.tiles * kRows;
+  for (Index row = strip.row; row < end; row += kRows) {
+    Vec sums[kRows][kPanels * kVectorsPerPanel] = {};
+    const float* b = product.b + strip.panel * panel_stride;
+    const float* const* table = product.a + row;
+    Index segments = product.segments;
+    do {
+      const float* a[kRows];
+#pragma GCC unroll 16
+      for (int i = 0; i < kRows; ++i) a[i] = table[i];
+      Index depth = 0;
+      for (; depth + kUnroll <= length; depth += kUnroll, prefetch += prefetch_step) {
+#pragma GCC unroll 4
+        for (int panel = 0; panel < kPanels; ++panel) {
+          const std::uintptr_t address = prefetch + panel * panel_stride * sizeof(float);
+          __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+        }
+#pragma GCC unroll 4
+        for (int step = 0; step < kUnroll; ++step, b += kPanelWidth) {
+          add_outer_product(sums, a, depth + step, b, panel_stride);
+        }
+      }
+#pragma GCC unroll 1
+      for (; depth < length; ++depth, b += kPanelWidth) {
+        add_outer_product(sums, a, depth, b, panel_stride);
+      }
+      table += product.rows;
+    } while (--segments > 0);
+    float* c = product.c + row * product.c_row_stride + strip.panel * kPanelWidth;
+    if (product.accumulate) {
+      store_tile<true>(sums, c, product.c_row_stride);
+    } else {
+      store_tile<false>(sums, c, product.c_row_stride);
+    }
+  }
+  strip.row = end;
+  strip.prefetch = prefetch;
+}
+
+using StripKernel = void (*)(const Product&, Strip&);
+
+template <int... kShape>
+StripKernel find_kernel(Index rows, Index panels, std::integer_sequence<int, kShape...> /*all*/) {
+  static constexpr StripKernel kKernels[] = {
+      &multiply_strip<kShape / 4 + 1, min(kShape % 4 + 1, max_panels(kShape / 4 + 1))>...};
+  return kKernels[(rows - 1) * 4 + panels - 1];
+}
+
+StripKernel find_kernel(Index rows, Index panels) {
+  return find_kernel(rows, panels, std::make_integer_sequence<int, kTileRows * 4>{});
+}
+
+}  // namespace
+
+void multiply(const Product& product) {
+  if (product.rows == 0) return;
+  // Tiles of nearly equal height, since a short last one would wait on the FMA latency.
+  const Index tiles = ceil_div(product.rows, kTileRows);
+  const Index height = tiles == 1 ? product.rows : ceil_div(product.rows, tiles);
+  const Index short_tiles = tiles * height - product.rows;
+  const Index widest = max_panels(static_cast<int>(height));
+  const bool cold = product.next_b != nullptr;
+  const Index prefetch_step = cold ? ceil_div(kUnroll * kPanelRowBytes, max(tiles, kUnroll)) : 0;
+  for (Index panel = 0; panel < product.panels;) {
+    const Index left = product.panels - panel;
+    const Index width = left == widest + 1 ? ceil_div(left, 2) : min(left, widest);
+    const float* ahead = product.b + (cold ? panel + width : panel) * product.panel_stride;
+    if (cold && width == left) ahead = product.next_b;
+    Strip strip{0, tiles - short_tiles, panel, reinterpret_cast<std::uintptr_t>(ahead),
+                prefetch_step};
+    find_kernel(height, width)(product, strip);
+    if (short_tiles > 0) {
+      strip.tiles = short_tiles;
+      find_kernel(height - 1, width)(product, strip);
+    }
+    panel += width;
+  }
+}
+
+}  // namespace ingot::INGOT_TARGET_NAMESPACE
+#endif

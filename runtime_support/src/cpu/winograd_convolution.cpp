@@ -1,0 +1,301 @@
+// Winograd convolution: each tile of input is transformed, multiplied by one matrix of weights for
+// each of its points, and transformed back. A block of tiles goes through all three in cache.
+#ifndef INGOT_TARGET
+#include <ingot/cpu/winograd_matrices.h>
+
+#include "cpu/blocking.h"
+#define INGOT_TARGET_SOURCE "cpu/winograd_convolution.cpp"
+#include <ingot/cpu/for_each_target.h>
+#else
+#include "cpu/multiply.h"
+
+namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace {
+
+constexpr auto kNear = static_cast<float>(kWinogradNear);
+constexpr auto kFar = static_cast<float>(kWinogradFar);
+
+/// Products come for this many output channels at a time, and are transformed back at once.
+constexpr Index kMaxColumns = 64;
+constexpr Index kMaxTiles = 32;
+constexpr Index kMaxPoints = 36;
+
+/// A point's matrix is a panel longer than it need be, or the points would share a cache set.
+constexpr Index point_stride(Index floats) { return sums_row_stride(floats); }
+
+constexpr Index kProductFloats = kMaxPoints * point_stride(kMaxTiles * kMaxColumns);
+static_assert(kWinogradInputFloats + kMaxPoints * 2 * kPanelWidth + kProductFloats +
+                  kSmallBlockFloats <=
+              kScratchFloats);
+static_assert(kMaxPoints * kMaxWinogradChannels <= kWinogradInputFloats);
+
+INGOT_INLINE Vec add_scaled(Vec x, float scale, Vec y) { return fma(broadcast(scale), y, x); }
+
+/// d = B' d, in the order of the rows of G.
+INGOT_INLINE void transform_input(Vec (&d)[4]) {
+  const Vec first = d[1];
+  d[0] -= d[2];
+  d[1] = d[2] + first;
+  d[2] -= first;
+  d[3] -= first;
+}
+
+INGOT_INLINE void transform_input(Vec (&d)[6]) {
+  constexpr float kNear2 = kNear * kNear;
+  constexpr float kFar2 = kFar * kFar;
+  const Vec near_even = add_scaled(d[4], -kFar2, d[2]);
+  const Vec near_odd = add_scaled(d[3], -kFar2, d[1]);
+  const Vec far_even = add_scaled(d[4], -kNear2, d[2]);
+  const Vec far_odd = add_scaled(d[3], -kNear2, d[1]);
+  d[0] = add_scaled(near_even, -kNear2, add_scaled(d[2], -kFar2, d[0]));
+  d[5] = add_scaled(add_scaled(d[5], -kFar2, d[3]), -kNear2, near_odd);
+  d[1] = add_scaled(near_even, kNear, near_odd);
+  d[2] = add_scaled(near_even, -kNear, near_odd);
+  d[3] = add_scaled(far_even, kFar, far_odd);
+  d[4] = add_scaled(far_even, -kFar, far_odd);
+}
+
+/// Leaves A' m in all but the last two elements.
+INGOT_INLINE void transform_output(Vec (&m)[4]) {
+  m[0] += m[1] + m[2];
+  m[1] = m[1] - m[2] + m[3];
+}
+
+INGOT_INLINE void transform_output(Vec (&m)[6]) {
+  const Vec near_even = m[1] + m[2];
+  const Vec near_odd = m[1] - m[2];
+  const Vec far_even = m[3] + m[4];
+  const Vec far_odd = m[3] - m[4];
+  m[0] += near_even + far_even;
+  m[1] = add_scaled(near_odd * kNear, kFar, far_odd);
+  m[2] = add_scaled(near_even * (kNear * kNear), kFar * kFar, far_even);
+  m[3] = add_scaled(add_scaled(m[5], kNear * kNear * kNear, near_odd), kFar * kFar * kFar, far_odd);
+}
+
+/// The first output pixel of a tile.
+struct Corner {
+  Index image, y, x;
+};
+
+/// Some consecutive tiles, and where their stages lie in scratch memory.
+struct TileBlock {
+  Index count;
+  Corner corners[kMaxTiles];
+  float* inputs;  ///< [point][tile][input channel]
+  Index input_tile_stride, input_point_stride;
+  float* products;  ///< [point][tile][output channel]
+  float* results;   ///< [y][x][output channel], for one run of tiles.
+};
+
+/// Transforms one vector of channels. `read(row, column)` gives a pixel of the tile.
+template <int kSide, typename Read>
+INGOT_INLINE void transform_pixels(const Read& read, float* target, Index stride) {
+  Vec half[kSide][kSide];
+#pragma GCC unroll 6
+  for (int column = 0; column < kSide; ++column) {
+    Vec d[kSide];
+#pragma GCC unroll 6
+    for (int row = 0; row < kSide; ++row) d[row] = read(row, column);
+    transform_input(d);
+#pragma GCC unroll 6
+    for (int row = 0; row < kSide; ++row) half[row][column] = d[row];
+  }
+#pragma GCC unroll 6
+  for (int row = 0; row < kSide; ++row) {
+    transform_input(half[row]);
+#pragma GCC unroll 6
+    for (int column = 0; column < kSide; ++column, target += stride) {
+      store(target, half[row][column]);
+    }
+  }
+}
+
+template <int kSide, bool kWhole>
+struct PixelReader {
+  const float* const (&pixels)[kSide][kSide];
+  Index channel, count;
+
+  INGOT_INLINE Vec operator()(int row, int column) const {
+    const float* source = pixels[row][column] + channel;
+    return kWhole ? load(source) : load_partial(source, count);
+  }
+};
+
+template <int kSide>
+void transform_tile(const WinogradConvolution& convolution, const Corner& corner, float* target,
+                    Index stride) {
+  static constexpr float kZeros[kMaxWinogradChannels] = {};
+  const Window& height = convolution.height;
+  const Window& width = convolution.width;
+  const Index channels = convolution.input_channels;
+  const float* pixels[kSide][kSide];
+  for (int row = 0; row < kSide; ++row) {
+    const Index y = corner.y + row - height.padding;
+    const Index line = (corner.image * height.input + y) * width.input;
+#pragma GCC unroll 6
+    for (int column = 0; column < kSide; ++column) {
+      const Index x = corner.x + column - width.padding;
+      const bool inside = y >= 0 && y < height.input && x >= 0 && x < width.input;
+      pixels[row][column] = inside ? convolution.input + (line + x) * channels : kZeros;
+    }
+  }
+  Index channel = 0;
+  for (; channel + kLanes <= channels; channel += kLanes) {
+    transform_pixels<kSide>(PixelReader<kSide, true>{pixels, channel, kLanes}, target + channel,
+                            stride);
+  }
+  if (channel == channels) return;
+  transform_pixels<kSide>(PixelReader<kSide, false>{pixels, channel, channels - channel},
+                          target + channel, stride);
+}
+
+/// Turns one tile's products into its pixels, which are `columns` apart within a line.
+template <int kSide>
+void restore_tile(const float* products, Index stride, Index columns, float* pixels,
+                  Index line_stride) {
+  constexpr int kTile = kSide - 2;
+  for (Index channel = 0; channel < columns; channel += kLanes) {
+    const float* source = products + channel;
+    Vec half[kTile][kSide];
+#pragma GCC unroll 6
+    for (int row = 0; row < kSide; ++row) {
+      Vec m[kSide];
+#pragma GCC unroll 6
+      for (int column = 0; column < kSide; ++column, source += stride) m[column] = load(source);
+      transform_output(m);
+#pragma GCC unroll 4
+      for (int x = 0; x < kTile; ++x) half[x][row] = m[x];
+    }
+#pragma GCC unroll 4
+    for (int x = 0; x < kTile; ++x) {
+      transform_output(half[x]);
+#pragma GCC unroll 4
+      for (int y = 0; y < kTile; ++y) {
+        store(pixels + y * line_stride + x * columns + channel, half[x][y]);
+      }
+    }
+  }
+}
+
+/// Multiplies every point's inputs by output channels [left, right) of its weights.
+void multiply_points(const WinogradConvolution& convolution, const TileBlock& block, Index left,
+                     Index right) {
+  const Index k = convolution.input_channels;
+  const Index points = (convolution.tile + 2) * (convolution.tile + 2);
+  const Index matrix_floats = round_up(convolution.output_channels, kPanelWidth) * k;
+  const float* table[kMaxTiles];
+  Product product;
+  product.rows = block.count;
+  product.panels = ceil_div(right - left, kPanelWidth);
+  product.length = k;
+  product.a = table;
+  product.b = convolution.weight + left * k;
+  product.panel_stride = k * kPanelWidth;
+  product.c = block.products;
+  product.c_row_stride = product.panels * kPanelWidth;
+  for (Index point = 0; point < points; ++point) {
+    list_rows(table, block.count, block.inputs + point * block.input_point_stride,
+              block.input_tile_stride);
+    product.next_b = point + 1 < points ? product.b + matrix_floats
+                                        : convolution.weight +
+                                              (right < convolution.output_channels ? right : 0) * k;
+    multiply(product);
+    product.b = product.next_b;
+    product.c += point_stride(block.count * product.c_row_stride);
+  }
+}
+
+/// Restores the tiles in runs along a line, and hands over each line of pixels in a run.
+template <int kSide>
+void emit_results(const WinogradConvolution& convolution, const TileBlock& block, Index left,
+                  Index right, Epilogue epilogue) {
+  constexpr Index kTile = kSide - 2;
+  const Index height = convolution.height.output;
+  const Index width = convolution.width.output;
+  const Index columns = round_up(right - left, kPanelWidth);
+  const Index stride = point_stride(block.count * columns);
+  const Index longest_run = kSmallBlockFloats / (kTile * kTile * columns);
+  for (Index first = 0, run = 0; first < block.count; first += run) {
+    const Corner& corner = block.corners[first];
+    run = min(min(block.count - first, ceil_div(width - corner.x, kTile)), longest_run);
+    const Index line_stride = run * kTile * columns;
+    for (Index i = 0; i < run; ++i) {
+      restore_tile<kSide>(block.products + (first + i) * columns, stride, columns,
+                          block.results + i * kTile * columns, line_stride);
+    }
+    const Index pixels = min(run * kTile, width - corner.x);
+    for (Index y = 0; y < min(kTile, height - corner.y); ++y) {
+      const Index pixel = (corner.image * height + corner.y + y) * width + corner.x;
+      epilogue({block.results + y * line_stride, columns, pixel, pixel + pixels, left, right});
+    }
+  }
+}
+
+/// Computes tiles [task.row_begin, task.row_end) for the task's output channels.
+template <int kSide>
+void convolve_tiles(const WinogradConvolution& convolution, const Block& task, float* scratch,
+                    Epilogue epilogue) {
+  constexpr Index kTile = kSide - 2;
+  const Index across = ceil_div(convolution.width.output, kTile);
+  const Index down = ceil_div(convolution.height.output, kTile);
+  TileBlock block;
+  block.count = task.row_end - task.row_begin;
+  block.input_tile_stride = round_up(convolution.input_channels, kPanelWidth);
+  block.input_point_stride = point_stride(block.count * block.input_tile_stride);
+  block.results = scratch;
+  block.inputs = scratch + kSmallBlockFloats;
+  block.products = block.inputs + kSide * kSide * block.input_point_stride;
+  for (Index i = 0; i < block.count; ++i) {
+    const Index tile = task.row_begin + i;
+    block.corners[i] = {tile / across / down, tile / across % down * kTile, tile % across * kTile};
+    transform_tile<kSide>(convolution, block.corners[i], block.inputs + i * block.input_tile_stride,
+                          block.input_point_stride);
+  }
+  const Index columns = task.column_end - task.column_begin;
+  const Index unit = columns > kMaxColumns ? kTilePanels * kPanelWidth : kPanelWidth;
+  const Partition pieces = partition(columns, unit, kMaxColumns);
+  for (Index piece = 0; piece < pieces.parts; ++piece) {
+    const Index left = task.column_begin + pieces.begin(piece);
+    const Index right = task.column_begin + pieces.begin(piece + 1);
+    multiply_points(convolution, block, left, right);
+    emit_results<kSide>(convolution, block, left, right, epilogue);
+  }
+}
+
+}  // namespace
+
+void winograd_convolution(Context& context, const WinogradConvolution& arguments,
+                          Epilogue epilogue) {
+  const Index tile = arguments.tile;
+  const Index n = arguments.output_channels;
+  const Index tiles = arguments.batch * ceil_div(arguments.height.output, tile) *
+                      ceil_div(arguments.width.output, tile);
+  if (tiles == 0 || n == 0) return;
+  const Index points = (tile + 2) * (tile + 2);
+  const Index tile_floats = points * round_up(max(arguments.input_channels, 1), kPanelWidth);
+  ProductBlocks blocks;
+  blocks.rows = partition(tiles, 1, min(kWinogradInputFloats / tile_floats, kMaxTiles));
+  blocks.columns = {n, kPanelWidth, 1};
+  blocks.threads = useful_threads(
+      context, static_cast<double>(tiles * tile_floats) * static_cast<double>(n + 48));
+  // Cutting the tiles repeats the reading of the weights, and cutting the channels repeats the
+  // input transform; the first is cheaper while a block keeps two register tiles' worth.
+  while (!is_balanced(blocks.rows.parts * blocks.columns.parts, blocks.threads)) {
+    const bool can_cut_columns = blocks.columns.parts < blocks.columns.units();
+    if (tiles / (blocks.rows.parts + 1) >= (can_cut_columns ? 2 * kTileRows : 1)) {
+      ++blocks.rows.parts;
+    } else if (can_cut_columns) {
+      ++blocks.columns.parts;
+    } else {
+      break;
+    }
+  }
+  const auto convolve = tile == 2 ? &convolve_tiles<4> : &convolve_tiles<6>;
+  run_tasks(context, blocks.threads, blocks.rows.parts * blocks.columns.parts,
+            [&](Index task, float* scratch) {
+              convolve(arguments, blocks.block(task, scratch), scratch, epilogue);
+            });
+}
+
+}  // namespace ingot::INGOT_TARGET_NAMESPACE
+#endif
