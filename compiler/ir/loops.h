@@ -188,18 +188,26 @@ struct Accesses {
 };
 Accesses accesses_of(const Step& step);
 
+/// The stores of a loop or an epilogue, and the pointers that a call passes.
+std::vector<const Store*> stores_of(const Step& step);
+std::vector<const Pointer*> pointers_of(const Step& step);
+std::vector<Symbol> symbols_of(const std::vector<Axis>& axes);
+
 /// The expressions of the step itself, offsets and extents included, but not of nested steps.
 std::vector<Expr> expressions_of(const Step& step);
 std::vector<const Steps*> blocks_of(const Step& step);
 std::vector<Steps*> blocks_of(Step& step);
 /// Visits the steps in order, each before those nested in it.
 void for_each_step(const Steps& steps, const std::function<void(const Step&)>& action);
+/// Replaces the loads of the step itself.
+void replace_loads(Step& step, const std::function<Expr(Expr)>& replacement);
 /// Makes the step, and those nested in it, use `to` wherever they used `from`.
 void replace_buffer(Step& step, const Buffer* from, Buffer* to);
 Store substitute(const Store& store, const Substitution& substitution);
 
 /// Arithmetic operations of one execution, counting a multiply-add as two.
 Sym flops_of(const Step& step);
+Sym operations_in(Expr value);
 
 std::string to_string(const Step& step);
 std::string to_string(const Program& program);

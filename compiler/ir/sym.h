@@ -4,6 +4,7 @@
 // as pointers. Nothing here is thread-safe.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -59,7 +60,10 @@ struct Term {
 class Sym {
  public:
   Sym(std::int64_t value = 0);  // NOLINT(google-explicit-constructor)
-  Sym(Symbol symbol);           // NOLINT(google-explicit-constructor)
+  /// Keeps a literal 0 from being taken for a null pointer.
+  template <std::same_as<int> Int>
+  Sym(Int value) : Sym(std::int64_t{value}) {}  // NOLINT(google-explicit-constructor)
+  Sym(Symbol symbol);                           // NOLINT(google-explicit-constructor)
   explicit Sym(const Atom* atom);
   /// The sum of `terms`, in any order.
   explicit Sym(std::vector<Term> terms);

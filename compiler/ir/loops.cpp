@@ -1,0 +1,231 @@
+// Queries and rewrites of the Loops IR.
+#include "compiler/ir/loops.h"
+
+#include <algorithm>
+
+#include "compiler/ir/overloaded.h"
+
+namespace ingot::compiler {
+namespace {
+
+void add_once(std::vector<Buffer*>& buffers, Buffer* buffer) {
+  if (buffer->storage == Storage::kBlock) return;
+  if (std::ranges::find(buffers, buffer) == buffers.end()) buffers.push_back(buffer);
+}
+
+void add_accesses(const Step& step, Accesses& accesses) {
+  for (const Expr expression : expressions_of(step)) {
+    for (const Expr read : loads_in(expression)) add_once(accesses.reads, read->buffer);
+  }
+  for (const Store* store : stores_of(step)) add_once(accesses.writes, store->buffer);
+  for (const Pointer* pointer : pointers_of(step)) {
+    if (pointer->is_read) add_once(accesses.reads, pointer->buffer);
+    if (pointer->is_written) add_once(accesses.writes, pointer->buffer);
+  }
+  if (const auto* copy = std::get_if<Copy>(&step.action)) {
+    add_once(accesses.reads, copy->from);
+    add_once(accesses.writes, copy->to);
+  }
+  for (const Steps* block : blocks_of(step)) {
+    for (const Step& nested : *block) add_accesses(nested, accesses);
+  }
+}
+
+Store rewrite_loads(const Store& store, const std::function<Expr(Expr)>& replacement) {
+  return {store.buffer, replace_loads(store.offset, replacement),
+          replace_loads(store.value, replacement), replace_loads(store.condition, replacement)};
+}
+
+void rewrite_loads(Loop& loop, const std::function<Expr(Expr)>& replacement) {
+  Substitution renamed;
+  for (Axis& axis : loop.axes) {
+    const Sym extent = replace_loads(substitute(*axis.symbol->extent, renamed), replacement);
+    if (extent == *axis.symbol->extent) continue;
+    const Symbol fresh = Symbol::axis(extent);
+    renamed.emplace_back(axis.symbol, fresh);
+    axis.symbol = fresh;
+  }
+  for (Store& store : loop.stores) store = rewrite_loads(substitute(store, renamed), replacement);
+}
+
+void rewrite_loads(Call& call, const std::function<Expr(Expr)>& replacement) {
+  for (Field& field : call.fields) {
+    std::visit(Overloaded{[&](Expr& value) { value = replace_loads(value, replacement); },
+                          [&](Pointer& to) { to.offset = replace_loads(to.offset, replacement); },
+                          [&](Shape& sizes) {
+                            for (Sym& size : sizes) size = replace_loads(size, replacement);
+                          },
+                          [](std::string& /*text*/) {}},
+               field.value);
+  }
+  if (call.epilogue) call.epilogue->store = rewrite_loads(call.epilogue->store, replacement);
+}
+
+/// The iterations of `axes`; an extent that varies with an outer loop counts as its hint.
+Sym trip_count(const std::vector<Symbol>& axes) {
+  Sym count = 1;
+  for (const Symbol axis : axes) {
+    const Sym extent = *axis->extent;
+    const bool varies = !definitions_in(extent).empty() ||
+                        std::ranges::any_of(extent.symbols(), [](Symbol s) { return !!s->extent; });
+    count *= varies ? Sym(std::max<std::int64_t>(extent.hint(), 1)) : extent;
+  }
+  return count;
+}
+
+void add_operations(Expr value, std::vector<Expr>& seen, Sym& total) {
+  if (value->operands.empty() || std::ranges::find(seen, value) != seen.end()) return;
+  seen.push_back(value);
+  if (value->op == Op::kReduce) {
+    total += trip_count(value->axes) * (operations_in(value->operands[0]) + 1);
+    return;
+  }
+  if (value->op != Op::kCast && value->op != Op::kBranch) total += 1;
+  for (const Expr operand : value->operands) add_operations(operand, seen, total);
+}
+
+}  // namespace
+
+bool Accesses::is_read(const Buffer* buffer) const {
+  return std::ranges::find(reads, buffer) != reads.end();
+}
+
+bool Accesses::is_written(const Buffer* buffer) const {
+  return std::ranges::find(writes, buffer) != writes.end();
+}
+
+Accesses accesses_of(const Step& step) {
+  Accesses accesses;
+  add_accesses(step, accesses);
+  return accesses;
+}
+
+std::vector<const Store*> stores_of(const Step& step) {
+  std::vector<const Store*> stores;
+  if (const auto* loop = std::get_if<Loop>(&step.action)) {
+    for (const Store& store : loop->stores) stores.push_back(&store);
+  } else if (const auto* call = std::get_if<Call>(&step.action); call && call->epilogue) {
+    stores.push_back(&call->epilogue->store);
+  }
+  return stores;
+}
+
+std::vector<const Pointer*> pointers_of(const Step& step) {
+  std::vector<const Pointer*> pointers;
+  if (const auto* call = std::get_if<Call>(&step.action)) {
+    for (const Field& field : call->fields) {
+      if (const auto* pointer = std::get_if<Pointer>(&field.value)) pointers.push_back(pointer);
+    }
+  }
+  return pointers;
+}
+
+std::vector<Expr> expressions_of(const Step& step) {
+  std::vector<Expr> all;
+  const auto add_index = [&](Sym index) {
+    if (!index.constant()) all.push_back(integer(index));
+  };
+  const Overloaded add_field{[&](Expr value) { all.push_back(value); },
+                             [&](const Pointer& pointer) { add_index(pointer.offset); },
+                             [&](const Shape& sizes) { std::ranges::for_each(sizes, add_index); },
+                             [](const std::string& /*text*/) {}};
+  std::visit(
+      Overloaded{[&](const Loop& loop) {
+                   for (const Axis& axis : loop.axes) add_index(*axis.symbol->extent);
+                 },
+                 [&](const Call& call) {
+                   for (const Field& field : call.fields) std::visit(add_field, field.value);
+                 },
+                 [](const Copy& /*copy*/) {}, [&](const Bind& bind) { all.push_back(bind.value); },
+                 [&](const auto& guarded) { all.push_back(guarded.condition); }},
+      step.action);
+  for (const Store* store : stores_of(step)) {
+    add_index(store->offset);
+    all.push_back(store->value);
+    if (!is_true(store->condition)) all.push_back(store->condition);
+  }
+  return all;
+}
+
+std::vector<Steps*> blocks_of(Step& step) {
+  if (auto* branch = std::get_if<Branch>(&step.action))
+    return {&branch->if_true, &branch->if_false};
+  if (auto* repeat = std::get_if<Repeat>(&step.action)) return {&repeat->test, &repeat->body};
+  return {};
+}
+
+std::vector<const Steps*> blocks_of(const Step& step) {
+  const std::vector<Steps*> blocks = blocks_of(const_cast<Step&>(step));
+  return {blocks.begin(), blocks.end()};
+}
+
+void for_each_step(const Steps& steps, const std::function<void(const Step&)>& action) {
+  for (const Step& step : steps) {
+    action(step);
+    for (const Steps* block : blocks_of(step)) for_each_step(*block, action);
+  }
+}
+
+void replace_loads(Step& step, const std::function<Expr(Expr)>& replacement) {
+  std::visit(
+      Overloaded{
+          [&](Loop& loop) { rewrite_loads(loop, replacement); },
+          [&](Call& call) { rewrite_loads(call, replacement); }, [](Copy& /*copy*/) {},
+          [&](Bind& bind) { bind.value = replace_loads(bind.value, replacement); },
+          [&](auto& other) { other.condition = replace_loads(other.condition, replacement); }},
+      step.action);
+}
+
+void replace_buffer(Step& step, const Buffer* from, Buffer* to) {
+  replace_loads(step,
+                [&](Expr read) { return read->buffer == from ? load(to, read->index) : read; });
+  const auto replace = [&](Buffer* const& buffer) {
+    if (buffer == from) const_cast<Buffer*&>(buffer) = to;
+  };
+  for (const Store* store : stores_of(step)) replace(store->buffer);
+  for (const Pointer* pointer : pointers_of(step)) replace(pointer->buffer);
+  if (const auto* copy = std::get_if<Copy>(&step.action)) {
+    replace(copy->from);
+    replace(copy->to);
+  }
+  for (Steps* block : blocks_of(step)) {
+    for (Step& nested : *block) replace_buffer(nested, from, to);
+  }
+}
+
+Store substitute(const Store& store, const Substitution& substitution) {
+  return {store.buffer, substitute(store.offset, substitution),
+          substitute(store.value, substitution), substitute(store.condition, substitution)};
+}
+
+std::vector<Symbol> symbols_of(const std::vector<Axis>& axes) {
+  std::vector<Symbol> symbols;
+  for (const Axis& axis : axes) symbols.push_back(axis.symbol);
+  return symbols;
+}
+
+Sym operations_in(Expr value) {
+  std::vector<Expr> seen;
+  Sym total;
+  add_operations(value, seen, total);
+  return total;
+}
+
+Sym flops_of(const Step& step) {
+  Sym each;
+  for (const Store* store : stores_of(step)) each += operations_in(store->value);
+  if (const auto* loop = std::get_if<Loop>(&step.action)) {
+    return each * trip_count(symbols_of(loop->axes));
+  }
+  if (const auto* call = std::get_if<Call>(&step.action)) {
+    if (!call->epilogue) return call->flops;
+    return call->flops + each * trip_count({call->epilogue->row, call->epilogue->column});
+  }
+  Sym total;
+  for (const Steps* block : blocks_of(step)) {
+    for (const Step& nested : *block) total += flops_of(nested);
+  }
+  return total;
+}
+
+}  // namespace ingot::compiler

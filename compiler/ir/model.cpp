@@ -1,0 +1,55 @@
+#include "compiler/ir/model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/ir/error.h"
+
+namespace ingot::compiler {
+namespace {
+
+std::size_t count_tensors(const std::vector<Port>& ports) {
+  return std::ranges::count(ports, Port::Kind::kTensor, &Port::kind);
+}
+
+}  // namespace
+
+std::string to_string(const Model& model) {
+  std::string text;
+  for (const Value* state : model.state) {
+    text += fmt::format("state %{}: {}\n", state->name, to_string(state->type));
+  }
+  if (!model.weights.inputs.empty() || !model.weights.nodes.empty()) {
+    text += "weights" + to_string(model.weights);
+  }
+  for (const Method& method : model.methods) {
+    text += "method " + method.name + to_string(method.graph);
+    for (const Guard& guard : method.signature.guards) {
+      text += "  requires " + to_string(guard.condition) + "\n";
+    }
+    for (const Mutation& mutation : method.mutations) {
+      text += fmt::format("  %{} becomes %{}\n", mutation.target->name, mutation.final_value->name);
+    }
+  }
+  return text;
+}
+
+void verify(const Model& model) {
+  verify(model.weights);
+  for (const Method& method : model.methods) {
+    Graph graph = method.graph;
+    invariant(graph.inputs.size() >= count_tensors(method.signature.inputs),
+              "a method lacks a value for an input");
+    invariant(graph.outputs.size() == count_tensors(method.signature.outputs),
+              "a method's outputs do not match its signature");
+    for (const Mutation& mutation : method.mutations) {
+      invariant(std::ranges::count(graph.inputs, mutation.target) == 1,
+                "a method changes a tensor that is not among its inputs");
+      graph.outputs.push_back(mutation.final_value);
+    }
+    verify(graph);
+  }
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,109 @@
+// The element types that C++17 lacks. Each has the memory layout of its PyTorch namesake.
+#ifndef INGOT_SCALAR_H
+#define INGOT_SCALAR_H
+
+#include <cstdint>
+
+namespace ingot {
+
+template <typename To, typename From>
+inline To bit_cast(const From& value) {
+  static_assert(sizeof(To) == sizeof(From));
+  To result{};
+  __builtin_memcpy(static_cast<void*>(&result), &value, sizeof result);
+  return result;
+}
+
+/// IEEE binary16, for storage: arithmetic is done in float.
+struct Half {
+  std::uint16_t bits = 0;
+
+  Half() = default;
+
+  /// Rounds to nearest, ties to even.
+  explicit Half(float value) {
+    const auto word = bit_cast<std::uint32_t>(value);
+    const std::uint32_t magnitude = word & 0x7fffffffU;
+    std::uint32_t result = 0;
+    if (magnitude >= 0x47800000U) {  // 65536 and above, or NaN.
+      result = magnitude > 0x7f800000U ? 0x7e00U : 0x7c00U;
+    } else if (magnitude < 0x38800000U) {  // Subnormal: adding 0.5 leaves units of 2^-24.
+      result = bit_cast<std::uint32_t>(bit_cast<float>(magnitude) + 0.5F) - 0x3f000000U;
+    } else {
+      result = (magnitude - 0x38000000U + 0xfffU + (magnitude >> 13 & 1U)) >> 13;
+    }
+    bits = static_cast<std::uint16_t>(result | (word >> 16 & 0x8000U));
+  }
+
+  explicit operator float() const {
+    const std::uint32_t magnitude = bits & 0x7fffU;
+    std::uint32_t result = (magnitude << 13) + 0x38000000U;
+    if (magnitude >= 0x7c00U) result += 0x38000000U;
+    if (magnitude < 0x400U) {
+      result = bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+    }
+    return bit_cast<float>(result | (bits & 0x8000U) << 16);
+  }
+};
+
+/// The upper half of a float, for storage.
+struct BFloat16 {
+  std::uint16_t bits = 0;
+
+  BFloat16() = default;
+
+  /// Rounds to nearest, ties to even.
+  explicit BFloat16(float value) {
+    const auto word = bit_cast<std::uint32_t>(value);
+    const bool is_nan = (word & 0x7fffffffU) > 0x7f800000U;
+    bits =
+        static_cast<std::uint16_t>(is_nan ? 0x7fc0U : (word + 0x7fffU + (word >> 16 & 1U)) >> 16);
+  }
+
+  explicit operator float() const { return bit_cast<float>(std::uint32_t{bits} << 16); }
+};
+
+/// Laid out as std::complex, whose header would add a second to every model's build.
+template <typename Real>
+struct Complex {
+  Real real = 0, imag = 0;
+
+  Complex() = default;
+  explicit constexpr Complex(Real real_part, Real imaginary_part = 0)
+      : real(real_part), imag(imaginary_part) {}
+  template <typename Other>
+  explicit constexpr Complex(Complex<Other> other)
+      : real(static_cast<Real>(other.real)), imag(static_cast<Real>(other.imag)) {}
+
+  friend Complex operator+(Complex a, Complex b) {
+    return Complex(a.real + b.real, a.imag + b.imag);
+  }
+  friend Complex operator-(Complex a, Complex b) {
+    return Complex(a.real - b.real, a.imag - b.imag);
+  }
+  friend Complex operator-(Complex a) { return Complex(-a.real, -a.imag); }
+  friend Complex operator*(Complex a, Complex b) {
+    return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real);
+  }
+
+  /// Scales by the larger part of `b`, so that its square cannot overflow.
+  friend Complex operator/(Complex a, Complex b) {
+    const auto magnitude = [](Real part) { return part < 0 ? -part : part; };
+    if (b.real == 0 && b.imag == 0) return Complex(a.real / Real{0}, a.imag / Real{0});
+    if (magnitude(b.real) >= magnitude(b.imag)) {
+      const Real ratio = b.imag / b.real;
+      const Real scale = b.real + b.imag * ratio;
+      return Complex((a.real + a.imag * ratio) / scale, (a.imag - a.real * ratio) / scale);
+    }
+    const Real ratio = b.real / b.imag;
+    const Real scale = b.imag + b.real * ratio;
+    return Complex((a.real * ratio + a.imag) / scale, (a.imag * ratio - a.real) / scale);
+  }
+
+  friend bool operator==(Complex a, Complex b) { return a.real == b.real && a.imag == b.imag; }
+  friend bool operator!=(Complex a, Complex b) { return !(a == b); }
+};
+
+}  // namespace ingot
+
+#endif
