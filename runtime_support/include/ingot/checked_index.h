@@ -1,0 +1,59 @@
+// Arithmetic on sizes that a caller or the data chose, and so may overflow.
+#ifndef INGOT_CHECKED_INDEX_H
+#define INGOT_CHECKED_INDEX_H
+
+#include <ingot/index.h>
+
+namespace ingot {
+
+/// An Index that, like NaN, stays invalid through any arithmetic once it has overflowed.
+class CheckedIndex {
+ public:
+  static constexpr Index kOverflow = INT64_MIN;
+
+  constexpr CheckedIndex(Index value) : value_(value) {}  // NOLINT(google-explicit-constructor)
+
+  /// kOverflow if the value is invalid.
+  constexpr Index value() const { return value_; }
+  constexpr bool is_valid() const { return value_ != kOverflow; }
+
+  friend constexpr CheckedIndex operator+(CheckedIndex a, CheckedIndex b) {
+    Index sum = 0;
+    return __builtin_add_overflow(a.value_, b.value_, &sum) ? kOverflow : unless_invalid(a, b, sum);
+  }
+  friend constexpr CheckedIndex operator*(CheckedIndex a, CheckedIndex b) {
+    Index product = 0;
+    return __builtin_mul_overflow(a.value_, b.value_, &product) ? kOverflow
+                                                                : unless_invalid(a, b, product);
+  }
+  friend constexpr CheckedIndex operator-(CheckedIndex a) { return a * -1; }
+  friend constexpr CheckedIndex operator-(CheckedIndex a, CheckedIndex b) { return a + -b; }
+
+  static constexpr Index unless_invalid(CheckedIndex a, CheckedIndex b, Index result) {
+    return a.is_valid() && b.is_valid() ? result : kOverflow;
+  }
+
+ private:
+  Index value_;
+};
+
+constexpr CheckedIndex checked(Index value) { return value; }
+
+constexpr CheckedIndex min(CheckedIndex a, CheckedIndex b) {
+  return CheckedIndex::unless_invalid(a, b, min(a.value(), b.value()));
+}
+constexpr CheckedIndex max(CheckedIndex a, CheckedIndex b) {
+  return CheckedIndex::unless_invalid(a, b, max(a.value(), b.value()));
+}
+constexpr CheckedIndex floor_div(CheckedIndex a, CheckedIndex b) {
+  return a.is_valid() && b.is_valid() ? floor_div(a.value(), b.value()) : CheckedIndex::kOverflow;
+}
+constexpr CheckedIndex floor_mod(CheckedIndex a, CheckedIndex b) { return a - floor_div(a, b) * b; }
+
+// Generated code uses these where it knows that neither operand is negative.
+constexpr CheckedIndex operator/(CheckedIndex a, CheckedIndex b) { return floor_div(a, b); }
+constexpr CheckedIndex operator%(CheckedIndex a, CheckedIndex b) { return floor_mod(a, b); }
+
+}  // namespace ingot
+
+#endif

@@ -1,0 +1,107 @@
+// What the steps of one call share. Only generated code uses this.
+#ifndef INGOT_FRAME_H
+#define INGOT_FRAME_H
+
+#include <ingot/checked_index.h>
+#include <ingot/cpu/context.h>
+#include <ingot/heap.h>
+#include <ingot/inputs.h>
+#include <ingot/memory.h>
+#include <ingot/result.h>
+
+#include <cstddef>
+
+namespace ingot {
+
+/// Each method derives a frame of its own, which adds its symbolic sizes.
+class Frame {
+ public:
+  Frame() = default;
+  Frame(const Frame&) = delete;
+  Frame& operator=(const Frame&) = delete;
+
+  // Known from the inputs' shapes.
+  Inputs inputs;
+  MemorySizes sizes;
+  int heap_slots = 0;
+
+  Context context{nullptr, nullptr};
+
+  /// The value of `size`. If that overflowed, `check_sizes` fails.
+  Index narrow(CheckedIndex size) {
+    has_overflowed_ |= !size.is_valid();
+    return size.value();
+  }
+  Error check_sizes() const;
+
+  /// Checks the inputs' data and the caller's memory, then works in that memory.
+  Error attach(const std::byte* weights, const Memory& memory, Index state_bytes,
+               Executor* executor);
+
+  /// Works in memory that is known to be right.
+  void use(const std::byte* weights, const Memory& memory, Executor* executor) {
+    weights_ = weights;
+    state_ = static_cast<std::byte*>(memory.state.data);
+    arena_ = static_cast<std::byte*>(memory.workspace.data);
+    outputs_ = static_cast<std::byte*>(memory.outputs.data);
+    heap_ = memory.heap;
+    context = Context(executor, arena_ + sizes.arena_bytes);
+  }
+
+  // Offsets are in bytes.
+  template <typename T>
+  T* input(int number) const {
+    return static_cast<T*>(inputs.first[number].data);
+  }
+  template <typename T>
+  const T* weight(Index offset) const {
+    return reinterpret_cast<const T*>(weights_ + offset);
+  }
+  template <typename T>
+  T* state(Index offset) const {
+    return reinterpret_cast<T*>(state_ + offset);
+  }
+  template <typename T>
+  T* arena(Index offset) const {
+    return reinterpret_cast<T*>(arena_ + offset);
+  }
+  template <typename T>
+  T* output(Index offset) const {
+    return reinterpret_cast<T*>(outputs_ + offset);
+  }
+  template <typename T>
+  T* heap(int slot) const {
+    return reinterpret_cast<T*>(heap_->data(slot));
+  }
+
+  /// Makes a heap slot hold `bytes`, or records a failure and returns false.
+  bool allocate(int slot, CheckedIndex bytes, const char* origin);
+
+  /// Records why the call ends and where in the user's program, and returns false.
+  __attribute__((cold)) bool fail(const char* cause, const char* origin);
+  bool fail_in_kernel(const char* origin) { return fail(context.fault(), origin); }
+  const Error& failure() const { return failure_; }
+
+ private:
+  const std::byte* weights_ = nullptr;
+  std::byte* state_ = nullptr;
+  std::byte* arena_ = nullptr;
+  std::byte* outputs_ = nullptr;
+  Heap* heap_ = nullptr;
+  bool has_overflowed_ = false;
+  Error failure_;
+};
+
+/// Unlike memcpy, accepts the null pointers of empty tensors.
+inline void copy_bytes(void* to, const void* from, Index bytes) {
+  if (bytes > 0) __builtin_memcpy(to, from, static_cast<std::size_t>(bytes));
+}
+
+/// Refuses a block that is too small or misaligned.
+Error check_block(const char* name, Block block, Index needed_bytes);
+__attribute__((cold)) Error missing_weights();
+__attribute__((cold)) Error unsupported_cpu();
+
+}  // namespace ingot
+
+#endif

@@ -1,0 +1,28 @@
+// Where a model's mutable tensors lie in its state block, and where their first values come from.
+#ifndef INGOT_STATE_H
+#define INGOT_STATE_H
+
+#include <ingot/memory.h>
+#include <ingot/result.h>
+
+#include <cstddef>
+
+namespace ingot {
+
+struct StateEntry {
+  Index state_offset;
+  Index weights_offset;
+  Index bytes;
+};
+
+struct StateLayout {
+  const StateEntry* entries = nullptr;
+  int count = 0;
+  Index bytes = 0;
+};
+
+Error initialize_state(const StateLayout& layout, const std::byte* weights, Block state);
+
+}  // namespace ingot
+
+#endif

@@ -1,0 +1,46 @@
+// A checked, read-only weights file, behind each model's Weights class.
+#ifndef INGOT_WEIGHTS_H
+#define INGOT_WEIGHTS_H
+
+#include <ingot/index.h>
+#include <ingot/result.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace ingot {
+
+/// What generated code requires of its weights.
+struct WeightsLayout {
+  std::uint64_t hash;
+  Index data_bytes;
+};
+
+class WeightsFile {
+ public:
+  WeightsFile() = default;
+  WeightsFile(WeightsFile&& other) noexcept { swap(other); }
+  WeightsFile& operator=(WeightsFile other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~WeightsFile();
+
+  /// After a failure, either of these leaves the object as it was.
+  Error map(const char* path, WeightsLayout layout);
+  Error borrow(const void* contents, std::size_t bytes, WeightsLayout layout);
+
+  /// The first entry, at an address that moving this object does not change; null if empty.
+  const std::byte* data() const { return data_; }
+
+ private:
+  void swap(WeightsFile& other) noexcept;
+
+  const std::byte* data_ = nullptr;
+  void* mapping_ = nullptr;
+  std::size_t mapped_bytes_ = 0;
+};
+
+}  // namespace ingot
+
+#endif

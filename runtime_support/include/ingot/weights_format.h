@@ -1,0 +1,29 @@
+// The start of a weights file. A table of its entries follows as text, then padding, then the data.
+#ifndef INGOT_WEIGHTS_FORMAT_H
+#define INGOT_WEIGHTS_FORMAT_H
+
+#include <cstdint>
+
+namespace ingot {
+
+constexpr char kWeightsMagic[8] = {'I', 'N', 'G', 'O', 'T', 'W', 'T', 'S'};
+constexpr std::uint32_t kWeightsVersion = 1;
+/// The data starts at a multiple of this.
+constexpr std::uint64_t kWeightsPageBytes = 4096;
+
+/// Little-endian, like the data.
+struct WeightsHeader {
+  char magic[8];
+  std::uint32_t version;
+  std::uint32_t table_bytes;
+  std::uint64_t layout_hash;
+  std::uint64_t data_offset;
+  std::uint64_t file_bytes;
+};
+
+static_assert(sizeof(WeightsHeader) == 40);
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights files are little-endian");
+
+}  // namespace ingot
+
+#endif

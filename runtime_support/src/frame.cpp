@@ -1,0 +1,112 @@
+// Checks the memory that a caller provides, and words the failures of a call.
+#include <ingot/cpu/isa.h>
+#include <ingot/frame.h>
+
+#include <cinttypes>
+
+namespace ingot {
+namespace {
+
+/// Beyond any address space, and small enough that sums of a few such sizes cannot overflow.
+constexpr Index kMaxBytes = Index{1} << 60;
+
+struct Region {
+  const char* name;
+  Block given;
+  Index needed_bytes;
+
+  Block used() const { return {given.data, needed_bytes}; }
+};
+
+Error shared_memory(const char* name, const Region& region) {
+  return Error::make(ErrorCode::kInvalidMemory, "%s overlaps the %s block", name, region.name);
+}
+
+}  // namespace
+
+Error check_block(const char* name, Block block, Index needed_bytes) {
+  if (needed_bytes == 0) return {};
+  const Index bytes = block.data == nullptr ? 0 : block.bytes;
+  if (bytes < needed_bytes) {
+    return Error::make(ErrorCode::kInvalidMemory,
+                       "the %s block has %" PRId64 " bytes, but needs %" PRId64, name, bytes,
+                       needed_bytes);
+  }
+  if (!is_aligned(block.data, kBlockAlignment)) {
+    return Error::make(ErrorCode::kInvalidMemory,
+                       "the %s block is not aligned to %" PRId64 " bytes", name, kBlockAlignment);
+  }
+  return {};
+}
+
+Error missing_weights() {
+  return Error::make(ErrorCode::kInvalidWeights, "the weights are not loaded");
+}
+
+Error unsupported_cpu() {
+  return Error::make(ErrorCode::kUnsupportedCpu,
+                     "the model was built only for instruction sets other than %s, the best here",
+                     isa_name(best_isa()));
+}
+
+Error Frame::check_sizes() const {
+  for (const Input& input : inputs) {
+    if (input.bytes < 0) {
+      return Error::make(ErrorCode::kInvalidInput, "%s: the size is negative or overflows",
+                         input.name);
+    }
+  }
+  if (has_overflowed_ || sizes.arena_bytes > kMaxBytes || sizes.output_bytes > kMaxBytes) {
+    return Error::make(ErrorCode::kInvalidInput,
+                       "the inputs are too large: the size of the memory they need overflows");
+  }
+  if (sizes.arena_bytes < 0 || sizes.output_bytes < 0) {
+    return Error::make(ErrorCode::kInvalidInput, "the inputs give a tensor a negative size");
+  }
+  return {};
+}
+
+Error Frame::attach(const std::byte* weights, const Memory& memory, Index state_bytes,
+                    Executor* executor) {
+  if (weights == nullptr) return missing_weights();
+  if (Error error = check_data(inputs)) return error;
+  const int threads = executor == nullptr ? 1 : executor->threads();
+  const Region regions[] = {{"state", memory.state, state_bytes},
+                            {"workspace", memory.workspace, sizes.workspace_bytes(threads)},
+                            {"outputs", memory.outputs, sizes.output_bytes}};
+  for (const Region& region : regions) {
+    if (Error error = check_block(region.name, region.given, region.needed_bytes)) return error;
+    if (const Input* input = inputs.find_overlap(region.used())) {
+      return shared_memory(input->name, region);
+    }
+    for (const Region* earlier = regions; earlier != &region; ++earlier) {
+      if (overlap(earlier->used(), region.used())) return shared_memory(earlier->name, region);
+    }
+  }
+  if (heap_slots > 0) {
+    if (memory.heap == nullptr) {
+      return Error::make(ErrorCode::kInvalidMemory,
+                         "this method needs a heap: it has a size that depends on data");
+    }
+    if (Error error = memory.heap->prepare(heap_slots, inputs)) return error;
+  }
+  use(weights, memory, executor);
+  return {};
+}
+
+bool Frame::allocate(int slot, CheckedIndex bytes, const char* origin) {
+  if (!bytes.is_valid()) return fail("a size overflows", origin);
+  if (bytes.value() < 0) return fail("a size is negative", origin);
+  if (heap_->reserve(slot, bytes.value())) return true;
+  failure_ = Error::make(ErrorCode::kOutOfMemory, "out of memory for %" PRId64 " bytes%s%s",
+                         bytes.value(), *origin == '\0' ? "" : ", in ", origin);
+  return false;
+}
+
+bool Frame::fail(const char* cause, const char* origin) {
+  failure_ =
+      Error::make(ErrorCode::kFault, "%s%s%s", cause, *origin == '\0' ? "" : ", in ", origin);
+  return false;
+}
+
+}  // namespace ingot

@@ -1,0 +1,124 @@
+// Owns a runner's memory and threads, and allocates only for sizes that it has not yet seen.
+#include <ingot/frame.h>
+#include <ingot/runner.h>
+#include <ingot/thread_pool.h>
+
+#include <cinttypes>
+#include <new>
+#include <utility>
+
+namespace ingot {
+namespace {
+
+Error out_of_memory(const char* purpose, Index bytes) {
+  return Error::make(ErrorCode::kOutOfMemory, "out of memory for %" PRId64 " bytes of %s", bytes,
+                     purpose);
+}
+
+}  // namespace
+
+RunnerStorage::OwnedExecutor& RunnerStorage::OwnedExecutor::operator=(
+    OwnedExecutor&& other) noexcept {
+  std::swap(pointer, other.pointer);
+  return *this;
+}
+
+RunnerStorage::RunnerStorage(const std::byte* weights, const StateLayout& state,
+                             RunnerOptions options)
+    : weights_(weights), state_layout_(state), executor_(options.executor), state_(state.bytes) {
+  if (executor_ == nullptr) {
+    const int threads = options.threads == 0 ? default_thread_count() : options.threads;
+    if (threads > 1) executor_ = pool_.pointer = new (std::nothrow) ThreadPool(threads);
+  }
+  if (executor_ != nullptr) threads_ = executor_->threads();
+  reset();
+}
+
+Error RunnerStorage::attach(Frame& frame) {
+  if (Error error = check_ready()) return error;
+  if (Error error = check_data(frame.inputs)) return error;
+  if (frame.heap_slots > 0) {
+    if (Error error = heap_.prepare(frame.heap_slots, frame.inputs)) return error;
+  }
+  if (Error error = make_room(frame.sizes, frame.inputs)) return error;
+  if (frame.inputs.find_overlap(output_half(half_in_use_)) != nullptr) {
+    const int other = 1 - half_in_use_;
+    if (const Input* stale = frame.inputs.find_overlap(output_half(other))) {
+      return stale_output(*stale);
+    }
+    half_in_use_ = other;
+  }
+  frame.use(weights_, {state_.block(), workspace_.block(), output_half(half_in_use_), &heap_},
+            executor_);
+  return {};
+}
+
+Error RunnerStorage::reserve(const MemorySizes& sizes) { return make_room(sizes, {}); }
+
+Error RunnerStorage::make_room(const MemorySizes& sizes, const Inputs& inputs) {
+  const Index workspace_bytes = sizes.workspace_bytes(threads_);
+  if (!workspace_.reserve(workspace_bytes)) return out_of_memory("workspace", workspace_bytes);
+
+  const Index half_bytes = outputs_.bytes() / 2;
+  if (sizes.output_bytes <= half_bytes) return {};
+  if (const Input* stale = inputs.find_overlap(outgrown_outputs_.block())) {
+    return stale_output(*stale);
+  }
+  // Growing by half keeps a sequence that lengthens with each call from allocating in each.
+  const Index bytes = max(sizes.output_bytes, half_bytes + half_bytes / 2);
+  Allocation larger(2 * round_up(bytes, kBlockAlignment));
+  if (larger.data() == nullptr) return out_of_memory("outputs", sizes.output_bytes);
+  const bool holds_inputs = inputs.find_overlap(outputs_.block()) != nullptr;
+  outgrown_outputs_ = holds_inputs ? std::move(outputs_) : Allocation();
+  outputs_ = std::move(larger);
+  return {};
+}
+
+Block RunnerStorage::output_half(int half) const {
+  const Index bytes = outputs_.bytes() / 2;
+  return {outputs_.data() + half * bytes, bytes};
+}
+
+Error RunnerStorage::check_ready() const {
+  if (weights_ == nullptr) return missing_weights();
+  if (state_.bytes() < state_layout_.bytes) return out_of_memory("state", state_layout_.bytes);
+  return {};
+}
+
+void RunnerStorage::set_weights(const std::byte* weights) {
+  weights_ = weights;
+  if (!is_state_initialized_) reset();
+}
+
+void RunnerStorage::reset() {
+  is_state_initialized_ = !initialize_state(state_layout_, weights_, state_.block());
+}
+
+Error RunnerStorage::check_state_copy(const void* data, Index bytes) const {
+  if (Error error = check_ready()) return error;
+  const Index given = data == nullptr ? 0 : bytes;
+  if (given == state_layout_.bytes) return {};
+  return Error::make(ErrorCode::kInvalidMemory,
+                     "the state has %" PRId64 " bytes, but its copy has %" PRId64,
+                     state_layout_.bytes, given);
+}
+
+Error RunnerStorage::save_state(void* data, Index bytes) const {
+  if (Error error = check_state_copy(data, bytes)) return error;
+  copy_bytes(data, state_.data(), state_layout_.bytes);
+  return {};
+}
+
+Error RunnerStorage::restore_state(const void* data, Index bytes) {
+  if (Error error = check_state_copy(data, bytes)) return error;
+  copy_bytes(state_.data(), data, state_layout_.bytes);
+  return {};
+}
+
+Error RunnerStorage::copy_state_from(const RunnerStorage& other) {
+  if (Error error = other.check_ready()) return error;
+  if (&other == this) return {};
+  return restore_state(other.state_.data(), state_layout_.bytes);
+}
+
+}  // namespace ingot

@@ -1,0 +1,24 @@
+// Gives state its first values.
+#include <ingot/frame.h>
+#include <ingot/state.h>
+
+#include <cstring>
+
+namespace ingot {
+
+Error initialize_state(const StateLayout& layout, const std::byte* weights, Block state) {
+  if (weights == nullptr) return missing_weights();
+  if (Error error = check_block("state", state, layout.bytes)) return error;
+  for (const StateEntry* entry = layout.entries; entry != layout.entries + layout.count; ++entry) {
+    if (entry->bytes == 0) continue;
+    std::byte* target = static_cast<std::byte*>(state.data) + entry->state_offset;
+    std::memcpy(target, weights + entry->weights_offset, entry->bytes);
+    // Zero padding makes equal states equal as bytes, and keeps stray memory out of saved ones.
+    const Index padded =
+        min(round_up(entry->bytes, kBlockAlignment), layout.bytes - entry->state_offset);
+    std::memset(target + entry->bytes, 0, padded - entry->bytes);
+  }
+  return {};
+}
+
+}  // namespace ingot
