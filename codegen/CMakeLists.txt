@@ -1,0 +1,28 @@
+option(INGOT_WITH_CLANG "Format generated code with Clang's libFormat, if it is installed" ON)
+
+find_package(fmt REQUIRED)
+ingot_add_component(ingot_codegen cpu clang)
+target_link_libraries(ingot_codegen PUBLIC ingot_ir)
+
+# Each file of templates/ becomes a row {name, text} of a table in templates.cpp.
+file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/templates/*.in)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${templates})
+set(rows "")
+foreach(template IN LISTS templates)
+  cmake_path(GET template STEM LAST_ONLY name)
+  file(READ ${template} text)
+  string(APPEND rows "{\"${name}\", R\"template(${text})template\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT embedded_templates.inc CONTENT "@rows@" @ONLY)
+target_include_directories(ingot_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+if(INGOT_WITH_CLANG)
+  find_package(Clang CONFIG QUIET)
+endif()
+if(TARGET clangFormat)
+  target_include_directories(ingot_codegen SYSTEM PRIVATE ${CLANG_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
+  target_link_libraries(ingot_codegen PRIVATE clangFormat)
+  set_source_files_properties(clang/format.cpp PROPERTIES COMPILE_DEFINITIONS INGOT_WITH_CLANG)
+else()
+  message(STATUS "Without libFormat, generated code keeps its long lines")
+endif()

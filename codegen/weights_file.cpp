@@ -1,0 +1,71 @@
+#include "codegen/weights_file.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <ingot/index.h>
+#include <ingot/weights_format.h>
+
+#include <cstring>
+#include <string_view>
+
+#include "compiler/ir/error.h"
+
+namespace ingot::compiler {
+namespace {
+
+std::string describe_encoding(const Weight& weight) {
+  const auto packed = [&](std::string_view name) {
+    return fmt::format("{}:{}x{}x{}", name, weight.matrices, weight.rows, weight.columns);
+  };
+  switch (weight.encoding) {
+    case Encoding::kDense:
+      return "dense";
+    case Encoding::kPanels:
+      return packed("panels");
+    case Encoding::kWinograd2:
+      return packed("winograd2");
+    case Encoding::kWinograd4:
+      return packed("winograd4");
+  }
+  internal_error("unknown encoding");
+}
+
+/// docs/generated-code.md describes the columns.
+std::string table_of(const Plan& plan) {
+  std::string table;
+  for (std::size_t index = 0; index < plan.program.weights.size(); ++index) {
+    const Weight& weight = plan.program.weights[index];
+    table += fmt::format("{} {} {} [{}] [{}]+{} {} {:?}\n", plan.weight_offsets[index],
+                         to_string(weight.buffer->bytes()), name_of(weight.buffer->dtype),
+                         fmt::join(weight.sizes, ","), fmt::join(weight.strides, ","),
+                         weight.offset, describe_encoding(weight), weight.buffer->name);
+  }
+  return table;
+}
+
+std::uint64_t fnv1a(std::string_view text) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001b3;
+  return hash;
+}
+
+}  // namespace
+
+std::uint64_t weights_layout_hash(const Plan& plan) { return fnv1a(table_of(plan)); }
+
+std::string weights_file_prefix(const Plan& plan) {
+  const std::string table = table_of(plan);
+  WeightsHeader header = {.version = kWeightsVersion,
+                          .table_bytes = static_cast<std::uint32_t>(table.size()),
+                          .layout_hash = fnv1a(table)};
+  std::memcpy(header.magic, kWeightsMagic, sizeof(kWeightsMagic));
+  header.data_offset = round_up(sizeof(header) + table.size(), kWeightsPageBytes);
+  header.file_bytes = header.data_offset + plan.weight_bytes;
+
+  std::string prefix(reinterpret_cast<const char*>(&header), sizeof(header));
+  prefix += table;
+  prefix.resize(header.data_offset);
+  return prefix;
+}
+
+}  // namespace ingot::compiler
