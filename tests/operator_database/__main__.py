@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 import sys
 import time
 from dataclasses import asdict
@@ -9,6 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from . import cache, report
+from .history import History
 from .running import Settings, run_entries
 
 
@@ -22,6 +24,14 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="./dev operators", description=__doc__)
     add = parser.add_argument
     add("patterns", nargs="*", metavar="ENTRY", help="names or patterns, such as 'fft.*'")
+    add(
+        "--containing",
+        nargs="+",
+        metavar="OPERATOR",
+        help="only entries that export one of these, such as add.Tensor, add or 'fft_*'",
+    )
+    add("--failed", action="store_true", help="only entries whose last verdict was a failure")
+    add("--fresh", action="store_true", help="also build what has matched and has not changed")
     add("--dtype", choices=["float32", "int64", "bool"], default="float32")
     add("--dynamic", action="store_true", help="export with dynamic sizes and run at two sizes")
     add("--max-samples", type=positive, metavar="N", help="take at most N samples of an entry")
@@ -35,6 +45,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="join entries until a build has N samples; 1 keeps them apart",
     )
     stop = parser.add_mutually_exclusive_group().add_argument
+    stop("--list", action="store_true", help="only print the entries and their operators")
     stop("--export-only", action="store_true", help="only fill the cache")
     stop("--compile-only", action="store_true", help="only find what blocks --standalone")
     stop("--standalone", action="store_true", help="build nothing that needs libtorch")
@@ -54,32 +65,77 @@ class Progress:
             print(f"[{now - self.start:5.0f} s] {text}", file=sys.stderr, flush=True)
 
 
-def main() -> int:
-    parser = make_parser()
-    args = parser.parse_args()
+def contains(entry: cache.Entry, patterns: list[str]) -> bool:
+    """A pattern may leave out the namespace, the overload or both."""
+    forms = [form for p in patterns for form in (p, f"{p}.*", f"aten.{p}", f"aten.{p}.*")]
+    return any(fnmatchcase(name, form) for name in entry.operators for form in forms)
+
+
+def choose_entries(
+    parser: argparse.ArgumentParser, args: argparse.Namespace, variant: cache.Variant
+) -> list[cache.Entry]:
+    """Exports those that are not in the cache yet."""
     names = cache.entry_names(args.dtype)
     for pattern in args.patterns:
         if not any(fnmatchcase(name, pattern) for name in names):
             parser.error(f"no {args.dtype} entry matches '{pattern}'")
     names = [name for name in names if any(fnmatchcase(name, p) for p in args.patterns or ["*"])]
-
-    variant, progress = cache.Variant(args.dtype, args.dynamic, args.max_samples), Progress()
+    if args.failed:
+        statuses = History.load(variant).statuses
+        names = [name for name in names if statuses.get(name) == "failed"]
+    progress = Progress()
     for name in cache.fill(variant, names, args.jobs):
         progress(f"exported {name}, entry {names.index(name) + 1} of {len(names)}")
     entries = [cache.load(variant, name) for name in names]
-    if args.export_only:
-        samples = [len(entry.samples) for entry in entries if entry.samples]
-        print(f"{len(samples)} entries with {sum(samples)} samples are in {variant.folder}")
-        return 0
+    if args.containing:
+        entries = [entry for entry in entries if contains(entry, args.containing)]
+        if not entries and not args.failed:
+            parser.error(f"no chosen entry contains {' or '.join(args.containing)}")
+    return entries
 
+
+def judge_entries(
+    args: argparse.Namespace, variant: cache.Variant, entries: list[cache.Entry]
+) -> list[report.Verdict]:
     settings = Settings(
         args.jobs,
         args.samples_per_build,
         run_native=not args.compile_only,
         run_libtorch=not (args.compile_only or args.standalone),
     )
-    trials, exceptions = run_entries(entries, settings, progress), report.load_exceptions(variant)
-    verdicts = [report.judge(e, trials[e.name], exceptions.get(e.name)) for e in entries]
+    history, exceptions = History.load(variant), report.load_exceptions(variant)
+    if args.fresh:
+        for part in (part for entry in entries for part in entry.parts):
+            history.matched.pop(str(part.folder), None)
+    try:
+        trials = run_entries(entries, settings, history.matched, Progress())
+        verdicts = [report.judge(e, trials[e.name], exceptions.get(e.name)) for e in entries]
+        # An entry that was not built says nothing new about an earlier mismatch.
+        history.statuses |= {
+            v.name: v.status for v in verdicts if v.status not in ("compiles", "blocked")
+        }
+    finally:
+        history.save(variant)  # An interrupted run keeps the matches that it has found.
+    return verdicts
+
+
+def main() -> int:
+    parser = make_parser()
+    args = parser.parse_args()
+    variant = cache.Variant(args.dtype, args.dynamic, args.max_samples)
+    entries = choose_entries(parser, args, variant)
+    if args.list:
+        for entry in entries:
+            print(f"{entry.name} ({len(entry.samples)} samples):", *sorted(entry.operators))
+        return 0
+    if args.export_only:
+        samples = [len(entry.samples) for entry in entries if entry.samples]
+        print(f"{len(samples)} entries with {sum(samples)} samples are in {variant.folder}")
+        return 0
+    if not shutil.which("ingot"):
+        parser.error("`ingot` is not on PATH")
+
+    verdicts = judge_entries(args, variant, entries)
     print(report.summarize(verdicts, variant))
     if args.json:
         document = asdict(variant) | {"entries": [asdict(verdict) for verdict in verdicts]}

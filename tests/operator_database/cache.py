@@ -4,8 +4,10 @@ import contextlib
 import json
 import multiprocessing
 import os
+import re
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
@@ -16,6 +18,7 @@ import torch
 
 # Raise this whenever the files, or the way that samples become files, change.
 FORMAT = 1
+GRAPH = "model/models/model.json"  # Its name in every archive.
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,11 @@ class Part:
     def archive(self) -> Path:
         return self.folder / "model.pt2"
 
+    @property
+    def graph_text(self) -> str:
+        with zipfile.ZipFile(self.archive) as archive:
+            return archive.read(GRAPH).decode()
+
     def inputs(self, call: int) -> Path:
         return self.folder / f"inputs{call}.safetensors"
 
@@ -70,6 +78,12 @@ class Entry:
     @property
     def samples(self) -> list[Sample]:
         return [sample for part in self.parts for sample in part.samples]
+
+    @property
+    def operators(self) -> set[str]:
+        """The overloads in its exported graphs, such as aten.add.Tensor."""
+        pattern = re.compile(r'"target": ?"(?:torch\.ops\.)?([^"]+)"')
+        return {name for part in self.parts for name in pattern.findall(part.graph_text)}
 
 
 def root() -> Path:

@@ -7,21 +7,20 @@ import json
 import zipfile
 from pathlib import Path
 
-GRAPH = "model/models/model.json"
+from .cache import GRAPH, Part
+
 SAMPLE_INPUTS = "model/data/sample_inputs/model.pt"
 
 
-def can_join(archive: Path) -> bool:
+def can_join(part: Part) -> bool:
     """Whether the graph is only operators on tensors: no constants, symbols or subgraphs."""
-    with zipfile.ZipFile(archive) as source:
-        text = source.read(GRAPH).decode()
-    words = ("tensor_constant", "as_expr", "as_sym_", "as_graph")
-    return not any(f'"{word}' in text for word in words)
+    text, words = part.graph_text, ("tensor_constant", "as_expr", "as_sym_", "as_graph")
+    return part.calls == 1 and not any(f'"{word}' in text for word in words)
 
 
-def join(archives: list[Path], destination: Path) -> None:
+def join(parts: list[Part], destination: Path) -> None:
     """The result takes each archive's inputs in turn, and gives each one's outputs in turn."""
-    programs = [_read(archive, f"part{i}_") for i, archive in enumerate(archives)]
+    programs = [_read(part, f"part{i}_") for i, part in enumerate(parts)]
     module = programs[0]["graph_module"]
     graph, signature = module["graph"], module["signature"]
     for other in (program["graph_module"] for program in programs[1:]):
@@ -41,7 +40,7 @@ def join(archives: list[Path], destination: Path) -> None:
     )
 
     replaced = {GRAPH: json.dumps(programs[0]), SAMPLE_INPUTS: ""}
-    with zipfile.ZipFile(archives[0]) as source, zipfile.ZipFile(destination, "w") as target:
+    with zipfile.ZipFile(parts[0].archive) as source, zipfile.ZipFile(destination, "w") as target:
         for name in source.namelist():
             target.writestr(name, replaced[name] if name in replaced else source.read(name))
 
@@ -54,7 +53,7 @@ def _tree(kind: str | None, context: str | None, children: list) -> dict:
     return {"type": kind, "context": context, "children_spec": children}
 
 
-def _read(archive: Path, prefix: str) -> dict:
+def _read(part: Part, prefix: str) -> dict:
     """Reads a program, putting `prefix` before the name of every tensor and node."""
 
     def rename(value: dict) -> dict:
@@ -64,5 +63,4 @@ def _read(archive: Path, prefix: str) -> dict:
             value["tensor_values"] = {prefix + k: v for k, v in value["tensor_values"].items()}
         return value
 
-    with zipfile.ZipFile(archive) as source:
-        return json.loads(source.read(GRAPH), object_hook=rename)
+    return json.loads(part.graph_text, object_hook=rename)

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -15,6 +16,7 @@ from torch import Tensor
 from conformance.comparison import assert_close, magnitude
 
 from .cache import Entry, Part
+from .history import digest_files, digest_surroundings
 from .joining import can_join, join
 
 # Each element must be within RELATIVE of its own size, plus ABSOLUTE of the tensor's largest
@@ -37,7 +39,8 @@ class Trial:
 
     part: Part
     refusal: str = ""  # Why --standalone refused it, if it did.
-    ran: bool = False
+    digest: str = ""  # Of all that its results depend on, if it compiled with --standalone.
+    ran: bool = False  # In this run, or in an earlier one with the same digest.
     failures: list[str] = field(default_factory=list)
 
     @property
@@ -52,21 +55,31 @@ class IngotError(Exception):
 
 
 def run_entries(
-    entries: list[Entry], settings: Settings, progress: Callable[[str], None] = lambda text: None
+    entries: list[Entry],
+    settings: Settings,
+    matched: dict[str, str],
+    progress: Callable[[str], None] = lambda text: None,
 ) -> dict[str, list[Trial]]:
-    """Compiles each part alone, which is quick and says what blocks it; then builds in groups."""
+    """Compiles each part alone, which is quick and says what blocks it; then builds in groups.
+
+    `matched` has the digests of parts that are known to match, and is brought up to date.
+    """
     trials = {entry.name: [Trial(part) for part in entry.parts] for entry in entries}
     pending = [trial for each in trials.values() for trial in each]
     with ThreadPoolExecutor(settings.jobs) as workers:
-        for done, _ in enumerate(workers.map(_classify, pending), 1):
+        classify = partial(_classify, surroundings=digest_surroundings())
+        for done, trial in enumerate(workers.map(classify, pending), 1):
+            trial.ran = matched.get(str(trial.part.folder)) == trial.digest
             progress(f"compiled {done} of {len(pending)} archives")
+        pending = [trial for trial in pending if not trial.ran and not trial.failures]
         groups = []
         for libtorch, wanted in enumerate((settings.run_native, settings.run_libtorch)):
-            alike = [
-                t for t in pending if wanted and not t.failures and bool(t.refusal) == libtorch
-            ]
+            alike = [trial for trial in pending if wanted and bool(trial.refusal) == libtorch]
             groups += _group(alike, settings.samples_per_build)
         for done, _ in enumerate(workers.map(_run_or_bisect, groups), 1):
+            for trial in groups[done - 1]:
+                if trial.digest and not trial.failures:
+                    matched[str(trial.part.folder)] = trial.digest
             progress(f"built and ran {done} of {len(groups)} groups")
     return trials
 
@@ -82,21 +95,23 @@ def _ingot(*arguments: str | Path) -> None:
         raise IngotError(done.returncode, f"exit {done.returncode}: {done.stderr.strip()}")
 
 
-def _classify(trial: Trial) -> None:
+def _classify(trial: Trial, surroundings: str) -> Trial:
     with tempfile.TemporaryDirectory() as folder:
         try:
             _ingot("compile", trial.part.archive, "-o", folder, "--standalone")
+            trial.digest = digest_files(Path(folder), seed=surroundings)
         except IngotError as error:
             if error.status == 1:
                 trial.refusal = str(error)
             if not trial.blockers:
                 trial.failures.append(f"{trial.part.archive}: {error}")
+    return trial
 
 
 def _group(trials: list[Trial], samples_per_build: int) -> Iterator[list[Trial]]:
     group, size = [], 0
     for trial in trials:
-        if trial.part.calls > 1 or not can_join(trial.part.archive):
+        if not can_join(trial.part):
             yield [trial]
             continue
         if group and size + len(trial.part.samples) > samples_per_build:
@@ -127,7 +142,7 @@ def _run(group: list[Trial], folder: Path) -> None:
     archive, inputs = parts[0].archive, [parts[0].inputs(call) for call in range(parts[0].calls)]
     if len(parts) > 1:
         archive, inputs = folder / "model.pt2", [folder / "inputs"]
-        join([part.archive for part in parts], archive)
+        join(parts, archive)
         files = [load_file(part.inputs(0)) for part in parts]
         joined = [file[str(i)] for file in files for i in range(len(file))]
         save_file({str(i): x for i, x in enumerate(joined)}, inputs[0])

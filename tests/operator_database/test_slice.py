@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from operator_database import cache, report
+from operator_database import cache, report, running
 from operator_database.cache import Variant
 from operator_database.running import Settings, run_entries
 
@@ -37,7 +37,7 @@ def load(variant, names):
 
 
 def judge(entries):
-    trials = run_entries(entries, Settings())
+    trials = run_entries(entries, Settings(), matched={})
     return [report.judge(entry, trials[entry.name], None) for entry in entries]
 
 
@@ -58,3 +58,14 @@ def test_a_wrong_value_in_a_joined_build_fails_its_own_entry(tmp_path):
     part.folder = shutil.copytree(part.folder, tmp_path / "altered")
     save_file(expected, part.expected(0))
     assert [verdict.status for verdict in judge(entries)] == ["native", "failed", "native"]
+
+
+def test_a_rerun_builds_only_the_parts_whose_digest_changed(monkeypatch):
+    entries, matched = load(SLICES["float32"][0], ["add", "erf"]), {}
+    run_entries(entries, Settings(), matched)
+    stale = entries[1].parts[0]
+    matched[str(stale.folder)] = "another digest"
+    built = []
+    monkeypatch.setattr(running, "_run", lambda group, _: built.extend(t.part for t in group))
+    run_entries(entries, Settings(), matched)
+    assert built == [stale]
