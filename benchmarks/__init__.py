@@ -1,0 +1,1 @@
+"""Times Ingot beside other ways of running the same models. See `./dev bench --help`."""
