@@ -1,0 +1,67 @@
+#include "codegen/call_symbols.h"
+
+#include <fmt/format.h>
+
+#include "compiler/ir/error.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// The members of ingot::Frame, and those that the templates add to it.
+NameScope frame_members() {
+  return {"Call",    "Frame",       "Index",      "allocate", "arena",
+          "attach",  "check_sizes", "context",    "fail",     "fail_in_kernel",
+          "failure", "heap",        "heap_slots", "input",    "input_table",
+          "inputs",  "kernels",     "narrow",     "output",   "sizes",
+          "state",   "use",         "weight"};
+}
+
+}  // namespace
+
+CallSymbols::CallSymbols(const Function& function, const MemoryPlan& memory,
+                         const InputSymbols& inputs)
+    : names_(frame_members()) {
+  // Archives name their symbols by a hash, as in "s77", so the source makes a better name.
+  for (const auto& [symbol, source, scale, shift] : inputs.symbols()) {
+    std::string name = function.signature.inputs[source.port].name;
+    if (source.dimension != InputNumber::kScalar) name += fmt::format("_dim{}", source.dimension);
+    if (scale != 1 || shift != 0) name += "_base";
+    add(symbol, name, source.expected.dtype());
+  }
+  for (const auto& [symbol, value] : memory.derived) add(symbol, symbol->name, DType::kInt64);
+  for_each_step(function.steps, [&](const Step& step) {
+    if (const auto* bind = std::get_if<Bind>(&step.action)) {
+      add(bind->symbol, bind->symbol->name, bind->value.dtype());
+    } else if (const auto* repeat = std::get_if<Repeat>(&step.action)) {
+      add(repeat->counter, "iteration", DType::kInt64);
+    }
+  });
+}
+
+void CallSymbols::add(Symbol symbol, std::string_view name, DType dtype) {
+  if (members_.contains(symbol)) return;
+  members_[symbol] = names_.claim(name);
+  declarations_ +=
+      fmt::format("{} {} = 0;\n", is_floating(dtype) ? "double" : "Index", members_[symbol]);
+}
+
+std::string CallSymbols::spell(Symbol symbol) const {
+  const auto found = members_.find(symbol);
+  if (found == members_.end()) internal_error(fmt::format("nothing binds {}", symbol->name));
+  return "call." + found->second;
+}
+
+std::string CallSymbols::spell(Sym value) const {
+  return cpp_expression(value, {.symbol = [&](Symbol symbol) { return spell(symbol); }});
+}
+
+std::string CallSymbols::spell(Expr value) const {
+  return cpp_expression(value, {.symbol = [&](Symbol symbol) { return spell(symbol); }});
+}
+
+std::string CallSymbols::spell_checked(Sym value) const {
+  return cpp_expression(
+      value, {.symbol = [&](Symbol symbol) { return "checked(" + spell(symbol) + ")"; }});
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,80 @@
+#include "codegen/cpu/kernel_table.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "codegen/identifiers.h"
+#include "codegen/templates.h"
+
+namespace ingot::compiler {
+namespace {
+
+constexpr std::size_t kMaxOperatorsInName = 3;
+
+std::vector<std::string> distinct_operators(const Step& step) {
+  std::vector<std::string> distinct;
+  for (const std::string& name : step.operators) {
+    if (std::ranges::count(distinct, name) == 0) distinct.push_back(name);
+  }
+  return distinct;
+}
+
+/// Ends in an underscore, for a number to follow.
+std::string name_stem(const Step& step) {
+  std::vector<std::string> operators = distinct_operators(step);
+  operators.resize(std::min(operators.size(), kMaxOperatorsInName));
+  if (operators.empty()) operators.emplace_back("kernel");
+  return identifier_for(fmt::format("{}_", fmt::join(operators, "_")));
+}
+
+}  // namespace
+
+std::string describe_step(const Step& step) {
+  const std::string origin = to_string(step.origin);
+  const bool has_both = !origin.empty() && !step.operators.empty();
+  return comment_text(fmt::format("{}{}{}", origin, has_both ? ": " : "",
+                                  fmt::join(distinct_operators(step), ", ")));
+}
+
+std::string KernelTable::add(const Step& step, const KernelFunction& kernel) {
+  const auto [place, is_new] =
+      by_text_.try_emplace({kernel.parameters, kernel.body}, entries_.size());
+  if (is_new) {
+    // Even the first has a number, or `softmax` would hide the library's function that it calls.
+    const std::string stem = name_stem(step);
+    entries_.push_back({stem + std::to_string(++name_counts_[stem]), kernel.parameters, kernel.body,
+                        describe_step(step)});
+    headers_.insert(kernel.headers.begin(), kernel.headers.end());
+  }
+  Entry& entry = entries_[place->second];
+  ++entry.users;
+  return entry.name;
+}
+
+std::string KernelTable::members() const {
+  std::string text;
+  for (const Entry& entry : entries_)
+    text += fmt::format("void (*{})({});\n", entry.name, entry.parameters);
+  return text;
+}
+
+std::string KernelTable::definitions() const {
+  std::string text;
+  for (const Entry& entry : entries_) {
+    if (!entry.first_user.empty()) text += fmt::format("/// {}\n", entry.first_user);
+    if (entry.users > 1) text += fmt::format("/// Shared by {} steps.\n", entry.users);
+    text += fmt::format("void {}({}) {{\n{}}}\n\n", entry.name, entry.parameters,
+                        indented(entry.body, 0));
+  }
+  return text;
+}
+
+std::string KernelTable::names() const {
+  std::vector<std::string> names;
+  for (const Entry& entry : entries_) names.push_back(entry.name);
+  return fmt::to_string(fmt::join(names, ", "));
+}
+
+}  // namespace ingot::compiler

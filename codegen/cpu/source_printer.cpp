@@ -1,0 +1,173 @@
+#include "codegen/cpu/source_printer.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "codegen/buffer_addresses.h"
+#include "codegen/call_symbols.h"
+#include "codegen/cpu/kernel_table.h"
+#include "codegen/cpu/step_printer.h"
+#include "codegen/input_checks.h"
+#include "codegen/templates.h"
+#include "codegen/weights_file.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// More offsets than this are computed in several functions.
+constexpr std::size_t kMaxOffsetsPerFunction = 48;
+
+class MethodPrinter {
+ public:
+  MethodPrinter(const Plan& plan, const Interface& interface, std::size_t index)
+      : plan_(plan),
+        index_(index),
+        method_(interface.methods[index]),
+        function_(*method_.function),
+        memory_(plan.memory[index]),
+        inputs_(function_.signature),
+        symbols_(function_, memory_, inputs_),
+        addresses_(plan, index, symbols_),
+        names_(interface.names),
+        values_(method_.substitutions()) {}
+
+  std::string print(KernelTable& kernels) {
+    const StepFunctions steps = print_steps(plan_, index_, symbols_, addresses_, kernels);
+    values_["checks"] = print_input_checks(method_, inputs_, symbols_);
+    values_["step_functions"] = steps.definitions;
+    values_["run"] = run(steps);
+    describe_tensors();
+    values_["members"] += symbols_.declarations();
+    compute_offsets();
+    compute_sizes(steps.uses_scratch);
+    return fill_template("method.cpp", values_);
+  }
+
+ private:
+  std::string assign(const std::string& target, Sym value) const {
+    if (value.constant() || value.symbol())
+      return fmt::format("{} = {};\n", target, symbols_.spell(value));
+    return fmt::format("{} = call.narrow({});\n", target, symbols_.spell_checked(value));
+  }
+
+  void describe_tensors() {
+    const std::vector<int>& ports = addresses_.tensor_ports();
+    std::string& text = values_["measurements"];
+    if (ports.empty()) return;
+    values_["members"] += fmt::format("ingot::Input input_table[{}];\n", ports.size());
+    for (std::size_t number = 0; number < ports.size(); ++number) {
+      text += fmt::format("call.input_table[{}] = ingot::describe({}, {});\n", number,
+                          cpp_string(function_.signature.inputs[ports[number]].name),
+                          method_.input_paths[ports[number]]);
+    }
+    text += fmt::format("call.inputs = {{call.input_table, {}}};\n", ports.size());
+  }
+
+  void compute_offsets() {
+    std::string& functions = values_["layout_functions"];
+    const auto& derived = memory_.derived;
+    for (std::size_t first = 0; first < derived.size(); first += kMaxOffsetsPerFunction) {
+      std::string body;
+      for (std::size_t index = first;
+           index < std::min(derived.size(), first + kMaxOffsetsPerFunction); ++index) {
+        body += assign(symbols_.spell(derived[index].first), derived[index].second);
+      }
+      const std::string name = names_.claim("place_tensors");
+      functions +=
+          fmt::format("[[gnu::noinline]] void {}(Call& call) {{\n{}}}\n\n", name, indented(body));
+      values_["measurements"] += name + "(call);\n";
+    }
+  }
+
+  void compute_sizes(bool uses_scratch) {
+    std::string& text = values_["measurements"];
+    text += assign("call.sizes.arena_bytes", memory_.arena_bytes);
+    text += assign("call.sizes.output_bytes", memory_.output_bytes);
+    if (uses_scratch)
+      text += "call.sizes.scratch_bytes_per_thread = ingot::kScratchBytesPerThread;\n";
+    if (memory_.heap_slots > 0) text += assign("call.heap_slots", memory_.heap_slots);
+  }
+
+  std::string output_value(std::size_t port) const {
+    const Port& output = function_.signature.outputs[port];
+    if (output.kind == Port::Kind::kScalar) return symbols_.spell(output.scalar);
+    std::vector<std::string> sizes;
+    for (const Sym size : output.type.shape) sizes.push_back(symbols_.spell(size));
+    return fmt::format("{{{}, {{{}}}}}", addresses_.address_of(function_.outputs[port]),
+                       fmt::join(sizes, ", "));
+  }
+
+  std::string run(const StepFunctions& steps) {
+    std::string text;
+    if (steps.can_fail) {
+      text = fmt::format("if (!{}(call)) return call.failure();\n", steps.entry);
+    } else if (!steps.entry.empty()) {
+      text = steps.entry + "(call);\n";
+    }
+    if (method_.output_type == "void") return text + "return Error();\n";
+    text += method_.output_type + " output;\n";
+    for (std::size_t port = 0; port < function_.outputs.size(); ++port) {
+      if (function_.signature.outputs[port].kind == Port::Kind::kAbsent) continue;
+      text += fmt::format("output{} = {};\n", method_.output_paths[port], output_value(port));
+    }
+    return text + "return output;\n";
+  }
+
+  const Plan& plan_;
+  std::size_t index_;
+  const MethodInterface& method_;
+  const Function& function_;
+  const MemoryPlan& memory_;
+  InputSymbols inputs_;
+  CallSymbols symbols_;
+  BufferAddresses addresses_;
+  NameScope names_;
+  Substitutions values_;
+};
+
+std::string print_state_layout(const Plan& plan) {
+  const std::vector<State>& state = plan.program.state;
+  if (state.empty()) return "constexpr ingot::StateLayout kStateLayout = {};\n";
+  std::string entries;
+  for (std::size_t index = 0; index < state.size(); ++index) {
+    entries += fmt::format("{{{}, {}, {}}},  // {}\n", plan.state_offsets[index],
+                           plan.weight_offsets.at(state[index].initial_weight),
+                           to_string(state[index].buffer->bytes()),
+                           comment_text(state[index].buffer->name));
+  }
+  return fill_template("state_layout.cpp",
+                       {{"entries", entries}, {"count", std::to_string(state.size())}});
+}
+
+std::string print_includes(const KernelTable& kernels) {
+  std::set<std::string> headers = kernels.headers();
+  headers.insert({"ingot/cpu/prelude.h", "ingot/frame.h", "ingot/math.h"});
+  std::string text;
+  for (const std::string& header : headers) text += fmt::format("#include <{}>\n", header);
+  return text;
+}
+
+}  // namespace
+
+std::string print_source(const Plan& plan, const Interface& interface) {
+  KernelTable kernels;
+  std::string methods;
+  for (std::size_t index = 0; index < interface.methods.size(); ++index) {
+    methods += MethodPrinter(plan, interface, index).print(kernels) + '\n';
+  }
+  return fill_template("model.cpp",
+                       {{"file_stem", interface.file_stem},
+                        {"namespace", interface.name_space},
+                        {"includes", print_includes(kernels)},
+                        {"layout_hash", fmt::format("{:#018x}", weights_layout_hash(plan))},
+                        {"weight_bytes", std::to_string(plan.weight_bytes)},
+                        {"state_layout", print_state_layout(plan)},
+                        {"methods", methods},
+                        {"kernel_members", kernels.members()},
+                        {"kernels", kernels.definitions()},
+                        {"kernel_names", kernels.names()}});
+}
+
+}  // namespace ingot::compiler

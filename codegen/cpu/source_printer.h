@@ -1,0 +1,13 @@
+// The generated source file for CPUs.
+#pragma once
+
+#include <string>
+
+#include "codegen/interface.h"
+#include "compiler/ir/plan.h"
+
+namespace ingot::compiler {
+
+std::string print_source(const Plan& plan, const Interface& interface);
+
+}  // namespace ingot::compiler

@@ -1,0 +1,245 @@
+#include "codegen/cpu/step_printer.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "codegen/outline.h"
+#include "codegen/templates.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// A branch or a loop body of more steps gets a function of its own.
+constexpr std::size_t kMaxNestedSteps = 4;
+
+/// The last two parts of a path are enough to tell a function's buffers apart.
+std::string_view short_name(std::string_view path) {
+  const std::size_t last = path.rfind('.');
+  if (last == std::string_view::npos || last == 0) return path;
+  return path.substr(path.rfind('.', last - 1) + 1);
+}
+
+/// The text of a pair of braces, and what it has declared.
+struct Scope {
+  NameScope* names;  ///< Of the enclosing function.
+  std::map<const Buffer*, std::string> pointers;
+  std::string text;
+  bool can_fail = false;
+
+  Scope nested() const { return {names, pointers}; }
+};
+
+class StepPrinter {
+ public:
+  StepPrinter(const Plan& plan, std::size_t method, const CallSymbols& symbols,
+              const BufferAddresses& addresses, KernelTable& kernels)
+      : steps_(plan.program.functions[method].steps),
+        symbols_(symbols),
+        addresses_(addresses),
+        kernels_(kernels) {
+    std::vector<const Step*> numbered;
+    for_each_step(steps_, [&](const Step& step) { numbered.push_back(&step); });
+    // The order of the program's buffers does not depend on addresses, as that of placements does.
+    for (const Buffer& buffer : plan.program.buffers) {
+      const Placement* placement = addresses.heap_placement(&buffer);
+      if (placement != nullptr) allocations_[numbered.at(placement->first)].push_back(&buffer);
+    }
+  }
+
+  StepFunctions print() {
+    if (steps_.empty()) return {};
+    result_.entry = function_names_.claim("run_steps");
+    result_.can_fail = define_function(result_.entry, outline_of(steps_));
+    return result_;
+  }
+
+ private:
+  /// Returns whether the function can fail.
+  bool define_function(const std::string& name, const Outline& section) {
+    NameScope locals = {"Index", "call", "checked"};
+    Scope scope = {&locals};
+    for (std::size_t index = 0; index < section.entries.size(); ++index) {
+      const Outline& entry = section.entries[index];
+      if (entry.step != nullptr) {
+        print_step(*entry.step, scope);
+      } else {
+        if (index > 0 && section.entries[index - 1].step != nullptr) scope.text += '\n';
+        call_function(entry, scope);
+      }
+    }
+    if (scope.can_fail) scope.text += "return true;\n";
+    result_.definitions += fmt::format(
+        "{}{} {}(Call& call) {{\n{}}}\n\n", name == result_.entry ? "" : "[[gnu::noinline]] ",
+        scope.can_fail ? "bool" : "void", name, indented(scope.text));
+    return scope.can_fail;
+  }
+
+  void call_function(const Outline& section, Scope& scope) {
+    // The prefix keeps these apart from the names of pointers.
+    const std::string name =
+        function_names_.claim("run_" + (section.module.empty() ? "part" : section.module));
+    const bool can_fail = define_function(name, section);
+    scope.text +=
+        can_fail ? fmt::format("if (!{}(call)) return false;\n", name) : name + "(call);\n";
+    scope.can_fail |= can_fail;
+  }
+
+  void print_block(const Steps& steps, Scope& scope) {
+    std::size_t count = 0;
+    for_each_step(steps, [&](const Step&) { ++count; });
+    if (count <= kMaxNestedSteps) {
+      for (const Step& step : steps) print_step(step, scope);
+    } else {
+      call_function(outline_of(steps), scope);
+    }
+  }
+
+  void print_step(const Step& step, Scope& scope) {
+    if (!scope.text.empty()) scope.text += '\n';
+    if (const std::string comment = describe_step(step); !comment.empty()) {
+      scope.text += "// " + comment + '\n';
+    }
+    for (const Buffer* buffer : allocations_[&step]) allocate(buffer, step, scope);
+    if (blocks_of(step).empty()) {
+      // The step that the plan allocates a buffer before may be in the other side of a branch.
+      for (const Buffer* buffer : accesses_of(step).writes) {
+        if (addresses_.heap_placement(buffer) && !allocated_.contains(buffer))
+          allocate(buffer, step, scope);
+      }
+    }
+    std::visit([&](const auto& action) { print_action(action, step, scope); }, step.action);
+  }
+
+  void allocate(const Buffer* buffer, const Step& step, Scope& scope) {
+    const Placement& placement = *addresses_.heap_placement(buffer);
+    fail_if(fmt::format("!call.allocate({}, {}, {})", symbols_.spell(placement.offset),
+                        symbols_.spell_checked(placement.bytes), origin_of(step)),
+            "false", scope);
+    allocated_.insert(buffer);
+  }
+
+  void print_action(const Loop& /*loop*/, const Step& step, Scope& scope) {
+    call_kernel(step, scope);
+  }
+  void print_action(const Call& /*call*/, const Step& step, Scope& scope) {
+    call_kernel(step, scope);
+  }
+
+  void call_kernel(const Step& step, Scope& scope) {
+    const KernelFunction kernel = print_kernel(step);
+    std::vector<std::string> arguments = {"call.context"};
+    for (const auto& argument : kernel.arguments) {
+      const auto* buffer = std::get_if<Buffer*>(&argument);
+      arguments.push_back(buffer ? pointer_to(*buffer, scope)
+                                 : symbols_.spell(std::get<Symbol>(argument)));
+    }
+    scope.text += fmt::format("call.kernels->{}({});\n", kernels_.add(step, kernel),
+                              fmt::join(arguments, ", "));
+    if (kernel.can_fault) {
+      fail_if("call.context.fault()", "call.fail_in_kernel(" + origin_of(step) + ")", scope);
+    }
+    result_.uses_scratch |= kernel.uses_scratch;
+  }
+
+  void print_action(const Copy& copy, const Step& /*step*/, Scope& scope) {
+    const std::string from = pointer_to(copy.from, scope);
+    const std::string to = pointer_to(copy.to, scope);
+    scope.text += fmt::format("ingot::copy_bytes({}, {}, {});\n", to, from,
+                              symbols_.spell(copy.from->bytes()));
+  }
+
+  void print_action(const Bind& bind, const Step& /*step*/, Scope& scope) {
+    const std::string value = spell(bind.value, scope);
+    scope.text += fmt::format("{} = {};\n", symbols_.spell(bind.symbol), value);
+  }
+
+  void print_action(const Require& require, const Step& step, Scope& scope) {
+    fail_if("!(" + spell(require.condition, scope) + ")",
+            fmt::format("call.fail({}, {})", cpp_string(require.message), origin_of(step)), scope);
+  }
+
+  void print_action(const Branch& branch, const Step& /*step*/, Scope& scope) {
+    const std::string condition = spell(branch.condition, scope);
+    scope.text += "if (" + condition + ") {\n";
+    print_nested(scope, [&](Scope& inner) { print_block(branch.if_true, inner); });
+    if (!branch.if_false.empty()) {
+      scope.text += "} else {\n";
+      print_nested(scope, [&](Scope& inner) { print_block(branch.if_false, inner); });
+    }
+    scope.text += "}\n";
+  }
+
+  void print_action(const Repeat& repeat, const Step& /*step*/, Scope& scope) {
+    const std::string condition = repeat.test.empty() ? " " + spell(repeat.condition, scope) : "";
+    scope.text +=
+        fmt::format("for ({0} = 0;{1}; ++{0}) {{\n", symbols_.spell(repeat.counter), condition);
+    print_nested(scope, [&](Scope& inner) {
+      if (!repeat.test.empty()) {
+        print_block(repeat.test, inner);
+        const std::string goes_on = spell(repeat.condition, inner);
+        inner.text += "if (!(" + goes_on + ")) break;\n";
+      }
+      print_block(repeat.body, inner);
+    });
+    scope.text += "}\n";
+  }
+
+  void print_nested(Scope& scope, const std::function<void(Scope&)>& print_inside) {
+    const std::set<const Buffer*> allocated_before = allocated_;
+    Scope inner = scope.nested();
+    print_inside(inner);
+    scope.text += indented(inner.text);
+    scope.can_fail |= inner.can_fail;
+    allocated_ = allocated_before;
+  }
+
+  /// Declares the pointer if this is its first use. One to the heap is fetched for each use, since
+  /// an allocation moves it.
+  std::string pointer_to(const Buffer* buffer, Scope& scope) {
+    if (addresses_.heap_placement(buffer) != nullptr) return addresses_.address_of(buffer);
+    std::string& name = scope.pointers[buffer];
+    if (name.empty()) {
+      const std::string_view given = short_name(buffer->name);
+      name = scope.names->claim((given.starts_with("run_") ? "tensor_" : "") + std::string(given));
+      scope.text += fmt::format("auto* {} = {};\n", name, addresses_.address_of(buffer));
+    }
+    return name;
+  }
+
+  std::string spell(Expr value, Scope& scope) {
+    return cpp_expression(
+        value, {.symbol = [&](Symbol symbol) { return symbols_.spell(symbol); },
+                .buffer = [&](const Buffer* buffer) { return pointer_to(buffer, scope); }});
+  }
+
+  static std::string origin_of(const Step& step) { return cpp_string(to_string(step.origin)); }
+
+  static void fail_if(const std::string& condition, const std::string& result, Scope& scope) {
+    scope.text += fmt::format("if ({}) {{\n  return {};\n}}\n", condition, result);
+    scope.can_fail = true;
+  }
+
+  const Steps& steps_;
+  const CallSymbols& symbols_;
+  const BufferAddresses& addresses_;
+  NameScope function_names_;
+  KernelTable& kernels_;
+  std::unordered_map<const Step*, std::vector<const Buffer*>> allocations_;
+  /// The heap buffers that every path to the current step has allocated.
+  std::set<const Buffer*> allocated_;
+  StepFunctions result_;
+};
+
+}  // namespace
+
+StepFunctions print_steps(const Plan& plan, std::size_t method, const CallSymbols& symbols,
+                          const BufferAddresses& addresses, KernelTable& kernels) {
+  return StepPrinter(plan, method, symbols, addresses, kernels).print();
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,13 @@
+// The generated header.
+#pragma once
+
+#include <string>
+
+#include "codegen/interface.h"
+#include "compiler/ir/plan.h"
+
+namespace ingot::compiler {
+
+std::string print_header(const Plan& plan, const Interface& interface);
+
+}  // namespace ingot::compiler

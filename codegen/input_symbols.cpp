@@ -1,0 +1,88 @@
+#include "codegen/input_symbols.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "compiler/ir/error.h"
+
+namespace ingot::compiler {
+namespace {
+
+std::vector<InputNumber> numbers_of(const std::vector<Port>& inputs) {
+  std::vector<InputNumber> numbers;
+  for (int port = 0; port < std::ssize(inputs); ++port) {
+    const Port& input = inputs[port];
+    if (input.kind == Port::Kind::kScalar)
+      numbers.push_back({port, InputNumber::kScalar, input.scalar});
+    if (input.kind != Port::Kind::kTensor) continue;
+    for (int dimension = 0; dimension < std::ssize(input.type.shape); ++dimension) {
+      numbers.push_back({port, dimension, integer(input.type.shape[dimension])});
+    }
+  }
+  return numbers;
+}
+
+/// How `number` determines `symbol`, if it does. A bool or a float is its one symbol.
+std::optional<InputSymbol> solve(const InputNumber& number, Symbol symbol) {
+  if (number.expected->symbols != SymbolSet{symbol}) return std::nullopt;
+  if (number.expected->op != Op::kIndex) return InputSymbol{symbol, number};
+  const Sym size = number.expected->index;
+  const std::optional<Sym> scale = stride_along(size, symbol);
+  if (!scale) return std::nullopt;
+  const std::optional<std::int64_t> shift = (size - *scale * symbol).constant();
+  if (!scale->constant() || !shift) return std::nullopt;
+  return InputSymbol{symbol, number, *scale->constant(), *shift};
+}
+
+InputSymbol best_source(const std::vector<InputNumber>& numbers, Symbol symbol) {
+  std::optional<InputSymbol> derived;
+  for (const InputNumber& number : numbers) {
+    const std::optional<InputSymbol> found = solve(number, symbol);
+    if (found && found->is_plain()) return *found;
+    if (!derived) derived = found;
+  }
+  invariant(derived.has_value(), fmt::format("no input determines {}", symbol->name));
+  return *derived;
+}
+
+}  // namespace
+
+InputSymbols::InputSymbols(const Signature& signature)
+    : signature_(signature), numbers_(numbers_of(signature.inputs)) {
+  for (const Symbol symbol : signature.symbols) symbols_.push_back(best_source(numbers_, symbol));
+  std::ranges::sort(symbols_, {}, [](const InputSymbol& symbol) {
+    return std::pair(symbol.source.port, symbol.source.dimension);
+  });
+  for (const InputSymbol& symbol : symbols_) {
+    const Symbol source =
+        Symbol::size(describe(symbol.source), source_range(symbol), symbol.symbol->hint);
+    in_users_terms_.emplace_back(symbol.symbol,
+                                 floor_div(Sym(source) - symbol.shift, symbol.scale));
+  }
+}
+
+const InputSymbol* InputSymbols::find(Symbol symbol) const {
+  const auto found = std::ranges::find(symbols_, symbol, &InputSymbol::symbol);
+  return found == symbols_.end() ? nullptr : &*found;
+}
+
+Range InputSymbols::source_range(const InputSymbol& symbol) const {
+  Range range = symbol.is_plain() ? symbol.symbol->range : symbol.source.expected->index.range();
+  if (symbol.source.dimension != InputNumber::kScalar)
+    range.min = std::max<std::int64_t>(range.min, 0);
+  return range;
+}
+
+std::string InputSymbols::describe(const InputNumber& number) const {
+  const std::string& name = signature_.inputs[number.port].name;
+  if (number.dimension == InputNumber::kScalar) return name;
+  return fmt::format("{}.shape[{}]", name, number.dimension);
+}
+
+std::string InputSymbols::describe(Expr value) const {
+  return to_string(substitute(value, in_users_terms_));
+}
+
+}  // namespace ingot::compiler
