@@ -1,0 +1,17 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+# Generated code that calls libtorch is built against the same one.
+get_directory_property(TORCH_INSTALL_PREFIX DIRECTORY ../aten DEFINITION TORCH_INSTALL_PREFIX)
+
+configure_file(configuration.h.in configuration.h @ONLY ESCAPE_QUOTES)
+
+ingot_add_component(ingot_cli commands)
+target_include_directories(ingot_cli PUBLIC ${PROJECT_BINARY_DIR})
+target_link_libraries(ingot_cli
+  PUBLIC ingot_ir
+  PRIVATE ingot_aten ingot_codegen ingot_frontend ingot_ops ingot_passes ingot_runtime
+          nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+add_executable(ingot main/main.cpp)
+target_link_libraries(ingot PRIVATE ingot_cli CLI11::CLI11)
+set_target_properties(ingot PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,0 +1,56 @@
+// `ingot bench`.
+#include <fmt/format.h>
+#include <ingot/cpu/isa.h>
+#include <ingot/thread_pool.h>
+
+#include "compiler/cli/commands/requests.h"
+#include "compiler/cli/signals.h"
+#include "compiler/cli/timing.h"
+
+namespace ingot::compiler {
+namespace {
+
+Timing time_model(Harness& harness, const RequestedCall& call, const Signature& signature,
+                  double seconds) {
+  const CrashContext context("the generated code");
+  std::vector<HostTensor> inputs = call.inputs;
+  std::vector<UntypedView> views = views_of(inputs, signature), outputs(signature.outputs.size());
+  const auto repeat = [&](std::int64_t count) {
+    std::int64_t done = 0;
+    while (done < count && harness.call(call.method, views.data(), outputs.data()) == nullptr) {
+      ++done;
+    }
+    return done;
+  };
+  const auto restart = [&] {
+    harness.reset();
+    inputs = call.inputs;
+    views = views_of(inputs, signature);
+  };
+  return time_calls({repeat, restart}, seconds);
+}
+
+}  // namespace
+
+void bench_command(const ModelOptions& model, const CallOptions& calls, double seconds,
+                   bool as_json) {
+  const Compilation compilation = compile(read_model(model), model.pipeline);
+  const RequestedCall call = requested_calls(*compilation.model, model, calls).front();
+  const int threads = calls.threads > 0 ? calls.threads : default_thread_count();
+  LoadedModel loaded(compilation, model.name, threads);
+  // The first call allocates, and is the one to report inputs that the model refuses.
+  perform(loaded, call);
+  const Timing timing = time_model(
+      loaded.harness(), call, compilation.plan.program.functions[call.method].signature, seconds);
+
+  constexpr std::string_view kJson =
+      R"({{"median_us": {:.4f}, "min_us": {:.4f}, "p90_us": {:.4f}, "calls": {}, )"
+      R"("threads": {}, "isa": "{}"}})";
+  constexpr std::string_view kText =
+      "median {:.2f} us, fastest {:.2f} us, 90th percentile {:.2f} us "
+      "(calls: {}, threads: {}, {})";
+  fmt::println(fmt::runtime(as_json ? kJson : kText), timing.median, timing.minimum,
+               timing.percentile_90, timing.calls, threads, isa_name(best_isa()));
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,45 @@
+// The commands of `ingot`. Each prints to standard output, and throws UserError if it fails.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "compiler/cli/pipeline.h"
+
+namespace ingot::compiler {
+
+/// What every command that compiles takes.
+struct ModelOptions {
+  std::filesystem::path archive;
+  std::string name;
+  std::string target = "cpu";
+  std::string precision = "archive";
+  std::vector<std::filesystem::path> operator_libraries;
+  PipelineOptions pipeline;
+};
+
+/// What every command that calls the model takes.
+struct CallOptions {
+  std::vector<std::filesystem::path> inputs;
+  /// None, one for all the calls, or one for each.
+  std::vector<std::string> methods;
+  int threads = 1;
+};
+
+struct CompileOptions {
+  std::filesystem::path folder = ".";
+  bool writes_flags = false;
+  bool is_quiet = false;
+};
+
+void compile_command(const ModelOptions& model, const CompileOptions& options);
+void run_command(const ModelOptions& model, const CallOptions& calls,
+                 const std::vector<std::filesystem::path>& outputs);
+void verify_command(const ModelOptions& model, const CallOptions& calls, double tolerance);
+void bench_command(const ModelOptions& model, const CallOptions& calls, double seconds,
+                   bool as_json);
+void inspect_command(const ModelOptions& model, bool as_json);
+void ops_command(bool as_markdown);
+
+}  // namespace ingot::compiler

@@ -1,0 +1,67 @@
+// `ingot compile`.
+#include <fmt/format.h>
+
+#include <map>
+
+#include "codegen/generate.h"
+#include "compiler/cli/commands/requests.h"
+#include "compiler/cli/files.h"
+#include "compiler/cli/libtorch_flags.h"
+#include "compiler/cli/report.h"
+#include "compiler/cli/weights_writer.h"
+#include "compiler/ir/error.h"
+
+namespace ingot::compiler {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Files of one name that replace their predecessors only once all are complete.
+class FileSet {
+ public:
+  explicit FileSet(fs::path stem) : stem_(std::move(stem)) {}
+
+  /// Where to write the file that has this extension.
+  const fs::path& add(std::string_view extension) {
+    const fs::path destination = fs::path(stem_) += extension;
+    if (fs::is_directory(destination)) {
+      throw UserError(fmt::format("cannot write {}: it is a folder", destination.string()));
+    }
+    return files_.try_emplace(destination, destination).first->second.path();
+  }
+
+  void keep() {
+    for (auto& [destination, file] : files_) file.keep_as(destination);
+  }
+
+ private:
+  fs::path stem_;
+  std::map<fs::path, TemporaryFile> files_;
+};
+
+}  // namespace
+
+void compile_command(const ModelOptions& model, const CompileOptions& options) {
+  const Compilation compilation = compile(read_model(model), model.pipeline);
+  const GeneratedSource source = generate_source(compilation.plan, model.name);
+
+  make_folder(options.folder);
+  const fs::path stem = options.folder / model.name;
+  FileSet files(stem);
+  write_file(files.add(".h"), source.header);
+  write_file(files.add(".cpp"), source.source);
+  write_weights(compilation, files.add(".weights"));
+  if (options.writes_flags) {
+    const Program& program = compilation.plan.program;
+    write_file(files.add(".cxxflags"), response_file(libtorch_compile_flags(program)));
+    write_file(files.add(".ldflags"),
+               response_file(libtorch_link_flags(program, model.operator_libraries)));
+  }
+  files.keep();
+
+  print_warnings(*compilation.model);
+  if (options.is_quiet) return;
+  fmt::print("{0}wrote {1}.h, {1}.cpp and {1}.weights\n", summary_text(compilation), stem.string());
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,81 @@
+#include "compiler/cli/commands/requests.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "compiler/aten/schema.h"
+#include "compiler/cli/call_files.h"
+#include "compiler/frontend/archive.h"
+#include "compiler/frontend/sample_inputs.h"
+#include "compiler/ir/error.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// Without a name: the only method, or else "forward".
+int find_method(const Model& model, const std::string& name) {
+  if (name.empty() && model.methods.size() == 1) return 0;
+  std::vector<std::string> names;
+  for (const Method& method : model.methods) names.push_back(method.name);
+  const auto found = std::ranges::find(names, name.empty() ? "forward" : name);
+  if (found != names.end()) return static_cast<int>(found - names.begin());
+  if (name.empty()) throw UserError(fmt::format("choose one of {} with --method", names));
+  throw UserError(fmt::format("the archive has no method {:?}; it has {}", name, names));
+}
+
+RequestedCall sample_call(const Model& model, const ModelOptions& options, int method) {
+  std::string label = "the sample inputs";
+  if (model.methods.size() > 1) label += fmt::format(" of {:?}", model.methods[method].name);
+  return {method, read_sample_inputs(options.archive, model.methods[method]), label};
+}
+
+}  // namespace
+
+std::unique_ptr<Model> read_model(const ModelOptions& options) {
+  if (options.target != "cpu") {
+    throw UserError(fmt::format("--target {} is not supported; only cpu is", options.target));
+  }
+  if (options.precision != "archive") {
+    throw UserError(fmt::format(
+        "--precision {} is not supported: Ingot computes in the archive's own types, so convert "
+        "the module before exporting it",
+        options.precision));
+  }
+  for (const auto& library : options.operator_libraries) load_operator_library(library);
+  return read_archive(options.archive);
+}
+
+void print_warnings(const Model& model) {
+  for (const std::string& warning : model.warnings) {
+    fmt::print(stderr, "ingot: warning: {}\n", warning);
+  }
+}
+
+std::vector<RequestedCall> requested_calls(const Model& model, const ModelOptions& options,
+                                           const CallOptions& calls) {
+  std::vector<int> methods;
+  for (const std::string& name : calls.methods) methods.push_back(find_method(model, name));
+  if (methods.empty()) methods.push_back(find_method(model, ""));
+
+  std::vector<RequestedCall> requested;
+  if (calls.inputs.empty()) {
+    for (const int method : methods) requested.push_back(sample_call(model, options, method));
+  }
+  for (const std::filesystem::path& path : calls.inputs) {
+    const int method = methods[methods.size() == 1 ? 0 : requested.size()];
+    requested.push_back({method, read_inputs(path, model.methods[method].signature), path});
+  }
+  return requested;
+}
+
+Evaluation perform(LoadedModel& model, RequestedCall call) {
+  try {
+    return model.call(call.method, std::move(call.inputs));
+  } catch (const UserError& error) {
+    throw UserError(fmt::format("{}: {}", call.label, error.what()));
+  }
+}
+
+}  // namespace ingot::compiler

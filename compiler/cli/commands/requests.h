@@ -1,0 +1,34 @@
+// Turns the options that commands share into a model and the calls to make on it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "compiler/cli/commands/commands.h"
+#include "compiler/cli/loaded_model.h"
+#include "compiler/ir/host_tensor.h"
+
+namespace ingot::compiler {
+
+/// Refuses the options that Ingot cannot honor, loads the operator libraries and reads the archive.
+std::unique_ptr<Model> read_model(const ModelOptions& options);
+
+/// To standard error.
+void print_warnings(const Model& model);
+
+struct RequestedCall {
+  int method = 0;
+  std::vector<HostTensor> inputs;
+  std::string label;  ///< Where the inputs came from, for messages.
+};
+
+/// A call for each input file. Without files, a call on its sample inputs for each method that is
+/// named, or for the default one.
+std::vector<RequestedCall> requested_calls(const Model& model, const ModelOptions& options,
+                                           const CallOptions& calls);
+
+/// A failure's message starts with the call's label.
+Evaluation perform(LoadedModel& model, RequestedCall call);
+
+}  // namespace ingot::compiler

@@ -1,0 +1,151 @@
+// `ingot verify`.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/aten/schema.h"
+#include "compiler/cli/call_files.h"
+#include "compiler/cli/commands/requests.h"
+#include "compiler/cli/comparison.h"
+#include "compiler/cli/probes.h"
+#include "compiler/frontend/archive.h"
+#include "compiler/ir/error.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// One result of a call beside its reference.
+struct Check {
+  std::string label;
+  Comparison comparison;
+};
+using Checks = std::vector<Check>;
+
+Checks::const_iterator first_mismatch(Checks::const_iterator begin, Checks::const_iterator end) {
+  return std::find_if(begin, end,
+                      [](const Check& check) { return !check.comparison.mismatch.empty(); });
+}
+
+std::string describe_value(const Value& value) {
+  const Node& node = *value.producer;
+  const std::string origin = to_string(node.origin);
+  std::string text = fmt::format("{:?}, from {}", value.name, node.op);
+  if (!origin.empty()) text += " in " + origin;
+  const Schema* schema = find_schema(node.op);
+  return schema != nullptr && schema->is_random ? text + ", which may be random" : text;
+}
+
+class Verifier {
+ public:
+  Verifier(const ModelOptions& options, CallOptions calls, double tolerance)
+      : options_(options),
+        original_(read_model(options)),
+        threads_(calls.threads),
+        tolerance_(tolerance) {
+    if (calls.inputs.empty() && calls.methods.empty()) {
+      for (const Method& method : original_->methods) calls.methods.push_back(method.name);
+    }
+    calls_ = requested_calls(*original_, options, calls);
+  }
+
+  void verify() {
+    const std::vector<Checks> results = run_both(0);
+    for (std::size_t number = 0; number < results.size(); ++number) {
+      const Checks& checks = results[number];
+      const auto wrong = first_mismatch(checks.begin(), checks.end());
+      if (wrong != checks.end()) {
+        calls_.resize(number + 1);
+        throw UserError(fmt::format("{}: {} differs from libtorch's: {}; {}", calls_.back().label,
+                                    wrong->label, wrong->comparison.mismatch, find_cause()));
+      }
+      fmt::println("{}: the generated code matches libtorch", calls_[number].label);
+      for (const Check& check : checks) {
+        fmt::println("  {}: relative error {:.1e}", check.label, check.comparison.error);
+      }
+    }
+  }
+
+ private:
+  /// The archive, with the first `probes` values of the last call's method as further outputs.
+  std::unique_ptr<Model> read_with_probes(std::size_t probes) const {
+    std::unique_ptr<Model> model = read_archive(options_.archive);
+    if (probes == 0) return model;
+    Method& method = model->methods[calls_.back().method];
+    const std::vector<Value*> points = probe_points(method);
+    add_probes(*model, method, std::span(points).first(probes));
+    return model;
+  }
+
+  /// The checks of each call: its mutated inputs, then its outputs, and so the probes last.
+  std::vector<Checks> run_both(std::size_t probes) const {
+    const std::unique_ptr<Model> reference = read_with_probes(probes);
+    PipelineOptions pipeline = options_.pipeline;
+    if (probes > 0) pipeline = {};  // A probe may bring dead code to life, which may need libtorch.
+    const Compilation compilation = compile(read_with_probes(probes), pipeline);
+    LoadedModel loaded(compilation, options_.name, threads_);
+    Evaluator evaluator(*reference);
+    std::vector<Checks> results;
+    for (const RequestedCall& call : calls_) {
+      const Evaluation actual = perform(loaded, call);
+      results.push_back(check(actual, evaluator.call(reference->methods[call.method], call.inputs),
+                              compilation.plan.program.functions[call.method].signature));
+    }
+    return results;
+  }
+
+  Checks check(const Evaluation& actual, const Evaluation& expected,
+               const Signature& signature) const {
+    Checks checks;
+    for (std::size_t i = 0; const KeyedPort& input : keyed_ports(signature.inputs)) {
+      Comparison comparison = compare(actual.inputs[i], expected.inputs[i], tolerance_);
+      if (input.port->is_mutated || !comparison.mismatch.empty()) {
+        checks.push_back({fmt::format("input {:?}", input.port->name), std::move(comparison)});
+      }
+      ++i;
+    }
+    for (std::size_t i = 0; const KeyedPort& output : keyed_ports(signature.outputs)) {
+      const std::string& name = output.port->name.empty() ? output.key : output.port->name;
+      checks.push_back({fmt::format("output {:?}", name),
+                        compare(actual.outputs[i], expected.outputs[i], tolerance_)});
+      ++i;
+    }
+    return checks;
+  }
+
+  /// The last call has gone wrong. A probe keeps its value from being fused or folded, and so can
+  /// hide the fault; then the search is for the probe that hides it.
+  std::string find_cause() const {
+    const std::vector<Value*> points = probe_points(original_->methods[calls_.back().method]);
+    if (points.empty()) return "the method computes nothing else";
+    const Checks checks = run_both(points.size()).back();
+    const auto probes = checks.end() - std::ssize(points);
+    if (const auto wrong = first_mismatch(probes, checks.end()); wrong != checks.end()) {
+      return fmt::format("the first value to diverge is {}: {}",
+                         describe_value(*points[wrong - probes]), wrong->comparison.mismatch);
+    }
+    if (first_mismatch(checks.begin(), probes) != probes) return "every value before it matches";
+
+    std::size_t fails = 0, passes = points.size();
+    while (passes - fails > 1) {
+      const std::size_t middle = (fails + passes) / 2;
+      const Checks trial = run_both(middle).back();
+      (first_mismatch(trial.begin(), trial.end()) == trial.end() ? passes : fails) = middle;
+    }
+    return fmt::format("it matches once nothing is fused with {}",
+                       describe_value(*points[passes - 1]));
+  }
+
+  const ModelOptions& options_;
+  std::unique_ptr<Model> original_;
+  std::vector<RequestedCall> calls_;
+  int threads_;
+  double tolerance_;
+};
+
+}  // namespace
+
+void verify_command(const ModelOptions& model, const CallOptions& calls, double tolerance) {
+  Verifier(model, calls, tolerance).verify();
+}
+
+}  // namespace ingot::compiler

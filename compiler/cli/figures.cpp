@@ -1,0 +1,33 @@
+#include "compiler/cli/figures.h"
+
+#include <ingot/cpu/context.h>
+
+#include <array>
+
+#include "compiler/cli/libtorch_flags.h"
+
+namespace ingot::compiler {
+
+MethodFigures figures_of(const Plan& plan, std::size_t method) {
+  const MemoryPlan& memory = plan.memory[method];
+  MethodFigures figures{.arena_bytes = memory.arena_bytes.hint(),
+                        .peak_live_bytes = memory.peak_live_bytes,
+                        .output_bytes = memory.output_bytes.hint()};
+  for_each_step(plan.program.functions[method].steps, [&](const Step& step) {
+    ++figures.steps;
+    if (blocks_of(step).empty()) figures.flops += flops_of(step).hint();
+    if (std::holds_alternative<Call>(step.action)) {
+      figures.scratch_bytes_per_thread = kScratchBytesPerThread;
+    }
+  });
+  if (memory.heap_slots > 0) figures.growth = "a size depends on data and has no bound";
+  if (!libtorch_operators(plan.program).empty()) figures.growth = "libtorch allocates";
+  return figures;
+}
+
+std::string_view name_of(Dispatch::Kind kind) {
+  constexpr std::array<std::string_view, 4> kNames = {"view", "loops", "kernel", "libtorch"};
+  return kNames[static_cast<int>(kind)];
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,27 @@
+// The figures of a plan that the text and the JSON of a report share.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "compiler/ir/plan.h"
+
+namespace ingot::compiler {
+
+/// Of one method, at the sizes that it was exported with.
+struct MethodFigures {
+  std::int64_t arena_bytes = 0, peak_live_bytes = 0, output_bytes = 0;
+  std::int64_t scratch_bytes_per_thread = 0;
+  /// Counts both sides of a branch, and one turn of a loop.
+  std::int64_t flops = 0;
+  int steps = 0;
+  /// Why a call may allocate even at shapes that it has seen; empty if it never does.
+  std::string_view growth;
+};
+
+MethodFigures figures_of(const Plan& plan, std::size_t method);
+
+/// "view", "loops", "kernel" or "libtorch".
+std::string_view name_of(Dispatch::Kind kind);
+
+}  // namespace ingot::compiler

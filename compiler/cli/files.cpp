@@ -1,0 +1,90 @@
+#include "compiler/cli/files.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <random>
+
+#include "compiler/ir/error.h"
+
+namespace ingot::compiler {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail(std::string_view action, const fs::path& path, int code = errno) {
+  throw UserError(fmt::format("cannot {} {}: {}", action, path.string(), std::strerror(code)));
+}
+
+fs::path create_beside(const fs::path& neighbor) {
+  fs::path path = neighbor;
+  path.replace_filename(
+      fmt::format(".{}.{:08x}", neighbor.filename().string(), std::random_device()()));
+  // Unlike mkstemp, this leaves the permissions to the umask, as a file that is kept needs.
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor < 0) fail("write", neighbor);
+  close(descriptor);
+  return path;
+}
+
+}  // namespace
+
+std::string read_file(const fs::path& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
+                                                             std::fclose);
+  if (!file) fail("read", path);
+  std::string contents;
+  std::array<char, 1 << 16> piece;
+  while (const std::size_t count = std::fread(piece.data(), 1, piece.size(), file.get())) {
+    contents.append(piece.data(), count);
+  }
+  if (std::ferror(file.get()) != 0) fail("read", path);
+  return contents;
+}
+
+void write_file(const fs::path& path, std::string_view contents) {
+  OutputFile file(path);
+  file.write(contents);
+  file.close();
+}
+
+void make_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail("make the folder", path, error.value());
+}
+
+OutputFile::OutputFile(fs::path path)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wbe"), std::fclose) {
+  if (!file_) fail("write", path_);
+}
+
+void OutputFile::write(std::span<const std::byte> bytes) {
+  if (bytes.empty()) return;
+  if (std::fwrite(bytes.data(), bytes.size(), 1, file_.get()) != 1) fail("write", path_);
+  size_ += std::ssize(bytes);
+}
+
+void OutputFile::pad_to(std::int64_t size) {
+  invariant(size >= size_, "the parts of a file overlap");
+  write(std::string(size - size_, '\0'));
+}
+
+void OutputFile::close() {
+  if (std::fclose(file_.release()) != 0) fail("write", path_);
+}
+
+TemporaryFile::TemporaryFile(const fs::path& neighbor)
+    : path_(create_beside(neighbor)), removal_(path_.c_str()) {}
+
+TemporaryFile::~TemporaryFile() { unlink(path_.c_str()); }
+
+void TemporaryFile::keep_as(const fs::path& destination) {
+  if (std::rename(path_.c_str(), destination.c_str()) != 0) fail("write", destination);
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,55 @@
+// Reading and writing files. Each failure is a UserError that names the file.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "compiler/cli/signals.h"
+
+namespace ingot::compiler {
+
+std::string read_file(const std::filesystem::path& path);
+void write_file(const std::filesystem::path& path, std::string_view contents);
+void make_folder(const std::filesystem::path& path);
+
+/// A file that is written from its start to its end.
+class OutputFile {
+ public:
+  explicit OutputFile(std::filesystem::path path);
+
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Writes zeros until the file has `size` bytes.
+  void pad_to(std::int64_t size);
+  /// Only this reports a failure to write the last bytes.
+  void close();
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  std::int64_t size_ = 0;
+};
+
+/// A new, empty file that is removed unless it is kept, even if a signal ends the process.
+class TemporaryFile {
+ public:
+  /// The file is hidden, in the same folder as `neighbor`, and named after it.
+  explicit TemporaryFile(const std::filesystem::path& neighbor);
+  ~TemporaryFile();
+
+  const std::filesystem::path& path() const { return path_; }
+  /// Replaces `destination` in one step: a process that has the old file open or mapped keeps it.
+  void keep_as(const std::filesystem::path& destination);
+
+ private:
+  std::filesystem::path path_;
+  RemovalOnSignal removal_;
+};
+
+}  // namespace ingot::compiler

@@ -1,0 +1,17 @@
+// Builds generated source into a shared library for this machine, once for each content.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "codegen/generate.h"
+
+namespace ingot::compiler {
+
+/// The library defines `ingot_make_harness`. Any number of processes may ask at once. Throws
+/// UserError if there is no C++ compiler or it fails.
+std::filesystem::path cached_library(const GeneratedSource& source, const std::string& name,
+                                     const std::vector<std::string>& extra_flags);
+
+}  // namespace ingot::compiler

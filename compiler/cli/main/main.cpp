@@ -1,0 +1,211 @@
+// The `ingot` executable: its arguments, and the exit status of each way to fail.
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <cerrno>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+
+#include "compiler/cli/commands/commands.h"
+#include "compiler/cli/configuration.h"
+#include "compiler/cli/model_name.h"
+#include "compiler/cli/signals.h"
+#include "compiler/ir/error.h"
+
+namespace ingot::compiler {
+namespace {
+
+constexpr int kFailure = 1, kBadUsage = 2;
+
+/// Whatever any command takes. Only one runs.
+struct Arguments {
+  ModelOptions model;
+  CallOptions calls;
+  CompileOptions compile;
+  std::vector<std::filesystem::path> outputs;
+  double tolerance = 1e-4, seconds = 1;
+  bool as_json = false, as_markdown = false;
+};
+
+std::string check_name(const std::string& name) {
+  return is_model_name(name) ? "" : fmt::format("{:?} cannot name a C++ namespace", name);
+}
+
+std::string check_amount(const std::string& text) {
+  const double amount = std::strtod(text.c_str(), nullptr);
+  return std::isfinite(amount) && amount >= 0 ? "" : "must be a number, and not negative";
+}
+
+CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::string& name,
+                            const std::string& description) {
+  CLI::App* command = app.add_subcommand(name, description);
+  command->add_option("archive", model.archive, "A file from torch.export.save")
+      ->type_name("MODEL.pt2")
+      ->required();
+  command->add_option("--name", model.name, "Of the files and namespace; the archive's by default")
+      ->type_name("NAME")
+      ->check(check_name);
+  command->add_flag("--standalone", model.pipeline.standalone, "Fail if the code needs libtorch");
+  command->add_option("--op-library", model.operator_libraries, "Registers custom operators")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  command->add_option("--target", model.target, "What the code runs on")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"cpu", "cuda"}));
+  command->add_option("--precision", model.precision, "The types to compute in")
+      ->capture_default_str();
+  command->add_option("--dump", model.pipeline.dump_folder, "Write the program after each stage")
+      ->type_name("FOLDER");
+  command->parse_complete_callback([&model] {
+    if (model.name.empty()) model.name = default_model_name(model.archive);
+  });
+  return command;
+}
+
+void add_call_options(CLI::App& command, CallOptions& calls) {
+  command
+      .add_option("--input", calls.inputs, "One call's inputs; by default the archive's samples")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  command.add_option("--method", calls.methods, "Which model of the archive to call")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  command.add_option("--threads", calls.threads, "0 means one for each CPU")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 1024));
+}
+
+/// The number of calls that the options ask for.
+std::size_t count_calls(const CallOptions& calls) {
+  const std::size_t inputs = calls.inputs.size(), methods = calls.methods.size();
+  if (inputs > 0 && methods > 1 && methods != inputs) {
+    throw CLI::ValidationError("give --method once, or once for each --input");
+  }
+  return inputs > 0 ? inputs : std::max<std::size_t>(methods, 1);
+}
+
+void add_compile(CLI::App& app, Arguments& given) {
+  CLI::App* command =
+      add_model_command(app, given.model, "compile", "Write NAME.h, NAME.cpp and NAME.weights");
+  command->add_option("-o,--output", given.compile.folder, "Where to write them")
+      ->type_name("FOLDER")
+      ->capture_default_str();
+  command->add_flag("--write-flags", given.compile.writes_flags,
+                    "Also write NAME.cxxflags and NAME.ldflags, for code that calls libtorch");
+  command->add_flag("-q,--quiet", given.compile.is_quiet, "Print only warnings and errors");
+  command->callback([&] { compile_command(given.model, given.compile); });
+}
+
+void add_run(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_model_command(
+      app, given.model, "run", "Build the generated code and call it on safetensors files");
+  add_call_options(*command, given.calls);
+  command->add_option("--output", given.outputs, "One call's results")
+      ->type_name("FILE")
+      ->allow_extra_args(false)
+      ->required();
+  command->callback([&] {
+    if (given.outputs.size() != count_calls(given.calls)) {
+      throw CLI::ValidationError("give one --output for each --input");
+    }
+    run_command(given.model, given.calls, given.outputs);
+  });
+}
+
+void add_verify(CLI::App& app, Arguments& given) {
+  CLI::App* command =
+      add_model_command(app, given.model, "verify", "Compare the generated code with libtorch");
+  add_call_options(*command, given.calls);
+  command->add_option("--tolerance", given.tolerance, "For float32, of the largest magnitude")
+      ->capture_default_str()
+      ->check(check_amount);
+  command->callback([&] {
+    count_calls(given.calls);
+    verify_command(given.model, given.calls, given.tolerance);
+  });
+}
+
+void add_bench(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_model_command(app, given.model, "bench", "Time the generated code");
+  add_call_options(*command, given.calls);
+  command->add_option("--seconds", given.seconds, "How long to measure")
+      ->capture_default_str()
+      ->check(check_amount);
+  command->add_flag("--json", given.as_json, "Print JSON");
+  command->callback([&] {
+    if (count_calls(given.calls) > 1) throw CLI::ValidationError("give one --input and --method");
+    bench_command(given.model, given.calls, given.seconds, given.as_json);
+  });
+}
+
+void add_inspect(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_model_command(app, given.model, "inspect",
+                                        "Show the signature, operators, memory and arithmetic");
+  command->add_flag("--json", given.as_json, "Print JSON");
+  command->callback([&] { inspect_command(given.model, given.as_json); });
+}
+
+void add_ops(CLI::App& app, Arguments& given) {
+  CLI::App* command = app.add_subcommand("ops", "List the operators that need no libtorch");
+  command->add_flag("--markdown", given.as_markdown, "Print a page of the manual");
+  command->callback([&] { ops_command(given.as_markdown); });
+}
+
+/// Unlike fmt::print, it does not throw if nobody is listening.
+int fail(int status, std::string_view message) {
+  std::fflush(stdout);
+  std::fputs(fmt::format("ingot: {}\n", message).c_str(), stderr);
+  return status;
+}
+
+/// libtorch appends a backtrace to its messages.
+std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
+
+void run_command_line(int count, char** words) {
+  CLI::App app("Compiles a PyTorch export to self-contained C++.", "ingot");
+  app.set_version_flag("--version", fmt::format("ingot {}", kVersion));
+  app.require_subcommand(0, 1);
+  Arguments given;
+  for (const auto add : {add_compile, add_run, add_verify, add_bench, add_inspect, add_ops}) {
+    add(app, given);
+  }
+  try {
+    app.parse(count, words);
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("a command");
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+  }
+}
+
+int exit_status(int count, char** words) {
+  try {
+    run_command_line(count, words);
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    return fail(kBadUsage, fmt::format("{} (see --help)", error.what()));
+  } catch (const UserError& error) {
+    return fail(kFailure, error.what());
+  } catch (const std::system_error& error) {
+    return fail(kFailure, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(kFailure, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(kFailure, fmt::format("internal error: {}", first_line(error.what())));
+  }
+}
+
+}  // namespace
+}  // namespace ingot::compiler
+
+int main(int count, char** words) {
+  ingot::compiler::handle_signals();
+  // Idle threads of libtorch would otherwise spin beside the model's for a fifth of a second.
+  setenv("OMP_WAIT_POLICY", "passive", 0);
+  // libtorch's destructors, which unregister every operator, would take longer than most commands.
+  std::_Exit(ingot::compiler::exit_status(count, words));
+}

@@ -1,0 +1,73 @@
+#include "compiler/cli/pipeline.h"
+
+#include <fmt/format.h>
+
+#include "compiler/cli/files.h"
+#include "compiler/ir/error.h"
+#include "compiler/ops/lower.h"
+#include "compiler/passes/graph_passes.h"
+#include "compiler/passes/loop_passes.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// Dumps and verifies what each stage leaves.
+class Stages {
+ public:
+  explicit Stages(std::filesystem::path dump_folder) : dump_folder_(std::move(dump_folder)) {
+    if (!dump_folder_.empty()) make_folder(dump_folder_);
+  }
+
+  template <typename IR>
+  void check(std::string_view stage, const IR& program) {
+    // The text comes first, since it is wanted most when the verifier objects.
+    if (!dump_folder_.empty()) {
+      write_file(dump_folder_ / fmt::format("{:02}-{}.txt", count_++, stage), to_string(program));
+    }
+    try {
+      verify(program);
+    } catch (const InternalError& error) {
+      throw InternalError(fmt::format("after {}: {}", stage, error.what()));
+    }
+  }
+
+  template <typename IR>
+  void run(std::string_view stage, void (&pass)(IR&), IR& program) {
+    pass(program);
+    check(stage, program);
+  }
+
+ private:
+  std::filesystem::path dump_folder_;
+  int count_ = 0;
+};
+
+}  // namespace
+
+Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options) {
+  Stages stages(options.dump_folder);
+  stages.check("read_archive", *model);
+
+  // Until mutation is gone, no node may be moved, merged or dropped.
+  stages.run("remove_mutation", remove_mutation, *model);
+  // Dropout and other identities would hide the patterns that the next two look for.
+  stages.run("simplify_graph", simplify_graph, *model);
+  stages.run("fold_batch_norms", fold_batch_norms, *model);
+  stages.run("merge_projections", merge_projections, *model);
+  // The passes above leave their arithmetic on parameters for this one to collect.
+  stages.run("extract_weights", extract_weights, *model);
+
+  Program program = lower(*model, {.standalone = options.standalone});
+  stages.check("lower", program);
+  // A dead reader would keep its operand from being fused.
+  stages.run("remove_dead_steps", remove_dead_steps, program);
+  stages.run("fuse_steps", fuse_steps, program);
+  stages.run("reuse_buffers", reuse_buffers, program);
+  stages.run("shape_loops", shape_loops, program);
+
+  Plan plan = plan_memory(std::move(program));
+  stages.check("plan_memory", plan);
+  return {std::move(model), std::move(plan)};
+}
+
+}  // namespace ingot::compiler

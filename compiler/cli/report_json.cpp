@@ -1,0 +1,86 @@
+#include <nlohmann/json.hpp>
+
+#include "compiler/cli/call_files.h"
+#include "compiler/cli/figures.h"
+#include "compiler/cli/libtorch_flags.h"
+#include "compiler/cli/report.h"
+
+namespace ingot::compiler {
+namespace {
+
+using nlohmann::json;
+
+/// A fixed size is a number, and any other is the text of its formula.
+json describe_shape(const Shape& shape) {
+  json sizes = json::array();
+  for (const Sym size : shape) {
+    sizes.push_back(size.constant() ? json(*size.constant()) : json(to_string(size)));
+  }
+  return sizes;
+}
+
+json describe_ports(const std::vector<Port>& ports) {
+  json list = json::array();
+  for (const KeyedPort& keyed : keyed_ports(ports)) {
+    list.push_back({{"name", keyed.port->name},
+                    {"key", keyed.key},
+                    {"dtype", name_of(keyed.type.dtype)},
+                    {"shape", describe_shape(keyed.type.shape)},
+                    {"mutated", keyed.port->is_mutated}});
+  }
+  return list;
+}
+
+json describe_symbols(const std::vector<Symbol>& symbols) {
+  json list = json::array();
+  for (const Symbol symbol : symbols) {
+    const auto [least, most] = symbol->range;
+    list.push_back({{"name", symbol->name},
+                    {"min", least > -Range::kInfinity ? json(least) : json()},
+                    {"max", most < Range::kInfinity ? json(most) : json()},
+                    {"example", symbol->hint}});
+  }
+  return list;
+}
+
+json describe_method(const Plan& plan, std::size_t method) {
+  const Function& function = plan.program.functions[method];
+  const MethodFigures figures = figures_of(plan, method);
+  json guards = json::array();
+  for (const Guard& guard : function.signature.guards) guards.push_back(to_string(guard.condition));
+  return {{"name", function.name},
+          {"inputs", describe_ports(function.signature.inputs)},
+          {"outputs", describe_ports(function.signature.outputs)},
+          {"symbols", describe_symbols(function.signature.symbols)},
+          {"guards", guards},
+          {"arena_bytes", figures.arena_bytes},
+          {"peak_live_bytes", figures.peak_live_bytes},
+          {"output_bytes", figures.output_bytes},
+          {"scratch_bytes_per_thread", figures.scratch_bytes_per_thread},
+          {"memory_may_grow", !figures.growth.empty()},
+          {"flops", figures.flops},
+          {"steps", figures.steps}};
+}
+
+}  // namespace
+
+std::string inspection_json(const Compilation& compilation) {
+  const Plan& plan = compilation.plan;
+  json methods = json::array(), operators = json::array();
+  for (std::size_t method = 0; method < plan.program.functions.size(); ++method) {
+    methods.push_back(describe_method(plan, method));
+  }
+  for (const Dispatch& entry : plan.program.dispatch) {
+    operators.push_back(
+        {{"name", entry.op}, {"dispatch", name_of(entry.kind)}, {"count", entry.count}});
+  }
+  const json report = {{"methods", methods},
+                       {"operators", operators},
+                       {"weight_bytes", plan.weight_bytes},
+                       {"state_bytes", plan.state_bytes},
+                       {"standalone", libtorch_operators(plan.program).empty()},
+                       {"warnings", compilation.model->warnings}};
+  return report.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,128 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "compiler/cli/call_files.h"
+#include "compiler/cli/figures.h"
+#include "compiler/cli/libtorch_flags.h"
+#include "compiler/cli/report.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// Three digits and a decimal prefix, as in "46.8 MB".
+std::string quantity(std::int64_t count, std::string_view unit) {
+  auto value = static_cast<double>(count);
+  constexpr std::array<std::string_view, 7> kPrefixes = {"", "k", "M", "G", "T", "P", "E"};
+  const auto* prefix = kPrefixes.begin();
+  for (; value >= 999.5; ++prefix) value /= 1000;
+  return fmt::format("{:.3g} {}{}", value, *prefix, unit);
+}
+
+/// A user's name, with what a terminal would act on escaped.
+std::string printable(std::string_view name) {
+  const std::string quoted = fmt::format("{:?}", name);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+std::string line(std::string_view label, std::string_view text) {
+  return fmt::format("  {:<10}{}\n", label, text);
+}
+
+std::string describe_ports(std::string_view label, const std::vector<Port>& ports) {
+  std::string text;
+  for (const KeyedPort& keyed : keyed_ports(ports)) {
+    const Port& port = *keyed.port;
+    const std::string type = port.kind == Port::Kind::kTensor
+                                 ? to_string(keyed.type)
+                                 : fmt::format("{} scalar", name_of(keyed.type.dtype));
+    text +=
+        line(label, fmt::format("{}: {}{}", printable(port.name.empty() ? keyed.key : port.name),
+                                type, port.is_mutated ? ", changed in place" : ""));
+  }
+  return text;
+}
+
+std::string describe_range(Symbol symbol) {
+  const auto [least, most] = symbol->range;
+  std::string text = printable(symbol->name);
+  if (least > -Range::kInfinity) text += fmt::format(" from {}", least);
+  if (most < Range::kInfinity) text += fmt::format(" up to {}", most);
+  return text;
+}
+
+std::string describe_signature(const Function& function) {
+  const Signature& signature = function.signature;
+  std::string text = printable(function.name) + "\n" + describe_ports("input", signature.inputs) +
+                     describe_ports("output", signature.outputs);
+  if (signature.symbols.empty()) {
+    return text + line("sizes", "all fixed; export with dynamic_shapes to let one vary");
+  }
+  std::vector<std::string> ranges;
+  for (const Symbol symbol : signature.symbols) ranges.push_back(describe_range(symbol));
+  return text +
+         line("sizes", fmt::format("dynamic: {}; the others are fixed", fmt::join(ranges, ", ")));
+}
+
+std::string describe_costs(const Plan& plan, std::size_t method) {
+  const Signature& signature = plan.program.functions[method].signature;
+  const MethodFigures figures = figures_of(plan, method);
+  std::string text;
+  for (const Guard& guard : signature.guards) text += line("requires", to_string(guard.condition));
+  std::vector<std::string> sizes;
+  for (const Symbol symbol : signature.symbols) {
+    sizes.push_back(fmt::format("{} = {}", printable(symbol->name), symbol->hint));
+  }
+  if (!sizes.empty()) text += line("figures", fmt::format("for {}", fmt::join(sizes, ", ")));
+  text += line("arena", fmt::format("{}, of which at most {} are live at once",
+                                    quantity(figures.arena_bytes, "B"),
+                                    quantity(figures.peak_live_bytes, "B")));
+  text += line("outputs", quantity(figures.output_bytes, "B"));
+  text += line("scratch", quantity(figures.scratch_bytes_per_thread, "B") + " for each thread");
+  text += line("memory", figures.growth.empty()
+                             ? "depends on the inputs' shapes alone"
+                             : fmt::format("may grow in a call: {}", figures.growth));
+  return text + line("work", fmt::format("{} in {} step{}", quantity(figures.flops, "FLOP"),
+                                         figures.steps, figures.steps == 1 ? "" : "s"));
+}
+
+std::string describe_model(const Plan& plan) {
+  const std::vector<std::string> operators = libtorch_operators(plan.program);
+  std::string text = "model\n" + line("weights", quantity(plan.weight_bytes, "B"));
+  text += line("state", plan.program.state.empty() ? "none" : quantity(plan.state_bytes, "B"));
+  return text + line("libtorch", operators.empty()
+                                     ? "not needed"
+                                     : fmt::format("needed for {}", fmt::join(operators, ", ")));
+}
+
+std::string describe_dispatch(std::vector<Dispatch> dispatch) {
+  std::ranges::stable_sort(dispatch, std::greater(), &Dispatch::kind);
+  std::string text = "operators\n";
+  for (const Dispatch& entry : dispatch) {
+    text += line(name_of(entry.kind), fmt::format("{:>5}  {}", entry.count, printable(entry.op)));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string summary_text(const Compilation& compilation) {
+  std::string text;
+  for (const Function& function : compilation.plan.program.functions) {
+    text += describe_signature(function);
+  }
+  return text + describe_model(compilation.plan);
+}
+
+std::string inspection_text(const Compilation& compilation) {
+  const Plan& plan = compilation.plan;
+  std::string text;
+  for (std::size_t method = 0; method < plan.program.functions.size(); ++method) {
+    text += describe_signature(plan.program.functions[method]) + describe_costs(plan, method);
+  }
+  return text + describe_model(plan) + describe_dispatch(plan.program.dispatch);
+}
+
+}  // namespace ingot::compiler

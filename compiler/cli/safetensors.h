@@ -1,0 +1,20 @@
+// The safetensors format: a length, a JSON table, then the tensors' bytes.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "compiler/ir/host_tensor.h"
+
+namespace ingot::compiler {
+
+using NamedTensors = std::map<std::string, HostTensor>;
+
+/// Throws UserError, naming the file, if it is anything but a whole safetensors file.
+NamedTensors read_safetensors(const std::filesystem::path& path);
+
+/// The format has no complex128: such a tensor becomes float64, with a last dimension of 2.
+void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
+
+}  // namespace ingot::compiler
