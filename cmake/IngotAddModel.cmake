@@ -1,0 +1,66 @@
+# ingot_add_model(<name> MODEL <file.pt2> [STANDALONE] [OP_LIBRARIES <file or target>...]
+#                 [OPTIONS <option of `ingot compile`>...])
+#
+# Adds the static library <name>, generated from the archive at build time. What links it can
+# include "<name>.h", and finds the weights file at the string literal <NAME>_WEIGHTS_PATH. The
+# target's property INGOT_WEIGHTS holds the same path, for install(FILES).
+cmake_policy(VERSION 3.20...3.24)
+
+function(ingot_add_model name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "STANDALONE" "MODEL" "OP_LIBRARIES;OPTIONS")
+  if(arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "ingot_add_model: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+  endif()
+  if(NOT arg_MODEL)
+    message(FATAL_ERROR "ingot_add_model: ${name} needs MODEL and the path of a .pt2 file")
+  endif()
+  if(NOT TARGET Ingot::ingot)
+    message(FATAL_ERROR "ingot_add_model: this package has no compiler; set INGOT_EXECUTABLE")
+  endif()
+
+  cmake_path(ABSOLUTE_PATH arg_MODEL NORMALIZE OUTPUT_VARIABLE archive)
+  string(MAKE_C_IDENTIFIER "${name}" identifier)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/ingot_models/${identifier}")
+  set(stem "${folder}/${identifier}")
+  set(outputs "${stem}.cpp" "${stem}.h" "${stem}.weights")
+
+  set(options ${arg_OPTIONS})
+  set(libraries)
+  foreach(library IN LISTS arg_OP_LIBRARIES)
+    if(TARGET "${library}")
+      list(APPEND options --op-library "$<TARGET_FILE:${library}>")
+    else()
+      cmake_path(ABSOLUTE_PATH library NORMALIZE)
+      list(APPEND options --op-library "${library}")
+    endif()
+    list(APPEND libraries "${library}")
+  endforeach()
+  if(arg_STANDALONE)
+    list(APPEND options --standalone)
+  else()
+    list(APPEND options --write-flags)
+    list(APPEND outputs "${stem}.cxxflags" "${stem}.ldflags")
+  endif()
+
+  add_custom_command(
+    OUTPUT ${outputs}
+    COMMAND Ingot::ingot compile "${archive}" --output "${folder}" --name ${identifier} ${options}
+    DEPENDS "${archive}" "$<TARGET_FILE:Ingot::ingot>" ${libraries}
+    COMMENT "Compiling the model ${name}"
+    VERBATIM)
+
+  add_library(${name} STATIC "${stem}.cpp" "${stem}.h")
+  target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${folder}>")
+  target_link_libraries(${name} PUBLIC Ingot::runtime)
+  # Unoptimized loops are a hundred times slower, which no debug build of an application wants.
+  target_compile_options(${name} PRIVATE -O2)
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
+                                           INGOT_WEIGHTS "${stem}.weights")
+  string(TOUPPER "${identifier}_WEIGHTS_PATH" macro)
+  target_compile_definitions(${name} INTERFACE "$<BUILD_INTERFACE:${macro}=\"${stem}.weights\">")
+  if(NOT arg_STANDALONE)
+    # Whether the model needs libtorch is known only at build time. If not, these files are empty.
+    target_compile_options(${name} PRIVATE "@${stem}.cxxflags")
+    target_link_options(${name} INTERFACE "$<BUILD_INTERFACE:@${stem}.ldflags>")
+  endif()
+endfunction()
