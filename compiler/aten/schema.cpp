@@ -1,12 +1,12 @@
 // Translates the dispatcher's schemas into plain structs.
 #include "compiler/aten/schema.h"
 
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <dlfcn.h>
 
 #include <algorithm>
 #include <map>
 
+#include "compiler/aten/boxing.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -68,61 +68,6 @@ SchemaType type_of(const c10::Argument& argument) {
   return result;
 }
 
-std::optional<Expr> scalar_of(const c10::IValue& value) {
-  if (value.isBool()) return boolean(value.toBool());
-  if (value.isInt()) return integer(value.toInt());
-  if (value.isDouble()) return constant(DType::kFloat64, value.toDouble());
-  if (!value.isComplexDouble()) return std::nullopt;
-  const auto number = value.toComplexDouble();
-  return complex_constant(DType::kComplex128, number.real(), number.imag());
-}
-
-std::optional<Argument> dtype_of(c10::ScalarType type) {
-  static const std::map<c10::ScalarType, DType> kTypes = {
-      {c10::kBool, DType::kBool},
-      {c10::kByte, DType::kUInt8},
-      {c10::kChar, DType::kInt8},
-      {c10::kShort, DType::kInt16},
-      {c10::kInt, DType::kInt32},
-      {c10::kLong, DType::kInt64},
-      {c10::kHalf, DType::kFloat16},
-      {c10::kBFloat16, DType::kBFloat16},
-      {c10::kFloat, DType::kFloat32},
-      {c10::kDouble, DType::kFloat64},
-      {c10::kComplexFloat, DType::kComplex64},
-      {c10::kComplexDouble, DType::kComplex128},
-  };
-  const auto found = kTypes.find(type);
-  if (found == kTypes.end()) return std::nullopt;
-  return found->second;
-}
-
-/// Empty for a value that no Argument can hold.
-std::optional<Argument> argument_of(const c10::IValue& value, Kind kind) {
-  if (value.isNone()) return Argument();
-  if (value.isString()) return value.toStringRef();
-  if (value.isDevice()) return Option{Option::Kind::kDevice};
-  if (value.isList()) {
-    std::vector<Expr> elements;
-    for (const c10::IValue& element : value.toListRef()) {
-      const std::optional<Expr> scalar = scalar_of(element);
-      if (!scalar) return std::nullopt;
-      elements.push_back(*scalar);
-    }
-    return elements;
-  }
-  switch (kind) {
-    case Kind::kDType:
-      return dtype_of(value.toScalarType());
-    case Kind::kLayout:
-      return Option{Option::Kind::kLayout, static_cast<int>(value.toInt())};
-    case Kind::kMemoryFormat:
-      return Option{Option::Kind::kMemoryFormat, static_cast<int>(value.toInt())};
-    default:
-      return scalar_of(value);
-  }
-}
-
 std::string alias_set_of(const c10::AliasInfo* info) {
   if (info == nullptr) return {};
   // `Tensor(a)[]` has its set on the elements.
@@ -169,15 +114,19 @@ std::string qualified(std::string_view name) {
 
 }  // namespace
 
+std::optional<c10::OperatorHandle> find_operator(std::string_view op) {
+  const auto dot = op.rfind('.');
+  if (dot == std::string_view::npos) return std::nullopt;
+  const std::string_view overload = op.substr(dot + 1);
+  return c10::Dispatcher::singleton().findSchema(
+      {qualified(op.substr(0, dot)), std::string(overload == "default" ? "" : overload)});
+}
+
 const Schema* find_schema(std::string_view op) {
   static std::map<std::string, Schema, std::less<>> translated;
   if (const auto found = translated.find(op); found != translated.end()) return &found->second;
 
-  const auto dot = op.rfind('.');
-  if (dot == std::string_view::npos) return nullptr;
-  const std::string_view overload = op.substr(dot + 1);
-  const auto handle = c10::Dispatcher::singleton().findSchema(
-      {qualified(op.substr(0, dot)), std::string(overload == "default" ? "" : overload)});
+  const auto handle = find_operator(op);
   if (!handle) return nullptr;
   return &translated.emplace(op, translate(op, *handle)).first->second;
 }
@@ -194,6 +143,25 @@ std::vector<const Schema*> overloads_of(std::string_view name) {
   }
   std::ranges::sort(overloads, {}, &Schema::op);
   return overloads;
+}
+
+std::vector<NamedArgument> with_defaults(const std::string& op, std::vector<NamedArgument> given) {
+  const Schema* schema = find_schema(op);
+  if (schema == nullptr) internal_error("libtorch has no " + op);
+  std::vector<NamedArgument> arguments;
+  std::size_t matched = 0;
+  for (const Parameter& parameter : schema->parameters) {
+    const auto found = std::ranges::find(given, parameter.name, &NamedArgument::name);
+    if (found != given.end()) {
+      arguments.push_back({parameter.name, std::move(found->value)});
+      ++matched;
+    } else {
+      if (!parameter.default_value) internal_error(op + " needs " + parameter.name);
+      arguments.push_back({parameter.name, *parameter.default_value});
+    }
+  }
+  if (matched != given.size()) internal_error(op + " was given an argument that it does not take");
+  return arguments;
 }
 
 void load_operator_library(const std::filesystem::path& path) {

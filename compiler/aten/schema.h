@@ -69,6 +69,9 @@ const Schema* find_schema(std::string_view op);
 /// The overloads of a name such as "aten.add", sorted by `op`.
 std::vector<const Schema*> overloads_of(std::string_view name);
 
+/// `given` in the order of the operator's schema, with defaults for the rest.
+std::vector<NamedArgument> with_defaults(const std::string& op, std::vector<NamedArgument> given);
+
 /// Makes the operators that a shared library registers known. Throws UserError if it cannot load.
 void load_operator_library(const std::filesystem::path& path);
 

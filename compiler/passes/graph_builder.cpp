@@ -4,28 +4,8 @@
 #include <algorithm>
 
 #include "compiler/aten/schema.h"
-#include "compiler/ir/error.h"
 
 namespace ingot::compiler {
-
-std::vector<NamedArgument> with_defaults(const std::string& op, std::vector<NamedArgument> given) {
-  const Schema* schema = find_schema(op);
-  if (schema == nullptr) internal_error("libtorch has no " + op);
-  std::vector<NamedArgument> arguments;
-  std::size_t matched = 0;
-  for (const Parameter& parameter : schema->parameters) {
-    const auto found = std::ranges::find(given, parameter.name, &NamedArgument::name);
-    if (found != given.end()) {
-      arguments.push_back({parameter.name, std::move(found->value)});
-      ++matched;
-    } else {
-      if (!parameter.default_value) internal_error(op + " needs " + parameter.name);
-      arguments.push_back({parameter.name, *parameter.default_value});
-    }
-  }
-  if (matched != given.size()) internal_error(op + " was given an argument that it does not take");
-  return arguments;
-}
 
 std::vector<Expr> integers(const Shape& values) {
   std::vector<Expr> result;

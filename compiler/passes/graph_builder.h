@@ -9,9 +9,6 @@
 
 namespace ingot::compiler {
 
-/// `given` in the order of the operator's schema, with defaults for the rest.
-std::vector<NamedArgument> with_defaults(const std::string& op, std::vector<NamedArgument> given);
-
 std::vector<Expr> integers(const Shape& values);
 
 /// A result that is not given a name takes that of the first operand.

@@ -1,0 +1,46 @@
+// Converts between our values and libtorch's. Only this folder's source files include it.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/aten/schema.h"
+
+namespace ingot::compiler {
+
+std::optional<c10::OperatorHandle> find_operator(std::string_view op);
+
+c10::ScalarType scalar_type_of(DType dtype);
+/// Empty for a type that we lack.
+std::optional<DType> dtype_of(c10::ScalarType type);
+
+/// `value` must be a constant.
+c10::Scalar number_of(Expr value);
+/// Empty unless `value` is a number or a bool.
+std::optional<Expr> scalar_of(const c10::IValue& value);
+/// Empty for tensors, and for a value that no Argument can hold.
+std::optional<Argument> argument_of(const c10::IValue& value, SchemaType::Kind kind);
+
+/// Where a node's operands come from.
+struct Operands {
+  std::function<at::Tensor(const Value&, const Parameter&)> tensor;
+  /// Returns a constant.
+  std::function<Expr(Expr)> scalar;
+};
+
+/// The node's arguments as the dispatcher takes them, with every device the CPU.
+c10::Stack box_arguments(const Node& node, const Schema& schema, const Operands& operands);
+
+/// An entry for each of a node's results: lists are taken apart, and undefined tensors are None.
+std::vector<c10::IValue> flatten(const c10::Stack& results);
+
+/// The first line of what libtorch threw, without its C++ stack.
+std::string cause_of(const std::exception& error);
+
+}  // namespace ingot::compiler
