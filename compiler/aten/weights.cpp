@@ -1,0 +1,141 @@
+// Evaluates the weights graph on demand, and lays its results out as the kernels read them.
+#include "compiler/aten/weights.h"
+
+#include <ATen/ops/empty.h>
+#include <fmt/format.h>
+#include <ingot/cpu/kernel_arguments.h>
+#include <ingot/cpu/winograd_matrices.h>
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "compiler/aten/boxing.h"
+#include "compiler/aten/interpreter.h"
+#include "compiler/ir/error.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// Computes each value when it is first asked for and forgets it after its last use, so that little
+/// more than one entry is in memory at a time.
+class WeightsGraph {
+ public:
+  WeightsGraph(const Model& model, const std::vector<Weight>& weights) {
+    for (const StoredTensor& tensor : model.tensors) stored_[tensor.value] = &tensor;
+    for (const Weight& weight : weights) expect(weight.source);
+  }
+
+  /// Uses up one of the expected uses.
+  at::Tensor take(const Value* value) {
+    compute(value);
+    at::Tensor tensor = interpreter_.tensors.at(value);
+    release(value);
+    return tensor;
+  }
+
+ private:
+  void expect(const Value* value) {
+    ++uses_[value];
+    if (value->producer == nullptr || !needed_.insert(value->producer).second) return;
+    for (const Value* operand : operands_of(*value->producer)) expect(operand);
+  }
+
+  void compute(const Value* value) {
+    if (interpreter_.tensors.contains(value)) return;
+    if (value->producer == nullptr) return interpreter_.define(*value, view_of(*stored_.at(value)));
+    const std::vector<Value*> operands = operands_of(*value->producer);
+    for (const Value* operand : operands) compute(operand);
+    interpreter_.run(*value->producer);
+    for (const Value* operand : operands) release(operand);
+  }
+
+  void release(const Value* value) {
+    if (--uses_.at(value) == 0) interpreter_.tensors.erase(value);
+  }
+
+  Interpreter interpreter_{true};
+  std::unordered_map<const Value*, const StoredTensor*> stored_;
+  std::unordered_map<const Value*, int> uses_;
+  std::unordered_set<const Node*> needed_;
+};
+
+/// G g G' for each of the [3 * 3, rows, columns] filters, in double precision so that it is rounded
+/// only once.
+at::Tensor transform_filters(const at::Tensor& filters, int tile) {
+  const int side = tile + 2;
+  const at::Tensor g = at::empty({side, 3}, c10::kDouble);
+  for (int row = 0; row < side; ++row) {
+    for (int tap = 0; tap < 3; ++tap) g[row][tap] = winograd_g(tile, row, tap);
+  }
+  const at::Tensor taps = filters.to(c10::kDouble, false, false, c10::MemoryFormat::Contiguous);
+  return g.kron(g).mm(taps.flatten(1)).view({side * side, filters.size(1), filters.size(2)});
+}
+
+class Encoder {
+ public:
+  /// A dense tensor, which is valid until the next call.
+  at::Tensor encode(const Weight& weight, const at::Tensor& source) {
+    const at::Tensor flat = source.contiguous();
+    const at::Tensor view =
+        flat.as_strided(weight.sizes, weight.strides, flat.storage_offset() + weight.offset);
+    const c10::ScalarType type = scalar_type_of(weight.buffer->dtype);
+    switch (weight.encoding) {
+      case Encoding::kDense:
+        if (view.is_contiguous() && view.scalar_type() == type) return view;
+        return allocate(view.sizes(), type).copy_(view);
+      case Encoding::kPanels:
+        return pack(view.reshape({weight.matrices, weight.rows, weight.columns}), type);
+      case Encoding::kWinograd2:
+        return pack(transform_filters(view.reshape({9, weight.rows, weight.columns}), 2), type);
+      case Encoding::kWinograd4:
+        return pack(transform_filters(view.reshape({9, weight.rows, weight.columns}), 4), type);
+    }
+    internal_error("unknown encoding");
+  }
+
+ private:
+  /// Reuses one block, as touching fresh pages costs more than packing does.
+  at::Tensor allocate(c10::IntArrayRef sizes, c10::ScalarType type) {
+    const auto bytes = c10::multiply_integers(sizes) * std::int64_t(c10::elementSize(type));
+    if (!scratch_.defined() || scratch_.numel() < bytes) scratch_ = at::empty({bytes}, c10::kByte);
+    return scratch_.narrow(0, 0, bytes).view(type).view(sizes);
+  }
+
+  at::Tensor pack(const at::Tensor& matrices, c10::ScalarType type) {
+    const std::int64_t whole = matrices.size(2) / kPanelWidth;
+    const std::int64_t rest = matrices.size(2) % kPanelWidth;
+    at::Tensor packed = allocate(
+        {matrices.size(0), whole + (rest > 0 ? 1 : 0), matrices.size(1), kPanelWidth}, type);
+    const at::Tensor panels =
+        matrices.narrow(2, 0, whole * kPanelWidth).unflatten(2, {whole, kPanelWidth});
+    packed.narrow(1, 0, whole).copy_(panels.transpose(1, 2));
+    if (rest > 0) {
+      const at::Tensor last = packed.select(1, whole).zero_();
+      last.narrow(2, 0, rest).copy_(matrices.narrow(2, whole * kPanelWidth, rest));
+    }
+    return packed;
+  }
+
+  at::Tensor scratch_;
+};
+
+}  // namespace
+
+void encode_weights(
+    const Model& model, const std::vector<Weight>& weights,
+    const std::function<void(std::size_t index, std::span<const std::byte>)>& sink) {
+  WeightsGraph graph(model, weights);
+  Encoder encoder;
+  for (std::size_t index = 0; index < weights.size(); ++index) {
+    const Weight& weight = weights[index];
+    at::Tensor encoded;
+    try {
+      encoded = encoder.encode(weight, graph.take(weight.source));
+    } catch (const c10::Error& error) {
+      throw UserError(fmt::format("cannot compute {}: {}", weight.source->name, cause_of(error)));
+    }
+    sink(index, {static_cast<const std::byte*>(encoded.const_data_ptr()), encoded.nbytes()});
+  }
+}
+
+}  // namespace ingot::compiler
