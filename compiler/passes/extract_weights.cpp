@@ -1,6 +1,9 @@
 // Moves constant nodes from the methods into the weights graph.
+#include <algorithm>
 #include <unordered_set>
+#include <utility>
 
+#include "compiler/passes/computations.h"
 #include "compiler/passes/constants.h"
 #include "compiler/passes/dead_code.h"
 #include "compiler/passes/graph_passes.h"
@@ -11,12 +14,19 @@ namespace {
 
 class Extractor {
  public:
-  Extractor(Model& model, const Method& method)
-      : model_(model), constants_(find_constants(model, method)) {}
+  explicit Extractor(Model& model) : model_(model) {}
 
+  void extract(Method& method) {
+    constants_ = find_constants(model_, method);
+    extract(method.graph);
+    for (Mutation& mutation : method.mutations) weights_.replace(mutation.final_value);
+  }
+
+ private:
   void extract(Graph& graph) {
     const std::vector<Node*> nodes = std::exchange(graph.nodes, {});
     for (Node* node : nodes) {
+      weights_.replace_operands(*node);
       if (is_constant(*node, constants_) && !constants_.at(node->results[0]).is_free) {
         add_to_weights(*node);
       } else {
@@ -24,11 +34,12 @@ class Extractor {
         graph.nodes.push_back(node);
       }
     }
+    for (Value*& output : graph.outputs) weights_.replace(output);
   }
 
- private:
   void add_to_weights(Node& node) {
     for_each_operand(node, [this](Value*& operand) { operand = as_weight(operand); });
+    if (weights_.add_or_merge(node)) return;
     for (Value* result : node.results) result->is_weight = true;
     model_.weights.nodes.push_back(&node);
   }
@@ -36,20 +47,21 @@ class Extractor {
   /// A free constant stays where it is for its other users, so the weights graph gets a copy.
   Value* as_weight(Value* value) {
     if (value->is_weight) return value;
-    if (!copies_.contains(value)) {
-      const Node& node = *value->producer;
-      std::vector<Value*> results;
-      for (const Value* result : node.results) {
-        results.push_back(copies_[result] = model_.store.make_value(result->name, result->type));
-      }
-      add_to_weights(*model_.store.make_node(node.op, node.arguments, results, node.origin));
+    const Node& node = *value->producer;
+    std::vector<Value*> results;
+    for (const Value* result : node.results) {
+      results.push_back(model_.store.make_value(result->name, result->type));
     }
-    return copies_.at(value);
+    add_to_weights(*model_.store.make_node(node.op, node.arguments, results, node.origin));
+    Value* copy = results[std::ranges::find(node.results, value) - node.results.begin()];
+    weights_.replace(copy);
+    return copy;
   }
 
   Model& model_;
   Constants constants_;
-  std::unordered_map<const Value*, Value*> copies_;
+  /// Layers and methods that share parameters share what derives from them.
+  Computations weights_;
 };
 
 /// The weights that methods use, in the order of the weights graph.
@@ -75,8 +87,9 @@ void extract_weights(Model& model) {
     tensor.value->is_weight = true;
     model.weights.inputs.push_back(tensor.value);
   }
+  Extractor extractor(model);
   for (Method& method : model.methods) {
-    Extractor(model, method).extract(method.graph);
+    extractor.extract(method);
     std::erase_if(method.graph.inputs, [](const Value* input) { return input->is_weight; });
     remove_dead_code(method);
   }

@@ -1,9 +1,10 @@
 // Drops identities, cuts false dependencies and merges common subexpressions.
-#include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
+#include "compiler/passes/simplify_graph.h"
+
+#include <utility>
 
 #include "compiler/passes/aliasing.h"
+#include "compiler/passes/computations.h"
 #include "compiler/passes/dead_code.h"
 #include "compiler/passes/graph_builder.h"
 #include "compiler/passes/graph_passes.h"
@@ -67,89 +68,58 @@ Value* without_ignored_operands(GraphBuilder& builder, const Node& node) {
   return nullptr;
 }
 
-struct HashComputation {
-  std::size_t operator()(const Node* node) const {
-    std::size_t hash = std::hash<std::string>()(node->op);
-    const auto mix = [&hash](const void* part) {
-      hash = hash * 1000003 + std::hash<const void*>()(part);
-    };
-    for (const Value* operand : operands_of(*node)) mix(operand);
-    for (const Expr scalar : scalars_of(*node)) mix(scalar.node());
-    return hash;
-  }
-};
-
-struct SameComputation {
-  bool operator()(const Node* a, const Node* b) const {
-    // Results differ where each node introduces a symbol of its own, or converts to another dtype.
-    const auto is_alike = [](const Value* x, const Value* y) {
-      if (x == nullptr || y == nullptr) return x == y;
-      return x->type == y->type && x->scalar == y->scalar;
-    };
-    return a->op == b->op && a->arguments == b->arguments &&
-           std::ranges::equal(a->results, b->results, is_alike);
-  }
-};
+Value* simpler_equal(GraphBuilder builder, const Node& node) {
+  Value* source = identity_source(node);
+  return source != nullptr ? source : without_ignored_operands(builder, node);
+}
 
 class Simplifier {
  public:
   explicit Simplifier(GraphStore& store) : store_(store) {}
 
-  void simplify(Graph& graph) {
-    const std::vector<Node*> nodes = std::exchange(graph.nodes, {});
-    for (Node* node : nodes) add(graph, *node);
-    for (Value*& output : graph.outputs) replace(output);
-    // What a region computes is out of scope after it.
-    for (const Node* node : graph.nodes) available_.erase(node);
-  }
-
-  void replace(Value*& value) const {
-    if (const auto found = replacements_.find(value); found != replacements_.end()) {
-      value = found->second;
-    }
+  void simplify(Method& method) {
+    simplify(method.graph);
+    for (Mutation& mutation : method.mutations) computations_.replace(mutation.final_value);
   }
 
  private:
+  void simplify(Graph& graph) {
+    const std::vector<Node*> nodes = std::exchange(graph.nodes, {});
+    for (Node* node : nodes) add(graph, *node);
+    for (Value*& output : graph.outputs) computations_.replace(output);
+    // What a region computes is out of scope after it.
+    for (const Node* node : graph.nodes) computations_.forget(*node);
+  }
+
   void add(Graph& graph, Node& node) {
-    for_each_operand(node, [this](Value*& operand) { replace(operand); });
+    computations_.replace_operands(node);
     for (Graph* region : regions_of(node)) simplify(*region);
     if (checks_nothing(node)) return;
 
     std::vector<Node*> substitutes;
-    GraphBuilder builder{store_, substitutes, node.origin};
-    Value* equal = identity_source(node);
-    if (equal == nullptr) equal = without_ignored_operands(builder, node);
-    if (equal != nullptr) {
+    if (Value* equal = simpler_equal({store_, substitutes, node.origin}, node)) {
       for (Node* substitute : substitutes) add(graph, *substitute);
-      replace(equal);
-      replacements_[node.results[0]] = equal;
-    } else if (!merge_with_earlier(node)) {
+      computations_.replace(equal);
+      computations_.set_replacement(node.results[0], equal);
+    } else if (!computations_.add_or_merge(node)) {
       graph.nodes.push_back(&node);
     }
   }
 
-  bool merge_with_earlier(const Node& node) {
-    if (!is_deterministic(node) && !is_aten(node, {"_assert_scalar"})) return false;
-    const auto [earlier, is_first] = available_.insert(&node);
-    if (is_first) return false;
-    for (std::size_t i = 0; i < node.results.size(); ++i) {
-      if (node.results[i] != nullptr) replacements_[node.results[i]] = (*earlier)->results[i];
-    }
-    return true;
-  }
-
   GraphStore& store_;
-  std::unordered_map<const Value*, Value*> replacements_;
-  std::unordered_set<const Node*, HashComputation, SameComputation> available_;
+  Computations computations_;
 };
 
 }  // namespace
 
+bool is_simplified_away(GraphStore& store, const Node& node) {
+  std::vector<Node*> substitutes;
+  return checks_nothing(node) || simpler_equal({store, substitutes, {}}, node) != nullptr;
+}
+
 void simplify_graph(Model& model) {
   for (Method& method : model.methods) {
-    Simplifier simplifier(model.store);
-    simplifier.simplify(method.graph);
-    for (Mutation& mutation : method.mutations) simplifier.replace(mutation.final_value);
+    Simplifier(model.store).simplify(method);
     remove_dead_code(method);
   }
 }
