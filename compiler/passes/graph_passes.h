@@ -1,12 +1,19 @@
 // The passes over the Graph IR, in the order in which they run.
 #pragma once
 
+#include <functional>
+
 #include "compiler/ir/model.h"
 
 namespace ingot::compiler {
 
+/// Replaces each node that is not native by the operators that its composite kernel in libtorch
+/// calls, if all of those are native or can be replaced in turn. `is_native` is asked about the
+/// form that a node will have once mutation is removed.
+void expand_composites(Model& model, const std::function<bool(const Node&)>& is_native);
+
 /// Replaces in-place operators by pure ones and `ingot.write`, and fills in each method's
-/// `mutations`, its ports' `is_mutated` and the model's `state`. Every other pass needs this first.
+/// `mutations`, its ports' `is_mutated` and the model's `state`. Every later pass needs this.
 void remove_mutation(Model& model);
 
 /// Drops identities and dead code, and merges common subexpressions.

@@ -67,4 +67,30 @@ const Schema* pure_overload(const Schema& schema) {
   return entry->second;
 }
 
+std::vector<Value*> written_operands(const Node& node, const Schema& schema) {
+  Node written;
+  for (const Parameter& parameter : schema.parameters) {
+    if (parameter.is_written) written.arguments.push_back({{}, *node.find(parameter.name)});
+  }
+  return operands_of(written);
+}
+
+void retarget(Node& node, const Schema& schema, const Schema& pure) {
+  std::vector<NamedArgument> kept;
+  const Value* out = nullptr;
+  for (const Parameter& parameter : schema.parameters) {
+    if (is_out(parameter)) {
+      out = tensor_argument(node, parameter.name);
+    } else {
+      kept.push_back({parameter.name, *node.find(parameter.name)});
+    }
+  }
+  node.op = pure.op;
+  node.arguments = with_defaults(pure.op, std::move(kept));
+  // Factories and reductions compute in the dtype of `out`.
+  if (out != nullptr && std::get_if<std::monostate>(node.find("dtype")) != nullptr) {
+    set_argument(node, "dtype", out->type.dtype);
+  }
+}
+
 }  // namespace ingot::compiler

@@ -15,4 +15,10 @@ inline bool is_out(const Parameter& parameter) {
 /// the new values of those. Null if there is none.
 const Schema* pure_overload(const Schema& schema);
 
+/// The tensors that a node writes, in argument order.
+std::vector<Value*> written_operands(const Node& node, const Schema& schema);
+
+/// Makes a node that was `schema` a call of `pure`. Its results are left as they are.
+void retarget(Node& node, const Schema& schema, const Schema& pure);
+
 }  // namespace ingot::compiler

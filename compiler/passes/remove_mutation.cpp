@@ -24,34 +24,6 @@ namespace {
   throw UserError(fmt::format("{}: {}", to_string(origin), what));
 }
 
-/// The tensors that a node writes, in argument order.
-std::vector<Value*> written_operands(const Node& node, const Schema& schema) {
-  Node written;
-  for (const Parameter& parameter : schema.parameters) {
-    if (parameter.is_written) written.arguments.push_back({{}, *node.find(parameter.name)});
-  }
-  return operands_of(written);
-}
-
-/// Makes a node that was `schema` a call of `pure`.
-void retarget(Node& node, const Schema& schema, const Schema& pure) {
-  std::vector<NamedArgument> kept;
-  const Value* out = nullptr;
-  for (const Parameter& parameter : schema.parameters) {
-    if (is_out(parameter)) {
-      out = tensor_argument(node, parameter.name);
-    } else {
-      kept.push_back({parameter.name, *node.find(parameter.name)});
-    }
-  }
-  node.op = pure.op;
-  node.arguments = with_defaults(pure.op, std::move(kept));
-  // Factories and reductions compute in the dtype of `out`.
-  if (out != nullptr && std::get_if<std::monostate>(node.find("dtype")) != nullptr) {
-    set_argument(node, "dtype", out->type.dtype);
-  }
-}
-
 /// Makes an operator that changes a tensor's shape rather than its elements an ordinary view. The
 /// graph names the tensor by the node's result from then on.
 void rebind_in_place_view(Node& node, const Schema& schema) {
