@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "codegen/templates.h"
+
 namespace ingot::compiler {
 namespace {
 
@@ -47,8 +49,8 @@ class CheckPrinter {
 
   void refuse_if(const std::string& condition, std::string_view refusal,
                  const std::vector<std::string>& arguments) {
-    text_ += fmt::format("if ({}) {{\n  return ingot::{}({});\n}}\n", condition, refusal,
-                         fmt::join(arguments, ", "));
+    text_ +=
+        return_if(condition, fmt::format("ingot::{}({})", refusal, fmt::join(arguments, ", ")));
   }
 
   void check_range(const InputNumber& number, Range range) {

@@ -10,6 +10,8 @@ namespace ingot::compiler {
 namespace {
 
 constexpr auto kNowhere = std::string_view::npos;
+/// Leaves room for indentation within 100 columns.
+constexpr std::size_t kMaxShortLine = 94;
 
 std::string_view template_text(std::string_view name) {
   static const std::map<std::string_view, std::string_view> kTemplates = {
@@ -64,6 +66,12 @@ std::string indented(std::string_view lines, int spaces) {
     result += '\n';
   }
   return result;
+}
+
+std::string return_if(std::string_view condition, std::string_view result) {
+  std::string line = fmt::format("if ({}) return {};\n", condition, result);
+  if (line.size() <= kMaxShortLine) return line;
+  return fmt::format("if ({}) {{\n  return {};\n}}\n", condition, result);
 }
 
 }  // namespace ingot::compiler

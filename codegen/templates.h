@@ -16,4 +16,7 @@ std::string fill_template(std::string_view name, const Substitutions& values);
 /// Puts `spaces` before each line that is not empty.
 std::string indented(std::string_view lines, int spaces = 2);
 
+/// `if (condition) return result;`, with braces unless it is short.
+std::string return_if(std::string_view condition, std::string_view result);
+
 }  // namespace ingot::compiler

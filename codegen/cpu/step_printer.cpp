@@ -220,7 +220,7 @@ class StepPrinter {
   static std::string origin_of(const Step& step) { return cpp_string(to_string(step.origin)); }
 
   static void fail_if(const std::string& condition, const std::string& result, Scope& scope) {
-    scope.text += fmt::format("if ({}) {{\n  return {};\n}}\n", condition, result);
+    scope.text += return_if(condition, result);
     scope.can_fail = true;
   }
 

@@ -12,10 +12,10 @@ constexpr Index kMaxBytes = Index{1} << 60;
 
 struct Region {
   const char* name;
-  Block given;
+  MemoryBlock given;
   Index needed_bytes;
 
-  Block used() const { return {given.data, needed_bytes}; }
+  MemoryBlock used() const { return {given.data, needed_bytes}; }
 };
 
 Error shared_memory(const char* name, const Region& region) {
@@ -24,7 +24,7 @@ Error shared_memory(const char* name, const Region& region) {
 
 }  // namespace
 
-Error check_block(const char* name, Block block, Index needed_bytes) {
+Error check_block(const char* name, MemoryBlock block, Index needed_bytes) {
   if (needed_bytes == 0) return {};
   const Index bytes = block.data == nullptr ? 0 : block.bytes;
   if (bytes < needed_bytes) {

@@ -74,7 +74,7 @@ Error RunnerStorage::make_room(const MemorySizes& sizes, const Inputs& inputs) {
   return {};
 }
 
-Block RunnerStorage::output_half(int half) const {
+MemoryBlock RunnerStorage::output_half(int half) const {
   const Index bytes = outputs_.bytes() / 2;
   return {outputs_.data() + half * bytes, bytes};
 }

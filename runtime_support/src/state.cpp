@@ -6,7 +6,7 @@
 
 namespace ingot {
 
-Error initialize_state(const StateLayout& layout, const std::byte* weights, Block state) {
+Error initialize_state(const StateLayout& layout, const std::byte* weights, MemoryBlock state) {
   if (weights == nullptr) return missing_weights();
   if (Error error = check_block("state", state, layout.bytes)) return error;
   for (const StateEntry* entry = layout.entries; entry != layout.entries + layout.count; ++entry) {

@@ -98,7 +98,7 @@ inline void copy_bytes(void* to, const void* from, Index bytes) {
 }
 
 /// Refuses a block that is too small or misaligned.
-Error check_block(const char* name, Block block, Index needed_bytes);
+Error check_block(const char* name, MemoryBlock block, Index needed_bytes);
 __attribute__((cold)) Error missing_weights();
 __attribute__((cold)) Error unsupported_cpu();
 

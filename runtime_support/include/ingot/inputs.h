@@ -20,7 +20,7 @@ struct Input {
   int alignment;
   bool is_mutated;
 
-  Block block() const { return {data, bytes}; }
+  MemoryBlock block() const { return {data, bytes}; }
 };
 
 template <typename T, int Rank>
@@ -41,7 +41,7 @@ struct Inputs {
   const Input* end() const { return first + count; }
 
   /// One that shares memory with `block`, or null.
-  const Input* find_overlap(Block block) const {
+  const Input* find_overlap(MemoryBlock block) const {
     for (const Input& input : *this) {
       if (overlap(input.block(), block)) return &input;
     }

@@ -20,12 +20,12 @@ inline bool is_aligned(const void* address, Index power_of_two) {
 }
 
 /// Bytes that someone else owns.
-struct Block {
+struct MemoryBlock {
   void* data = nullptr;
   Index bytes = 0;
 };
 
-inline bool overlap(Block a, Block b) {
+inline bool overlap(MemoryBlock a, MemoryBlock b) {
   const auto first = reinterpret_cast<std::uintptr_t>(a.data);
   const auto second = reinterpret_cast<std::uintptr_t>(b.data);
   return a.bytes > 0 && b.bytes > 0 &&
@@ -46,9 +46,9 @@ struct MemorySizes {
 
 /// A block that a model needs no bytes of may be left empty.
 struct Memory {
-  Block state = {};      ///< Carries over from call to call.
-  Block workspace = {};  ///< Holds nothing between calls.
-  Block outputs = {};    ///< What the returned views point into.
+  MemoryBlock state = {};      ///< Carries over from call to call.
+  MemoryBlock workspace = {};  ///< Holds nothing between calls.
+  MemoryBlock outputs = {};    ///< What the returned views point into.
   Heap* heap = nullptr;  ///< Only for methods with a size that depends on data and has no bound.
 };
 
@@ -60,7 +60,7 @@ class Allocation {
   explicit Allocation(Index bytes);
   Allocation(Allocation&& other) noexcept : block_(other.block_) { other.block_ = {}; }
   Allocation& operator=(Allocation other) noexcept {
-    const Block previous = block_;
+    const MemoryBlock previous = block_;
     block_ = other.block_;
     other.block_ = previous;
     return *this;
@@ -69,7 +69,7 @@ class Allocation {
 
   std::byte* data() const { return static_cast<std::byte*>(block_.data); }
   Index bytes() const { return block_.bytes; }
-  Block block() const { return block_; }
+  MemoryBlock block() const { return block_; }
 
   /// Makes the block hold at least `bytes`, or returns false. Growing discards the contents.
   bool reserve(Index bytes) { return bytes <= block_.bytes || grow(bytes); }
@@ -77,7 +77,7 @@ class Allocation {
  private:
   bool grow(Index bytes);
 
-  Block block_;
+  MemoryBlock block_;
 };
 
 }  // namespace ingot

@@ -50,7 +50,8 @@ class [[nodiscard]] Result {
 
   T& operator*() & { return value_; }
   const T& operator*() const& { return value_; }
-  T&& operator*() && { return static_cast<T&&>(value_); }
+  /// By value, so that `for (float x : *runner.forward(...))` does not dangle.
+  T operator*() && { return static_cast<T&&>(value_); }
   T* operator->() { return &value_; }
   const T* operator->() const { return &value_; }
 

@@ -54,7 +54,7 @@ class RunnerStorage {
   Error check_ready() const;
   Error check_state_copy(const void* data, Index bytes) const;
   Error make_room(const MemorySizes& sizes, const Inputs& inputs);
-  Block output_half(int half) const;
+  MemoryBlock output_half(int half) const;
 
   const std::byte* weights_;
   StateLayout state_layout_;

@@ -21,7 +21,7 @@ struct StateLayout {
   Index bytes = 0;
 };
 
-Error initialize_state(const StateLayout& layout, const std::byte* weights, Block state);
+Error initialize_state(const StateLayout& layout, const std::byte* weights, MemoryBlock state);
 
 }  // namespace ingot
 
