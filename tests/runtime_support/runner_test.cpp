@@ -1,0 +1,208 @@
+// The weights file, and the memory behind a call.
+#include <ingot/frame.h>
+#include <ingot/runner.h>
+#include <ingot/weights.h>
+#include <ingot/weights_format.h>
+#include <unistd.h>
+
+#include <catch2/catch_test_macros.hpp>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <utility>
+
+namespace ingot {
+namespace {
+
+constexpr WeightsLayout kLayout = {0x1234, 64};
+
+std::string message(const Error& error) { return error.message(); }
+
+std::string weights_contents(WeightsHeader header = {{}, kWeightsVersion, 0, 0x1234, 4096, 4160}) {
+  std::memcpy(header.magic, kWeightsMagic, sizeof(kWeightsMagic));
+  std::string contents(reinterpret_cast<const char*>(&header), sizeof(header));
+  contents.resize(4096);
+  return contents + std::string(64, 'w');
+}
+
+/// Maps a file that is deleted at once, and returns the message without the file's name.
+std::string map_contents(WeightsFile& file, const std::string& contents) {
+  const std::string path =
+      std::filesystem::temp_directory_path() / ("ingot-weights-" + std::to_string(getpid()));
+  std::ofstream(path, std::ios::binary) << contents;
+  const std::string text = message(file.map(path.c_str(), kLayout));
+  std::filesystem::remove(path);
+  return text.starts_with(path) ? text.substr(path.size() + 1) : text;
+}
+
+TEST_CASE("a weights file is mapped, and its data stays put when the object moves") {
+  WeightsFile file;
+  REQUIRE(map_contents(file, weights_contents()).empty());
+  const std::byte* data = file.data();
+  const WeightsFile moved = std::move(file);
+  CHECK(moved.data() == data);
+  CHECK(static_cast<char>(data[63]) == 'w');
+}
+
+TEST_CASE("a wrong weights file is refused with its fault") {
+  WeightsFile file;
+  const std::string good = weights_contents();
+  CHECK(message(file.map("missing.weights", kLayout)) ==
+        "cannot open missing.weights: No such file or directory");
+  CHECK(message(file.map(".", kLayout)) == ". is not a regular file");
+  CHECK(map_contents(file, "") == "is empty");
+  CHECK(map_contents(file, "PK\3\4") == "is not an Ingot weights file");
+  CHECK(map_contents(file, good.substr(0, 20)) == "is truncated within its header");
+  CHECK(map_contents(file, good.substr(0, 4100)) ==
+        "is truncated: it has 4100 bytes, but should have 4160");
+  CHECK(map_contents(file, good + "x").starts_with("is too long"));
+  CHECK(map_contents(file, weights_contents({{}, 9, 0, 0x1234, 4096, 4160}))
+            .starts_with("has format version 9"));
+  CHECK(map_contents(file, weights_contents({{}, kWeightsVersion, 0, 7, 4096, 4160}))
+            .starts_with("is for another model"));
+  CHECK(map_contents(file, weights_contents({{}, kWeightsVersion, 0, 0x1234, 8192, 4160})) ==
+        "has a damaged header");
+  CHECK(file.data() == nullptr);
+}
+
+TEST_CASE("borrowed weights must be aligned") {
+  const std::string contents = weights_contents();
+  const Allocation block(8192);
+  WeightsFile file;
+  std::memcpy(block.data() + 8, contents.data(), contents.size());
+  CHECK(message(file.borrow(block.data() + 8, contents.size(), kLayout)) ==
+        "the weights buffer is not aligned to 64 bytes");
+  std::memcpy(block.data(), contents.data(), contents.size());
+  REQUIRE(!file.borrow(block.data(), contents.size(), kLayout));
+  CHECK(file.data() == block.data() + 4096);
+}
+
+constexpr float kFirstState[] = {1, 2, 3};
+constexpr StateEntry kStateEntry = {0, 0, sizeof(kFirstState)};
+
+RunnerStorage make_storage() {
+  return {reinterpret_cast<const std::byte*>(kFirstState), {&kStateEntry, 1, 64}, {}};
+}
+
+/// What generated code does for a method with one input and `count` floats of output.
+struct TestCall : Frame {
+  Input only_input;
+
+  template <typename T>
+  TestCall(View<T, 1> input, Index count) : only_input(describe("x", input)) {
+    inputs = {&only_input, 1};
+    sizes.output_bytes = round_up(count * Index{sizeof(float)}, kBlockAlignment);
+  }
+};
+
+/// The address of the output.
+float* attach(RunnerStorage& storage, View<const float, 1> input, Index count) {
+  TestCall call(input, count);
+  REQUIRE(message(storage.attach(call)).empty());
+  return call.output<float>(0);
+}
+
+TEST_CASE("an output can be the next input, even when the outputs grow") {
+  RunnerStorage storage = make_storage();
+  View<const float, 1> previous = {kFirstState, {1}};
+  for (Index count = 2; count < 300; ++count) {
+    float* output = attach(storage, previous, count);
+    for (Index index = 0; index < count; ++index) output[index] = static_cast<float>(count);
+    for (const float value : previous) REQUIRE(value == static_cast<float>(count - 1));
+    previous = {output, {count}};
+  }
+}
+
+TEST_CASE("sizes that were seen or reserved move nothing") {
+  RunnerStorage storage = make_storage();
+  REQUIRE(!storage.reserve({0, 0, 4096}));
+  const float* first = attach(storage, {}, 1);
+  CHECK(attach(storage, {}, 1024) == first);
+  CHECK(attach(storage, {}, 3) == first);
+}
+
+TEST_CASE("state can be saved, restored, copied and reset") {
+  RunnerStorage storage = make_storage();
+  RunnerStorage other = make_storage();
+  float copy[16] = {};
+  REQUIRE(!storage.save_state(copy, 64));
+  CHECK(copy[2] == 3);
+
+  copy[2] = 7;
+  REQUIRE(!storage.restore_state(copy, 64));
+  REQUIRE(!other.copy_state_from(storage));
+  storage.reset();
+  REQUIRE(!storage.save_state(copy, 64));
+  CHECK(copy[2] == 3);
+  REQUIRE(!other.save_state(copy, 64));
+  CHECK(copy[2] == 7);
+  CHECK(message(storage.restore_state(copy, 12)) == "the state has 64 bytes, but its copy has 12");
+}
+
+TEST_CASE("a runner without weights refuses calls") {
+  RunnerStorage storage(nullptr, {}, {});
+  TestCall call(View<const float, 1>(), 1);
+  CHECK(storage.attach(call).code() == ErrorCode::kInvalidWeights);
+}
+
+TEST_CASE("the data of inputs is checked") {
+  float data[4] = {};
+  const auto check = [](auto a, auto b) {
+    const Input table[] = {describe("a", a), describe("b", b)};
+    return message(check_data({table, 2}));
+  };
+  using Reader = View<const float, 1>;
+  using Writer = View<float, 1>;
+  CHECK(check(Reader{data, {4}}, Reader{data, {4}}).empty());
+  CHECK(check(Reader{nullptr, {0}}, Reader{nullptr, {1}}) == "b: the data is null");
+  CHECK(check(Writer{data, {2}}, Reader{data + 2, {2}}).empty());
+  CHECK(check(Writer{data, {3}}, Reader{data + 2, {2}}) ==
+        "a: the model writes to it, so it must not overlap b");
+}
+
+TEST_CASE("memory that the caller provides is checked") {
+  const Allocation block(256);
+  const auto check = [&](const Memory& memory) {
+    TestCall call(View<const float, 1>{reinterpret_cast<float*>(block.data()), {16}}, 16);
+    call.sizes.arena_bytes = 64;
+    return message(call.attach(block.data(), memory, 0, nullptr));
+  };
+  const auto at = [&](Index offset, Index bytes) { return MemoryBlock{block.data() + offset, bytes}; };
+  CHECK(check({{}, at(64, 64), at(128, 64)}).empty());
+  CHECK(check({{}, at(64, 8), at(128, 64)}) == "the workspace block has 8 bytes, but needs 64");
+  CHECK(check({{}, at(64, 64), at(136, 64)}) == "the outputs block is not aligned to 64 bytes");
+  CHECK(check({{}, at(64, 64), at(64, 64)}) == "workspace overlaps the outputs block");
+  CHECK(check({{}, at(64, 64), at(0, 64)}) == "x overlaps the outputs block");
+}
+
+TEST_CASE("a heap slot that holds an input is set aside") {
+  Heap heap;
+  REQUIRE(!heap.prepare(1, {}));
+  REQUIRE(heap.reserve(0, 64));
+  const auto* output = reinterpret_cast<const float*>(heap.data(0));
+  const Input input = describe("x", View<const float, 1>{output, {16}});
+  REQUIRE(!heap.prepare(2, {&input, 1}));
+  REQUIRE(heap.reserve(0, 64));
+  CHECK(!overlap({heap.data(0), 64}, input.block()));
+}
+
+TEST_CASE("an overflow survives further arithmetic and refuses the call") {
+  const CheckedIndex huge = checked(INT64_MAX) * 2;
+  CHECK(!(min(huge, 1) * 0 + 1).is_valid());
+  CHECK(floor_mod(checked(-7), 4).value() == 1);
+  Frame frame;
+  frame.narrow(huge);
+  CHECK(frame.check_sizes().code() == ErrorCode::kInvalidInput);
+  CHECK(describe("x", View<const float, 2>{nullptr, {-1, -1}}).bytes < 0);
+}
+
+TEST_CASE("a message is one line of bounded length") {
+  CHECK(message(Error::make(ErrorCode::kFault, "%s", "a\nb")) == "a b");
+  CHECK(message(Error::make(ErrorCode::kFault, "%s", std::string(999, 'x').c_str())).size() == 510);
+  CHECK(message(size_must_match({"mask", 1, 12}, {"ids", 1, 14})) ==
+        "mask: dimension 1 is 12, but ids has 14");
+}
+
+}  // namespace
+}  // namespace ingot
