@@ -13,9 +13,10 @@ MethodFigures figures_of(const Plan& plan, std::size_t method) {
   MethodFigures figures{.arena_bytes = memory.arena_bytes.hint(),
                         .peak_live_bytes = memory.peak_live_bytes,
                         .output_bytes = memory.output_bytes.hint()};
-  for_each_step(plan.program.functions[method].steps, [&](const Step& step) {
+  const Steps& steps = plan.program.functions[method].steps;
+  for (const Step& step : steps) figures.flops += flops_of(step).hint();
+  for_each_step(steps, [&](const Step& step) {
     ++figures.steps;
-    if (blocks_of(step).empty()) figures.flops += flops_of(step).hint();
     if (std::holds_alternative<Call>(step.action)) {
       figures.scratch_bytes_per_thread = kScratchBytesPerThread;
     }

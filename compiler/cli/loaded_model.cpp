@@ -42,6 +42,7 @@ LoadedModel::LoadedModel(const Compilation& compilation, const std::string& name
   // The mapping outlives the file's name.
   const TemporaryFile weights(std::filesystem::temp_directory_path() / "ingot.weights");
   write_weights(compilation, weights.path());
+  const CrashContext context("the generated code");
   if (const char* error = harness_->open(weights.path().c_str(), threads)) throw UserError(error);
 }
 

@@ -2,15 +2,17 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <system_error>
 
+#include "codegen/identifiers.h"
 #include "compiler/cli/commands/commands.h"
 #include "compiler/cli/configuration.h"
-#include "compiler/cli/model_name.h"
 #include "compiler/cli/signals.h"
 #include "compiler/ir/error.h"
 
@@ -30,7 +32,9 @@ struct Arguments {
 };
 
 std::string check_name(const std::string& name) {
-  return is_model_name(name) ? "" : fmt::format("{:?} cannot name a C++ namespace", name);
+  const auto is_allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  const bool is_valid = !name.empty() && std::ranges::all_of(name, is_allowed);
+  return is_valid ? "" : "must be made of letters, digits and underscores";
 }
 
 std::string check_amount(const std::string& text) {
@@ -59,7 +63,7 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
   command->add_option("--dump", model.pipeline.dump_folder, "Write the program after each stage")
       ->type_name("FOLDER");
   command->parse_complete_callback([&model] {
-    if (model.name.empty()) model.name = default_model_name(model.archive);
+    if (model.name.empty()) model.name = global_identifier_for(model.archive.stem().string());
   });
   return command;
 }
