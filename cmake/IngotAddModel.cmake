@@ -50,11 +50,20 @@ function(ingot_add_model name)
     VERBATIM)
 
   add_library(${name} STATIC "${stem}.cpp" "${stem}.h")
-  target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${folder}>")
+  set(namesakes ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+  list(TRANSFORM namesakes APPEND "/${identifier}.h")
+  file(GLOB namesakes ${namesakes})
+  if(namesakes)
+    # A model called "features" must not hide the C library's <features.h>.
+    target_compile_options(${name} PUBLIC "$<BUILD_INTERFACE:-iquote${folder}>")
+  else()
+    target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${folder}>")
+  endif()
   target_link_libraries(${name} PUBLIC Ingot::runtime)
   # Unoptimized loops are a hundred times slower, which no debug build of an application wants.
   target_compile_options(${name} PRIVATE -O2)
-  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
+  # The source includes itself, which a unity build would break.
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF
                                            INGOT_WEIGHTS "${stem}.weights")
   string(TOUPPER "${identifier}_WEIGHTS_PATH" macro)
   target_compile_definitions(${name} INTERFACE "$<BUILD_INTERFACE:${macro}=\"${stem}.weights\">")
