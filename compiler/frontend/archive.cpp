@@ -1,0 +1,26 @@
+#include "compiler/frontend/archive.h"
+
+#include "compiler/frontend/method.h"
+#include "compiler/frontend/package.h"
+#include "compiler/frontend/refuse.h"
+#include "compiler/frontend/shared_tensors.h"
+
+namespace ingot::compiler {
+
+std::unique_ptr<Model> read_archive(const std::filesystem::path& path,
+                                    const std::vector<std::string>& shared_state) {
+  return naming_file(path, [&] {
+    Package package(path);
+    auto model = std::make_unique<Model>();
+    for (const std::string& name : package.models()) {
+      const exported::Program program = package.program(name);
+      TensorStore tensors = package.tensors(name);
+      Method& method = model->methods.emplace_back(package.method_name(name));
+      import_method(program, tensors, *model, method);
+    }
+    share_stored_tensors(*model, shared_state);
+    return model;
+  });
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,135 @@
+#include "compiler/frontend/arguments.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "compiler/frontend/python_scalars.h"
+#include "compiler/frontend/refuse.h"
+
+namespace ingot::compiler {
+namespace {
+
+using Kind = SchemaType::Kind;
+
+/// No expression if a scalar is not allowed.
+Expr convert_scalar(Expr value, Kind kind) {
+  switch (kind) {
+    case Kind::kInt:
+    case Kind::kSymInt:
+      return integer(to_int(value));
+    case Kind::kFloat:
+      return cast(DType::kFloat64, value);
+    case Kind::kBool:
+      return to_bool(value);
+    case Kind::kTensor:
+    case Kind::kScalar:
+    case Kind::kComplex:
+    case Kind::kOther:
+      return value;
+    default:
+      return {};
+  }
+}
+
+/// Whether a list of one number stands for that number in every spatial dimension. The `dim` of
+/// `fft_fft2` is an int[2] as well, and does not.
+bool is_per_dimension(const std::string& name) {
+  return name == "kernel_size" || name == "stride" || name == "padding" || name == "dilation" ||
+         name == "output_padding";
+}
+
+std::optional<Argument> convert_list(const Argument& value, const Parameter& parameter) {
+  const SchemaType& type = parameter.type;
+  std::vector<Expr> scalars;
+  if (const auto* tensors = std::get_if<std::vector<Value*>>(&value)) {
+    if (type.kind == Kind::kTensor) return value;
+    if (!tensors->empty()) return std::nullopt;
+  } else if (const auto* given = std::get_if<std::vector<Expr>>(&value)) {
+    scalars = *given;
+    if (scalars.size() == 1 && type.list_size > 1 && is_per_dimension(parameter.name)) {
+      scalars.assign(type.list_size, given->front());
+    }
+  } else if (const auto* scalar = std::get_if<Expr>(&value)) {
+    scalars.assign(std::max(type.list_size, 1), *scalar);
+  } else {
+    return std::nullopt;
+  }
+  if (type.kind == Kind::kTensor) {
+    return scalars.empty() ? std::optional<Argument>(std::vector<Value*>()) : std::nullopt;
+  }
+  for (Expr& scalar : scalars) {
+    scalar = convert_scalar(scalar, type.kind);
+    if (!scalar) return std::nullopt;
+  }
+  return scalars;
+}
+
+bool can_hold(Kind kind, const Argument& value) {
+  switch (kind) {
+    case Kind::kTensor:
+      return std::holds_alternative<Value*>(value);
+    case Kind::kString:
+      return std::holds_alternative<std::string>(value);
+    case Kind::kDType:
+      return std::holds_alternative<DType>(value);
+    case Kind::kLayout:
+    case Kind::kMemoryFormat:
+    case Kind::kDevice:
+      return std::holds_alternative<Option>(value);
+    default:
+      return kind == Kind::kOther;
+  }
+}
+
+std::optional<Argument> convert(const Argument& value, const Parameter& parameter) {
+  const SchemaType& type = parameter.type;
+  if (std::holds_alternative<std::monostate>(value)) {
+    // An undefined tensor is recorded as None, whether or not the schema allows for it.
+    const bool is_allowed = type.is_optional || type.kind == Kind::kOther ||
+                            (type.kind == Kind::kTensor && !type.is_list);
+    return is_allowed ? std::optional(value) : std::nullopt;
+  }
+  if (type.is_list) return convert_list(value, parameter);
+  if (type.kind == Kind::kDevice) return Option{Option::Kind::kDevice};
+  if (const auto* scalar = std::get_if<Expr>(&value)) {
+    const Expr converted = convert_scalar(*scalar, type.kind);
+    return converted ? std::optional<Argument>(converted) : std::nullopt;
+  }
+  return can_hold(type.kind, value) ? std::optional(value) : std::nullopt;
+}
+
+}  // namespace
+
+const Parameter* parameter_for(const Schema& schema, const std::string& name,
+                               std::size_t position) {
+  if (name.empty()) {
+    return position < schema.parameters.size() ? &schema.parameters[position] : nullptr;
+  }
+  const auto found = std::ranges::find(schema.parameters, name, &Parameter::name);
+  return found == schema.parameters.end() ? nullptr : &*found;
+}
+
+std::vector<NamedArgument> bind_arguments(const Schema& schema, std::vector<NamedArgument> given) {
+  std::vector<std::optional<Argument>> values;
+  for (const Parameter& parameter : schema.parameters) values.push_back(parameter.default_value);
+  for (std::size_t position = 0; position < given.size(); ++position) {
+    auto& [name, value] = given[position];
+    const Parameter* parameter = parameter_for(schema, name, position);
+    if (parameter == nullptr) {
+      refuse("this libtorch has no argument `{}` in {}; the archive needs a newer one", name,
+             schema.text);
+    }
+    values[parameter - schema.parameters.data()] = std::move(value);
+  }
+
+  std::vector<NamedArgument> bound;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const Parameter& parameter = schema.parameters[i];
+    std::optional<Argument> value = values[i] ? convert(*values[i], parameter) : std::nullopt;
+    if (!value) refuse("`{}` is missing or has the wrong type in {}", parameter.name, schema.text);
+    bound.push_back({parameter.name, std::move(*value)});
+  }
+  return bound;
+}
+
+}  // namespace ingot::compiler

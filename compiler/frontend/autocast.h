@@ -1,0 +1,11 @@
+// Makes the casts of torch.autocast explicit. The archive records only the types that result.
+#pragma once
+
+#include "compiler/frontend/emitter.h"
+
+namespace ingot::compiler {
+
+/// Converts the operands of a call in an autocast region, given the type of its first result.
+void autocast_operands(Emitter& emitter, Node& call, DType result);
+
+}  // namespace ingot::compiler
