@@ -2,11 +2,11 @@
 #include "compiler/passes/aliasing.h"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
+#include <unordered_map>
 
-#include "compiler/aten/schema.h"
 #include "compiler/passes/node_queries.h"
+#include "compiler/passes/pure_overload.h"
 
 namespace ingot::compiler {
 namespace {
@@ -72,18 +72,6 @@ bool only_rearranges(const std::string& equation) {
   });
 }
 
-/// The operand that the schema says a result may alias.
-Value* annotated_source(const Node& node, std::size_t result) {
-  const Schema* schema = find_schema(node.op);
-  if (schema == nullptr) return nullptr;
-  const std::size_t returned = schema->returns.size() == 1 ? 0 : result;
-  if (returned >= schema->returns.size()) return nullptr;
-  const std::string& set = schema->returns[returned].alias_set;
-  const auto parameter = std::ranges::find(schema->parameters, set, &Parameter::alias_set);
-  if (set.empty() || parameter == schema->parameters.end()) return nullptr;
-  return tensor_argument(node, parameter->name);
-}
-
 /// Composite operators that return views of a list of operands, and do not say so.
 std::optional<Alias> alias_into_list(const Node& node, std::size_t result) {
   const std::vector<Value*> operands = operands_of(node);
@@ -106,6 +94,21 @@ bool returns_operand(const Node& node, const Value& source, const Value& result)
 
 }  // namespace
 
+Value* annotated_source(const Node& node, std::size_t result) {
+  const Schema* schema = find_schema(node.op);
+  if (schema == nullptr) return nullptr;
+  const std::size_t returned = schema->returns.size() == 1 ? 0 : result;
+  if (returned >= schema->returns.size()) return nullptr;
+  const std::string& set = schema->returns[returned].alias_set;
+  const auto parameter = std::ranges::find(schema->parameters, set, &Parameter::alias_set);
+  if (set.empty() || parameter == schema->parameters.end()) return nullptr;
+  return tensor_argument(node, parameter->name);
+}
+
+bool is_in_place_view(const Node& node, const Schema& schema) {
+  return schema.is_inplace_view || is_aten(node, {"detach_", "requires_grad_"});
+}
+
 bool is_idle_dropout(const Node& node) {
   return is_aten(node, {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}) &&
          (is_false(scalar_argument(node, "train")) || number_argument(node, "p") == 0.0);
@@ -124,7 +127,9 @@ std::optional<Alias> alias_of(const Node& node, std::size_t result) {
     return Alias{kind, first};
   };
   if (first != nullptr) {
-    if (is_idle_dropout(node)) return Alias{Alias::Kind::kSame, first};
+    if (is_idle_dropout(node) || (node.op == "aten.view.dtype" && first->type == value->type)) {
+      return Alias{Alias::Kind::kSame, first};
+    }
     if (is_aten(node, {"alias", "contiguous", "detach", "lift_fresh", "positive", "sum_to_size",
                        "to", "to_dense", "type_as"})) {
       return first_if(returns_operand(node, *first, *value), Alias::Kind::kSame);
@@ -143,6 +148,23 @@ std::optional<Alias> alias_of(const Node& node, std::size_t result) {
   if (source == nullptr) return std::nullopt;
   const bool is_ours = source == first && !aten_name(node.op).empty();
   return Alias{is_ours ? Alias::Kind::kView : Alias::Kind::kStrided, source};
+}
+
+std::vector<Value*> written_tensors(const Graph& graph) {
+  std::unordered_map<const Value*, Value*> origins;
+  const auto origin_of = [&origins](Value* value) {
+    return origins.contains(value) ? origins.at(value) : value;
+  };
+  std::vector<Value*> written;
+  for_each_node(graph, [&](const Node& node) {
+    for (std::size_t i = 0; i < node.results.size(); ++i) {
+      if (const auto alias = alias_of(node, i)) origins[node.results[i]] = origin_of(alias->source);
+    }
+    const Schema* schema = find_schema(node.op);
+    if (schema == nullptr || is_in_place_view(node, *schema)) return;
+    for (Value* target : written_operands(node, *schema)) written.push_back(origin_of(target));
+  });
+  return written;
 }
 
 std::optional<std::vector<std::int64_t>> storage_order(const Value& value) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/aten/schema.h"
 #include "compiler/ir/graph.h"
 
 namespace ingot::compiler {
@@ -22,6 +23,16 @@ struct Alias {
 
 /// The node's operands must still be the ones that were recorded.
 std::optional<Alias> alias_of(const Node& node, std::size_t result);
+
+/// The operand that the schema says a result may alias, or null.
+Value* annotated_source(const Node& node, std::size_t result);
+
+/// What the graph and its regions write to, with repeats. Each is followed back through the aliases
+/// that the graph itself makes.
+std::vector<Value*> written_tensors(const Graph& graph);
+
+/// Whether the node changes what a tensor is rather than its elements, as `unsqueeze_` does.
+bool is_in_place_view(const Node& node, const Schema& schema);
 
 /// Whether the node is a dropout that drops nothing.
 bool is_idle_dropout(const Node& node);

@@ -36,7 +36,7 @@ class Expander {
     if (schema == nullptr) return false;
     const bool is_writing = !written_operands(node, *schema).empty();
     const Schema* pure = is_writing ? pure_overload(*schema) : nullptr;
-    if (is_aten(node, {"detach_", "lift_fresh"})) return true;
+    if (is_aten(node, {"detach_", "lift_fresh", "requires_grad_"})) return true;
     if (pure == nullptr) return !schema->is_inplace_view && is_pure_native(node);
     if (schema->is_inplace_view && pure->returns[0].alias_set.empty()) return false;
     Node copy = node;

@@ -41,6 +41,10 @@ Value* tensor_argument(const Node& node, std::string_view name) {
   return argument_or_empty<Value*>(node.find(name));
 }
 
+std::vector<Value*> tensors_argument(const Node& node, std::string_view name) {
+  return argument_or_empty<std::vector<Value*>>(node.find(name));
+}
+
 Expr scalar_argument(const Node& node, std::string_view name) {
   return argument_or_empty<Expr>(node.find(name));
 }

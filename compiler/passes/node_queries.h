@@ -19,6 +19,7 @@ bool is_aten(const Node& node, std::initializer_list<std::string_view> names);
 
 /// Null, or empty, if the argument is missing, None or of another kind.
 Value* tensor_argument(const Node& node, std::string_view name);
+std::vector<Value*> tensors_argument(const Node& node, std::string_view name);
 Expr scalar_argument(const Node& node, std::string_view name);
 std::optional<double> number_argument(const Node& node, std::string_view name);
 /// Null unless the node's first argument is a tensor.

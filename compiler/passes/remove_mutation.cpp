@@ -15,6 +15,7 @@
 #include "compiler/passes/node_queries.h"
 #include "compiler/passes/pure_overload.h"
 #include "compiler/passes/running_statistics.h"
+#include "compiler/passes/state.h"
 #include "compiler/passes/view_replay.h"
 
 namespace ingot::compiler {
@@ -51,6 +52,10 @@ void rebind_in_place_view(Node& node, const Schema& schema) {
   }
 }
 
+void insert(std::vector<Value*>& values, std::ptrdiff_t position, const std::vector<Value*>& more) {
+  values.insert(values.begin() + position, more.begin(), more.end());
+}
+
 class MutationRemover {
  public:
   MutationRemover(GraphStore& store, Method& method) : store_(store), method_(method) {}
@@ -75,7 +80,7 @@ class MutationRemover {
  private:
   struct Base {
     Value* contents;
-    const Graph* writable_in;  ///< Null for the input of a region.
+    const Graph* writable_in;  ///< Null for the input of a loop's region.
     int version = 0;
   };
 
@@ -120,9 +125,10 @@ class MutationRemover {
     target = identify(target);
     Base& base = bases_.at(base_of(target));
     if (base.writable_in != scopes_.back()) {
-      refuse(builder.origin, fmt::format("a branch or loop writes to {}, which it did not create; "
-                                         "return the new value instead",
-                                         base_of(target)->name));
+      refuse(builder.origin,
+             fmt::format("a loop writes to {} in its condition, or while it carries or slices it; "
+                         "write to a clone instead",
+                         base_of(target)->name));
     }
     Value* contents = source;
     for (Value* at = target; views_.contains(at);) {
@@ -131,15 +137,16 @@ class MutationRemover {
         chain.push_back(&views_.at(at).step);
       }
       if (chain.empty()) {
-        contents = emit_inverse(builder, views_.at(at).step, contents);
-        at = views_.at(at).step.parent;
+        const ViewStep& step = views_.at(at).step;
+        at = step.parent;
+        contents = emit_inverse(builder, step, contents, read(builder, at));
       } else {
         std::ranges::reverse(chain);
         contents = emit_write(builder, read(builder, at), contents, chain);
       }
     }
     base.contents = contents;
-    ++base.version;
+    base.version = ++versions_;
     if (views_.contains(target)) remember(views_.at(target), source);
   }
 
@@ -169,8 +176,64 @@ class MutationRemover {
   /// Appends the node, reading the present contents of its operands.
   void append(GraphBuilder& builder, Node& node) {
     for_each_operand(node, [&](Value*& operand) { operand = read(builder, operand); });
-    for (Graph* region : regions_of(node)) rewrite(*region);
     builder.nodes.push_back(&node);
+  }
+
+  /// The bases that exist before a branch or loop and that it writes.
+  std::vector<Value*> bases_written_by(const Node& node) const {
+    std::vector<Value*> written;
+    for (const Graph* region : regions_of(node)) {
+      for (Value* target : written_tensors(*region)) {
+        Value* base = base_of(target);
+        if (bases_.contains(base) && std::ranges::count(written, base) == 0)
+          written.push_back(base);
+      }
+    }
+    return written;
+  }
+
+  /// Makes the region return the contents of `written`, and take them too if it is a loop's. They
+  /// go in at `position`.
+  void rewrite_region(const Node& node, Graph& region, const std::vector<Value*>& written,
+                      std::ptrdiff_t position) {
+    const Argument* condition = node.find("condition");
+    const bool is_condition = condition != nullptr && *condition == Argument(&region);
+    std::vector<Base> outside;
+    std::vector<Value*> inputs;
+    for (Value* value : written) {
+      Base& base = bases_.at(value);
+      outside.push_back(base);
+      base.writable_in = is_condition ? nullptr : &region;
+      if (node.op == "ingot.cond") continue;
+      base.contents = inputs.emplace_back(store_.make_value(value->name, value->type));
+      base.version = ++versions_;
+    }
+    if (!is_condition) insert(region.outputs, position, written);
+    rewrite(region);
+    if (!inputs.empty()) insert(region.inputs, position, inputs);
+    for (std::size_t i = 0; i < written.size(); ++i) bases_.at(written[i]) = outside[i];
+  }
+
+  void rewrite_control_flow(GraphBuilder& builder, Node& node) {
+    const std::vector<Value*> written = bases_written_by(node);
+    std::ptrdiff_t position = std::ssize(node.results);
+    if (node.op != "ingot.cond") {
+      std::vector<Value*> carried = tensors_argument(node, "carried");
+      position = std::ssize(carried);
+      insert(carried, position, written);
+      set_argument(node, "carried", carried);
+    }
+    append(builder, node);
+    for (Graph* region : regions_of(node)) rewrite_region(node, *region, written, position);
+    for (std::size_t i = 0; i < node.results.size(); ++i) define_result(node, i, std::nullopt);
+
+    std::vector<Value*> results;
+    for (Value* base : written) {
+      results.push_back(store_.make_value(base->name, base->type));
+      results.back()->producer = &node;
+      write(builder, base, results.back());
+    }
+    insert(node.results, position, results);
   }
 
   void rewrite_pure(GraphBuilder& builder, Node& node) {
@@ -213,7 +276,7 @@ class MutationRemover {
       Value* result = node.results[i];
       const bool is_target = schema.returns.size() == node.results.size() &&
                              schema.returns[i].is_written && result != nullptr;
-      Value* target = is_target ? written_source(node, schema, i) : nullptr;
+      Value* target = is_target ? annotated_source(node, i) : nullptr;
       if (target != nullptr) renamed[target] = result;
       if (target == nullptr || pure == nullptr) results.push_back(result);
       if (target == nullptr && result != nullptr) define_base(result);
@@ -235,12 +298,6 @@ class MutationRemover {
     }
   }
 
-  static Value* written_source(const Node& node, const Schema& schema, std::size_t result) {
-    const auto parameter = std::ranges::find(schema.parameters, schema.returns[result].alias_set,
-                                             &Parameter::alias_set);
-    return parameter == schema.parameters.end() ? nullptr : tensor_argument(node, parameter->name);
-  }
-
   /// `name`, if there is one, is what the graph calls `target` afterwards.
   void store_result(GraphBuilder& builder, Value* target, Value* contents, Value* name) {
     if (contents->type == target->type) {
@@ -257,9 +314,9 @@ class MutationRemover {
 
   void rewrite_node(GraphBuilder& builder, Node& node) {
     builder.origin = node.origin;
+    if (!regions_of(node).empty()) return rewrite_control_flow(builder, node);
     const Schema* schema = find_schema(node.op);
-    if (schema != nullptr &&
-        (schema->is_inplace_view || is_aten(node, {"detach_", "requires_grad_"}))) {
+    if (schema != nullptr && is_in_place_view(node, *schema)) {
       if (!is_aten(node, {"lift_fresh"})) rebind_in_place_view(node, *schema);
     } else if (schema != nullptr && !written_operands(node, *schema).empty()) {
       return rewrite_writing(builder, node, *schema);
@@ -275,11 +332,7 @@ class MutationRemover {
     scopes_.push_back(&graph);
     const std::vector<Node*> recorded = std::exchange(graph.nodes, {});
     GraphBuilder builder{store_, graph.nodes, {}};
-    for (Node* node : recorded) {
-      const std::vector<Node*> updates = split_off_running_statistics(store_, *node);
-      rewrite_node(builder, *node);
-      for (Node* update : updates) rewrite_node(builder, *update);
-    }
+    for (Node* node : recorded) rewrite_node(builder, *node);
     for (Value*& output : graph.outputs) output = read(builder, output);
     scopes_.pop_back();
   }
@@ -287,78 +340,21 @@ class MutationRemover {
   GraphStore& store_;
   Method& method_;
   std::vector<const Graph*> scopes_;
+  int versions_ = 0;
   // All keyed by recorded values.
   std::unordered_map<const Value*, Value*> same_;
   std::unordered_map<const Value*, Base> bases_;
   std::unordered_map<const Value*, View> views_;
 };
 
-void mark_mutated_ports(Method& method) {
-  std::unordered_set<const Value*> targets;
-  for (const Mutation& mutation : method.mutations) targets.insert(mutation.target);
-  auto input = method.graph.inputs.begin();
-  for (Port& port : method.signature.inputs) {
-    if (port.kind == Port::Kind::kTensor) port.is_mutated = targets.contains(*input++);
-  }
-}
-
-/// The addresses from a stored tensor's first byte to just after its last.
-struct Extent {
-  const std::byte *begin, *end;
-  const Value* value;
-};
-
-Extent extent_of(const StoredTensor& tensor) {
-  const Value& value = *tensor.value;
-  Sym span = 1;
-  for (std::size_t dim = 0; dim < value.strides.size(); ++dim) {
-    span += (value.type.shape[dim] - 1) * value.strides[dim];
-  }
-  const std::int64_t size = size_of(value.type.dtype);
-  const std::byte* begin = tensor.storage.data() + *value.storage_offset.constant() * size;
-  return {begin, begin + *span.constant() * size, &value};
-}
-
-/// Each piece of state gets memory of its own, so a write must not be meant to show in another.
-void check_state_is_unshared(const Model& model, const std::unordered_set<const Value*>& state) {
-  std::unordered_set<const Value*> used;
-  for (const Method& method : model.methods) {
-    for (const auto& [value, users] : users_in(method)) used.insert(value);
-  }
-  std::vector<Extent> extents;
-  for (const StoredTensor& tensor : model.tensors) {
-    if (element_count(tensor.value->type.shape) == 0) continue;
-    if (used.contains(tensor.value) || state.contains(tensor.value)) {
-      extents.push_back(extent_of(tensor));
-    }
-  }
-  std::ranges::stable_sort(extents, std::less(), &Extent::begin);
-  const Extent* furthest = nullptr;
-  for (const Extent& extent : extents) {
-    if (furthest != nullptr && std::less()(extent.begin, furthest->end) &&
-        (state.contains(extent.value) || state.contains(furthest->value))) {
-      throw UserError(fmt::format(
-          "{} and {} share memory, and the model writes to one of them; clone one before exporting",
-          furthest->value->name, extent.value->name));
-    }
-    if (furthest == nullptr || std::less()(furthest->end, extent.end)) furthest = &extent;
-  }
-}
-
 }  // namespace
 
 void remove_mutation(Model& model) {
-  std::unordered_set<const Value*> targets;
   for (Method& method : model.methods) {
+    split_off_running_statistics(model.store, method.graph);
     MutationRemover(model.store, method).run();
-    mark_mutated_ports(method);
-    for (const Mutation& mutation : method.mutations) targets.insert(mutation.target);
   }
-  model.state.clear();
-  for (const StoredTensor& tensor : model.tensors) {
-    if (targets.contains(tensor.value)) model.state.push_back(tensor.value);
-  }
-  check_state_is_unshared(model, targets);
+  declare_state(model);
   model.is_pure = true;
 }
 

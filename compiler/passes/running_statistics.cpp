@@ -1,6 +1,8 @@
 // Spells out how batch norm and instance norm update their running statistics.
 #include "compiler/passes/running_statistics.h"
 
+#include <utility>
+
 #include "compiler/passes/graph_builder.h"
 #include "compiler/passes/node_queries.h"
 
@@ -23,9 +25,8 @@ Value* statistic(GraphBuilder& builder, const std::string& op, Value* input, con
                       {{"self", result}, {"dim", integers({0})}});
 }
 
-}  // namespace
-
-std::vector<Node*> split_off_running_statistics(GraphStore& store, Node& node) {
+/// The nodes that must follow `node`.
+std::vector<Node*> split_off(GraphStore& store, Node& node) {
   // This one declares the writes even when it is not training.
   if (node.op == "aten._native_batch_norm_legit.default")
     node.op = "aten.native_batch_norm.default";
@@ -48,6 +49,17 @@ std::vector<Node*> split_off_running_statistics(GraphStore& store, Node& node) {
     set_argument(node, name, {});
   }
   return updates;
+}
+
+}  // namespace
+
+void split_off_running_statistics(GraphStore& store, Graph& graph) {
+  const std::vector<Node*> nodes = std::exchange(graph.nodes, {});
+  for (Node* node : nodes) {
+    for (Graph* region : regions_of(*node)) split_off_running_statistics(store, *region);
+    graph.nodes.push_back(node);
+    for (Node* update : split_off(store, *node)) graph.nodes.push_back(update);
+  }
 }
 
 }  // namespace ingot::compiler

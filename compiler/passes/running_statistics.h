@@ -1,14 +1,12 @@
 // The writes of normalizations in training mode, which their schemas do not declare.
 #pragma once
 
-#include <vector>
-
 #include "compiler/ir/graph.h"
 
 namespace ingot::compiler {
 
-/// Takes the running statistics away from a node that updates them, and returns in-place nodes that
-/// do so instead. For any other node it returns nothing.
-std::vector<Node*> split_off_running_statistics(GraphStore& store, Node& node);
+/// Takes the running statistics away from each node that updates them, and adds in-place nodes that
+/// do so instead.
+void split_off_running_statistics(GraphStore& store, Graph& graph);
 
 }  // namespace ingot::compiler

@@ -120,7 +120,7 @@ bool reinterprets(const ViewStep& step) {
          (is_complex(dtype) && is_aten(*step.node, {"_conj", "adjoint", "conj", "mH", "matrix_H"}));
 }
 
-Value* emit_inverse(GraphBuilder& builder, const ViewStep& step, Value* contents) {
+Value* emit_inverse(GraphBuilder& builder, const ViewStep& step, Value* contents, Value* before) {
   const Node& node = *step.node;
   const Value& parent = *step.parent;
   const auto inverse = [&](const char* op) {
@@ -129,6 +129,13 @@ Value* emit_inverse(GraphBuilder& builder, const ViewStep& step, Value* contents
   if (is_aten(node, {"view_as_real"})) return inverse("aten.view_as_complex.default");
   if (is_aten(node, {"view_as_complex"})) return inverse("aten.view_as_real.default");
   if (is_aten(node, {"conj", "_conj"})) return inverse("aten.conj.default");
+  if (is_aten(node, {"imag", "real"})) {
+    const bool is_real = is_aten(node, {"real"});
+    Value* kept = builder.call(is_real ? "aten.imag.default" : "aten.real.default", parent.name,
+                               contents->type, {{"self", before}});
+    return builder.call("aten.complex.default", parent.name, parent.type,
+                        {{"real", is_real ? contents : kept}, {"imag", is_real ? kept : contents}});
+  }
   if (node.op != "aten.view.dtype") {
     refuse(builder, fmt::format("writing through a view made by {} is not supported", node.op));
   }

@@ -40,8 +40,8 @@ Value* emit_view(GraphBuilder& builder, const ViewStep& step, Value* contents);
 /// Whether the step changes what elements mean, rather than which ones are seen.
 bool reinterprets(const ViewStep& step);
 
-/// The contents of the parent, given those of a view that reinterprets all of it.
-Value* emit_inverse(GraphBuilder& builder, const ViewStep& step, Value* contents);
+/// What the parent, which held `before`, holds once a view that reinterprets it has `contents`.
+Value* emit_inverse(GraphBuilder& builder, const ViewStep& step, Value* contents, Value* before);
 
 /// An `ingot.write` of `source` into `base`, through `chain` from first to last.
 Value* emit_write(GraphBuilder& builder, Value* base, Value* source,
