@@ -48,6 +48,9 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   Stages stages(options.dump_folder);
   stages.check("read_archive", *model);
 
+  // Composite kernels write in place and make views, which the next pass sorts out.
+  expand_composites(*model, has_lowering);
+  stages.check("expand_composites", *model);
   // Until mutation is gone, no node may be moved, merged or dropped.
   stages.run("remove_mutation", remove_mutation, *model);
   // Dropout and other identities would hide the patterns that the next two look for.
