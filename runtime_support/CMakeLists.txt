@@ -13,5 +13,6 @@ target_include_directories(ingot_runtime
   PRIVATE src)
 # Unoptimized kernels are a hundred times slower, which no debug build of an application wants.
 target_compile_options(ingot_runtime PRIVATE -O2 -Wall -Wextra -Wpedantic -fno-exceptions -fno-rtti
+                       -fno-math-errno
                        -ffunction-sections -fdata-sections)
 target_link_libraries(ingot_runtime PUBLIC Threads::Threads)

@@ -271,6 +271,7 @@ TEST_CASE("recurrent layers are right for every cell and size") {
     check_recurrent({cell, 20, 1, 32, false}, true);
     check_recurrent({cell, 9, 1, 16, true}, false);
     check_recurrent({cell, 5, 2, 48, false}, true);
+    check_recurrent({cell, 3, 1, 256, true}, true);
     check_recurrent({cell, 5, 1, 21, false}, true);
     check_recurrent({cell, 5, 3, 21, true}, false);
     check_recurrent({cell, 3, 2, 300, false}, true);

@@ -16,7 +16,7 @@ namespace {
 constexpr float kMinusInfinity = -__builtin_inff();
 
 /// A task packs every key and value once, which is some 2% of the work on this many rows.
-constexpr Index kMaxTaskRows = 384;
+constexpr Index kMaxTaskRows = 768;
 
 /// The scores of a band of rows against a block of keys stay in L1 between the two products.
 constexpr Index kBandRows = 24;
@@ -28,13 +28,16 @@ constexpr Index kMaxUnpackedRows = 3;
 
 /// The scratch memory for each of packed keys, packed values and weighted sums.
 constexpr Index kOperandFloats = kScratchFloats / 4;
-static_assert(kOperandFloats / kMaxHeadSize >= kBandRows);
+static_assert(kOperandFloats / (kMaxHeadSize + kPanelWidth) >= kBandRows);
+
+/// A score may pass its row's center by this much before what the row has gathered is rescaled.
+constexpr float kHeadroom = 4;
 
 struct Row {
   Index query;
   Index mask_offset;
   float* output;
-  float maximum, sum;
+  float center;  ///< What is subtracted from its scores: at most kHeadroom below the largest.
 };
 
 /// Some rows of one key head.
@@ -42,7 +45,7 @@ struct Task {
   const Attention& attention;
   const float* key;
   const float* value;
-  Index value_stride;  ///< Of `weighted`.
+  Index value_stride;  ///< Of `weighted`, whose last panel holds each row's sum of weights.
   float *scores, *weighted, *packed_keys, *packed_values;
   bool packs;
   Index row_count;
@@ -55,8 +58,8 @@ struct Band {
   Index row, rows, key, keys;
 };
 
-/// e^x for x <= 0, to 1e-7 of e^0 and exactly zero below -88: cheaper than exp, and all that a
-/// weight needs.
+/// e^x for x <= kHeadroom, to 3e-7 of the largest weight and exactly zero below -88: cheaper than
+/// exp, and all that a weight needs.
 INGOT_INLINE Vec weight_of(Vec x) {
   using namespace math_detail;
   constexpr float kShift = kRoundingShift + 127;
@@ -83,8 +86,9 @@ Index visible_keys(const Attention& attention, const Row& row, const Band& band,
   return max(count, known);
 }
 
-/// Applies the masks to one row of scores, and fills it to a whole panel with -infinity.
-void mask_scores(const Attention& attention, const Row& row, const Band& band, float* scores) {
+/// Applies the masks to one row of scores, and fills it to a whole vector with -infinity.
+INGOT_INLINE void mask_scores(const Attention& attention, const Row& row, const Band& band,
+                              float* scores) {
   const Vec hidden = broadcast(kMinusInfinity);
   const Index count =
       attention.causal ? max(min(band.keys, row.query + 1 - band.key), 0) : band.keys;
@@ -100,58 +104,54 @@ void mask_scores(const Attention& attention, const Row& row, const Band& band, f
       store(scores + j, load(scores + j) + load(bias + j, count - j));
     }
   }
-  for (Index j = count & -kLanes; j < round_up(band.keys, kPanelWidth); j += kLanes) {
+  for (Index j = count & -kLanes; j < band.keys; j += kLanes) {
     store(scores + j, select(first_lanes(count - j), load(scores + j), hidden));
   }
 }
 
 /// A NaN may be passed over: it reaches the output through the weights.
-float largest_score(const float* scores, Index keys, float so_far) {
-  Vec largest[kVectorsPerPanel];
+INGOT_INLINE float largest_score(const float* scores, Index keys) {
+  Vec largest = broadcast(kMinusInfinity);
 #pragma GCC unroll 4
-  for (Vec& vector : largest) vector = broadcast(so_far);
-  for (Index j = 0; j < keys; j += kPanelWidth) {
-#pragma GCC unroll 4
-    for (int i = 0; i < kVectorsPerPanel; ++i) {
-      largest[i] = clamp_min(largest[i], load(scores + j + i * kLanes));
-    }
-  }
-#pragma GCC unroll 4
-  for (int i = 1; i < kVectorsPerPanel; ++i) largest[0] = clamp_min(largest[0], largest[i]);
-  return reduce_maximum(largest[0]);
+  for (Index j = 0; j < keys; j += kLanes) largest = clamp_min(largest, load(scores + j));
+  return fold_lanes<LaneFold::kMaximumOfNumbers>(largest);
 }
 
-/// Turns the band's scores into weights, and rescales what its rows have gathered to match.
+/// Moves a row's center up to `center`, and scales down what it has gathered to match.
+void recenter(Row& row, float center, float* weighted, Index count) {
+  if (row.center != kMinusInfinity) {
+    const Vec decay = weight_of(broadcast(row.center - center));
+    for (Index j = 0; j < count; j += kLanes) store(weighted + j, load(weighted + j) * decay);
+  }
+  row.center = center;
+}
+
+/// Turns the band's scores into weights. Two loops let the rows' long dependency chains overlap.
 void weigh_scores(const Task& task, const Band& band) {
+  const Attention& attention = task.attention;
+  const Index keys = round_up(band.keys, kLanes);
+  const bool masked = attention.causal || attention.keep_mask != nullptr ||
+                      attention.additive_mask != nullptr || keys != band.keys;
   float maxima[kBandRows];
   for (Index i = 0; i < band.rows; ++i) {
-    const Row& row = task.rows[band.row + i];
-    mask_scores(task.attention, row, band, task.scores + i * kScoreStride);
-    maxima[i] = largest_score(task.scores + i * kScoreStride, band.keys, row.maximum);
+    float* scores = task.scores + i * kScoreStride;
+    if (masked) mask_scores(attention, task.rows[band.row + i], band, scores);
+    maxima[i] = largest_score(scores, keys);
   }
   for (Index i = 0; i < band.rows; ++i) {
     Row& row = task.rows[band.row + i];
     float* scores = task.scores + i * kScoreStride;
-    const float center = maxima[i] == kMinusInfinity ? 0 : maxima[i];
-    Vec sum{};
-    for (Index j = 0; j < band.keys; j += kPanelWidth) {
-#pragma GCC unroll 4
-      for (Index lane = j; lane < j + kPanelWidth; lane += kLanes) {
-        const Vec weight = weight_of(load(scores + lane) - center);
-        store(scores + lane, weight);
-        sum += weight;
-      }
+    float* weighted = task.weighted + (band.row + i) * task.value_stride;
+    if (maxima[i] - row.center > kHeadroom) recenter(row, maxima[i], weighted, task.value_stride);
+    const Vec center = broadcast(row.center == kMinusInfinity ? 0 : row.center);
+    Vec sum = load(weighted + task.value_stride - kLanes);
+#pragma GCC unroll 2
+    for (Index j = 0; j < keys; j += kLanes) {
+      const Vec weight = weight_of(load(scores + j) - center);
+      store(scores + j, weight);
+      sum += weight;
     }
-    if (row.sum != 0) {
-      const Vec decay = weight_of(broadcast(row.maximum - center));
-      float* weighted = task.weighted + (band.row + i) * task.value_stride;
-      for (Index j = 0; j < task.value_stride; j += kLanes) {
-        store(weighted + j, load(weighted + j) * decay);
-      }
-      row.sum *= decay[0];
-    }
-    row.sum += reduce_sum(sum);
-    row.maximum = maxima[i];
+    store(weighted + task.value_stride - kLanes, sum);
   }
 }
 
@@ -173,7 +173,7 @@ void attend_packed(const Task& task, const Band& band, Index packed_keys) {
   list_rows(weights, band.rows, task.scores, kScoreStride);
   Product values;
   values.rows = band.rows;
-  values.panels = task.value_stride / kPanelWidth;
+  values.panels = task.value_stride / kPanelWidth - 1;
   values.length = band.keys;
   values.a = weights;
   values.b = task.packed_values;
@@ -215,6 +215,14 @@ void attend_in_place(const Task& task, const Band& band) {
   }
 }
 
+/// The rows of one head lie too far apart for the hardware to see them coming.
+INGOT_INLINE void prefetch_rows(const float* values, Index stride, Index begin, Index end,
+                                Index size) {
+  for (Index row = begin; row < end; ++row) {
+    for (Index j = 0; j < size; j += kPanelWidth) prefetch_line(values + row * stride + j);
+  }
+}
+
 /// Takes every row of the task through keys [first, first + count).
 void attend_block(const Task& task, Index first, Index count) {
   const Attention& attention = task.attention;
@@ -233,10 +241,15 @@ void attend_block(const Task& task, Index first, Index count) {
     pack({task.value + first * value_stride, needed, attention.value_size, value_stride, 1}, 1,
          task.packed_values);
   }
-  for (Index row = 0; row < task.row_count; row += kBandRows) {
+  const Index keys_per_band = ceil_div(count, ceil_div(task.row_count, kBandRows));
+  for (Index row = 0, ahead = first + count; row < task.row_count; row += kBandRows) {
     const Band band{row, min(task.row_count - row, kBandRows), first, visible[row / kBandRows]};
     if (band.keys == 0) continue;
     if (task.packs) {
+      const Index end = min(ahead + keys_per_band, attention.keys);
+      prefetch_rows(task.key, attention.key_strides.row, ahead, end, attention.head_size);
+      prefetch_rows(task.value, attention.value_strides.row, ahead, end, attention.value_size);
+      ahead = end;
       attend_packed(task, band, needed);
     } else {
       attend_in_place(task, band);
@@ -249,11 +262,16 @@ void write_outputs(const Task& task) {
   for (Index i = 0; i < task.row_count; ++i) {
     const Row& row = task.rows[i];
     const float* weighted = task.weighted + i * task.value_stride;
-    const float scale = 1 / row.sum;
+    const float sum = reduce_sum(load(weighted + task.value_stride - kLanes));
+    const float scale = 1 / sum;
     for (Index j = 0; j < size; j += kLanes) {
-      store(row.output + j, row.sum == 0 ? Vec{} : load(weighted + j) * scale, size - j);
+      store(row.output + j, sum == 0 ? Vec{} : load(weighted + j) * scale, size - j);
     }
   }
+}
+
+Index weighted_stride(const Attention& attention) {
+  return round_up(attention.value_size, kPanelWidth) + kPanelWidth;
 }
 
 Index offset_of(const HeadStrides& strides, Index batch, Index head, Index row) {
@@ -270,13 +288,13 @@ void attend_rows(const Attention& attention, Index batch, Index key_head, Index 
     queries[i] = attention.query + offset_of(attention.query_strides, batch, head, query);
     rows[i] = {query, offset_of(attention.mask_strides, batch, head, query),
                attention.output + offset_of(attention.output_strides, batch, head, query),
-               kMinusInfinity, 0};
+               kMinusInfinity};
     if (++member == group) {
       member = 0;
       ++query;
     }
   }
-  const Index value_stride = round_up(attention.value_size, kPanelWidth);
+  const Index value_stride = weighted_stride(attention);
   const Index feature_limit = kOperandFloats / max(attention.head_size, value_stride);
   const Partition keys =
       partition(attention.keys, kPanelWidth, min(kMaxBlockKeys, feature_limit & -kPanelWidth));
@@ -309,7 +327,7 @@ void attention(Context& context, const Attention& arguments) {
   if (arguments.batch * arguments.heads * arguments.queries * arguments.value_size == 0) return;
   const Index heads = arguments.batch * arguments.key_heads;
   const Index row_count = arguments.heads / arguments.key_heads * arguments.queries;
-  const Index row_limit = kOperandFloats / round_up(arguments.value_size, kPanelWidth);
+  const Index row_limit = kOperandFloats / weighted_stride(arguments);
   Partition rows = partition(row_count, kBandRows, min(kMaxTaskRows, row_limit));
   // Few rows still pay for reading every key, and a score's weight costs 16 multiply-adds.
   const auto scores =

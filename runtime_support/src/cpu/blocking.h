@@ -30,12 +30,14 @@ inline Partition partition(Index size, Index unit, Index limit) {
   return {size, unit, ceil_div(ceil_div(size, unit), max(limit / unit, 1))};
 }
 
-/// How many threads a kernel of this many multiply-adds keeps busy for long enough. Each gets some
-/// five microseconds, against about one for the hand-over and more to move operands between cores.
+/// The multiply-adds that repay a thread: some five microseconds, against about one for the
+/// hand-over and more to move operands between cores.
+constexpr double kMinThreadWork = 1 << 18;
+
+/// How many threads a kernel of this many multiply-adds keeps busy for long enough.
 inline Index useful_threads(const Context& context, double multiply_adds) {
-  constexpr double kMinPerThread = 1 << 18;
-  if (multiply_adds >= kMinPerThread * context.threads()) return context.threads();
-  return max(static_cast<Index>(multiply_adds / kMinPerThread), 1);
+  if (multiply_adds >= kMinThreadWork * context.threads()) return context.threads();
+  return max(static_cast<Index>(multiply_adds / kMinThreadWork), 1);
 }
 
 /// Whether `tasks` of equal size leave `threads` idle for under a tenth of the time.
@@ -79,6 +81,14 @@ struct ProductBlocks {
     return {sums, sums_row_stride(right - left), rows.begin(row), rows.begin(row + 1), left, right};
   }
 };
+
+/// The part of `whole` from `row` and `column` on, for a product of [m, k] by [k, n]. There is none
+/// if the result likely stays in L2, or if the product is too shallow to hide any fetching.
+inline Destination worth_fetching(Destination whole, Index row, Index column, Index m, Index n,
+                                  Index k) {
+  if (whole.values == nullptr || m * n < (1 << 16) || k < 32) return {};
+  return {whole.values + row * whole.row_stride + column, whole.row_stride};
+}
 
 /// Plans `batches` products of [m, k] by [k, n], for a register tile of the given shape.
 ProductBlocks plan_product(const Context& context, Index batches, Index m, Index n, Index k,

@@ -20,7 +20,7 @@ bool is_pointwise(const Window& window) {
 
 /// Computes one block of one group's result into `scratch`, in passes over the patch.
 void compute_block(const Convolution& convolution, const PatchSegments& segments, Index group,
-                   const Block& block, float* scratch) {
+                   const Block& block, Destination destination, float* scratch) {
   const Index n = convolution.output_channels / convolution.groups;
   const Index k = segments.count * segments.length;
   const float* weight = convolution.weight + group * round_up(n, kPanelWidth) * k;
@@ -47,6 +47,7 @@ void compute_block(const Convolution& convolution, const PatchSegments& segments
       const bool last = set + 1 == sets.parts && piece + 1 == pieces.parts;
       product.next_b = last ? weight + (block.column_end < n ? block.column_end : 0) * k
                             : product.b + product.segments * product.length * kPanelWidth;
+      if (last) product.destination = destination;
       multiply(product);
       product.b = product.next_b;
       product.accumulate = true;
@@ -79,7 +80,8 @@ void convolution(Context& context, const Convolution& arguments, Epilogue epilog
     product.b = arguments.weight;
     product.b_is_packed = true;
     for (Index group = 0; group < groups; ++group) {
-      gemm(context, product, [&](const Block& block) { finish(block, group); });
+      gemm(context, product,
+           {[&](const Block& block) { finish(block, group); }, epilogue.destination()});
     }
     return;
   }
@@ -90,8 +92,11 @@ void convolution(Context& context, const Convolution& arguments, Epilogue epilog
   run_tasks(context, blocks.threads, tasks, [&](Index task, float* scratch) {
     // Groups vary fastest, since neighbouring groups share cache lines of input and output.
     const Block block = blocks.block(task / groups, scratch);
-    compute_block(arguments, segments, task % groups, block, scratch);
-    finish(block, task % groups);
+    const Index group = task % groups;
+    const Destination destination = worth_fetching(
+        epilogue.destination(), block.row_begin, group * n + block.column_begin, m, n * groups, k);
+    compute_block(arguments, segments, group, block, destination, scratch);
+    finish(block, group);
   });
 }
 

@@ -13,7 +13,7 @@ static_assert(kSumsFloats + kMaxPassDepth * kMaxBlockColumns <= kScratchFloats);
 
 /// Computes one block of one batch's product into `scratch`, in passes over the depth.
 void compute_block(const Gemm& gemm, const float* a, const float* b, const Block& block,
-                   float* scratch) {
+                   Destination destination, float* scratch) {
   const float* table[kMaxBlockRows];
   const Index columns = block.column_end - block.column_begin;
   Product product;
@@ -43,8 +43,57 @@ void compute_block(const Gemm& gemm, const float* a, const float* b, const Block
       product.panel_stride = product.length * kPanelWidth;
       product.b = packed;
     }
+    if (pass + 1 == passes.parts) product.destination = destination;
     multiply(product);
   }
+}
+
+/// One row times `kPanels` packed panels. Interleaved partial sums hide the FMA latency.
+template <int kPanels>
+INGOT_INLINE void multiply_row(const float* a, const float* b, Index k, float* c) {
+  constexpr int kWays = kLanes == 4 ? 2 : 4;
+  constexpr int kVectors = kPanels * kVectorsPerPanel;
+  Vec sums[kWays][kVectors] = {};
+  Index depth = 0;
+  for (; depth + kWays <= k; depth += kWays) {
+#pragma GCC unroll 4
+    for (int way = 0; way < kWays; ++way) {
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) {
+        const Vec right = load_packed(b + (depth + way) * kPanelWidth, k * kPanelWidth, j);
+        sums[way][j] = fma(broadcast(a[depth + way]), right, sums[way][j]);
+      }
+    }
+  }
+#pragma GCC unroll 4
+  for (int j = 0; j < kVectors; ++j) {
+    Vec sum = sums[0][j] + sums[1][j];
+    if constexpr (kWays == 4) sum += sums[kWays - 2][j] + sums[kWays - 1][j];
+    for (Index p = depth; p < k; ++p) {
+      sum = fma(broadcast(a[p]), load_packed(b + p * kPanelWidth, k * kPanelWidth, j), sum);
+    }
+    store(c + j * kLanes, sum);
+  }
+}
+
+/// A small layer at batch size one takes less time than planning its blocks would.
+bool is_small_row(const Gemm& gemm) {
+  constexpr Index kMaxWeights = 1 << 16;
+  return gemm.m == 1 && gemm.b_is_packed && gemm.n <= kSmallBlockFloats &&
+         gemm.n * gemm.k <= kMaxWeights;
+}
+
+void multiply_small_row(const Gemm& gemm, float* sums, Epilogue epilogue) {
+  Index column = 0;
+  if constexpr (kVectorsPerPanel == 1) {
+    for (; column + kPanelWidth < gemm.n; column += 2 * kPanelWidth) {
+      multiply_row<2>(gemm.a, gemm.b + column * gemm.k, gemm.k, sums + column);
+    }
+  }
+  for (; column < gemm.n; column += kPanelWidth) {
+    multiply_row<1>(gemm.a, gemm.b + column * gemm.k, gemm.k, sums + column);
+  }
+  epilogue({sums, column, 0, 1, 0, gemm.n});
 }
 
 }  // namespace
@@ -53,6 +102,10 @@ void gemm(Context& context, const Gemm& arguments, Epilogue epilogue) {
   const Gemm& gemm = arguments;
   const Index batches = gemm.outer_batches * gemm.inner_batches;
   if (batches == 0 || gemm.m == 0 || gemm.n == 0) return;
+  if (batches == 1 && is_small_row(gemm)) {
+    multiply_small_row(gemm, context.scratch(0), epilogue);
+    return;
+  }
   const ProductBlocks blocks =
       plan_product(context, batches, gemm.m, gemm.n, gemm.k, kTileRows, kTilePanels * kPanelWidth);
   const Index per_batch = blocks.rows.parts * blocks.columns.parts;
@@ -61,9 +114,12 @@ void gemm(Context& context, const Gemm& arguments, Epilogue epilogue) {
     const Index outer = batch / gemm.inner_batches;
     const Index inner = batch % gemm.inner_batches;
     Block block = blocks.block(task % per_batch, scratch);
+    const Destination destination =
+        worth_fetching(epilogue.destination(), batch * gemm.m + block.row_begin, block.column_begin,
+                       batches * gemm.m, gemm.n, gemm.k);
     compute_block(gemm, gemm.a + outer * gemm.a_outer_stride + inner * gemm.a_inner_stride,
                   gemm.b + outer * gemm.b_outer_stride + inner * gemm.b_inner_stride, block,
-                  scratch);
+                  destination, scratch);
     block.row_begin += batch * gemm.m;
     block.row_end += batch * gemm.m;
     epilogue(block);

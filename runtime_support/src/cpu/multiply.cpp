@@ -9,6 +9,9 @@ namespace ingot::INGOT_TARGET_NAMESPACE {
 namespace {
 
 constexpr int kUnroll = 4;
+
+/// Steps of depth between prefetches. With 2, two tiles are enough to fetch all of the next strip.
+constexpr int kPrefetchPeriod = 2;
 constexpr Index kPanelRowBytes = kPanelWidth * sizeof(float);
 
 /// A tile of few rows takes more panels, to have enough independent sums to hide the FMA latency.
@@ -32,14 +35,12 @@ INGOT_INLINE void add_outer_product(Vec (&sums)[kRows][kVectors], const float* c
                                     Index depth, const float* b, Index panel_stride) {
   Vec right[kVectors];
 #pragma GCC unroll 16
-  for (int j = 0; j < kVectors; ++j) {
-    right[j] = load(b + j / kVectorsPerPanel * panel_stride + j % kVectorsPerPanel * kLanes);
-  }
+  for (int j = 0; j < kVectors; ++j) right[j] = load_packed(b, panel_stride, j);
 #pragma GCC unroll 16
   for (int i = 0; i < kRows; ++i) {
     const Vec left = broadcast(a[i][depth]);
 #pragma GCC unroll 16
-    for (int j = 0; j < kVectors; ++j) sums[i][j] = fma(left, right[j], sums[i][j]);
+    for (int j = 0; j < kVectors; ++j) sums[i][j] = pin(fma(left, right[j], sums[i][j]));
   }
 }
 
@@ -54,6 +55,24 @@ INGOT_INLINE void store_tile(const Vec (&sums)[kRows][kVectors], float* c, Index
   }
 }
 
+template <int kPanels>
+INGOT_INLINE void prefetch_panels(std::uintptr_t address, Index panel_stride) {
+#pragma GCC unroll 4
+  for (int panel = 0; panel < kPanels; ++panel) {
+    prefetch_line(reinterpret_cast<const float*>(address + panel * panel_stride * sizeof(float)));
+  }
+}
+
+template <int kRows, int kPanels>
+INGOT_INLINE void prefetch_tile(Destination matrix, Index row, Index column) {
+  const float* values = matrix.values + row * matrix.row_stride + column;
+#pragma GCC unroll 16
+  for (int i = 0; i < kRows; ++i, values += matrix.row_stride) {
+#pragma GCC unroll 4
+    for (int j = 0; j < kPanels; ++j) prefetch_line(values + j * kPanelWidth);
+  }
+}
+
 template <int kRows, int kPanels>
 void multiply_strip(const Product& product, Strip& strip) {
   const Index length = product.length;
@@ -63,6 +82,9 @@ void multiply_strip(const Product& product, Strip& strip) {
   const Index end = strip.row + strip.tiles * kRows;
   for (Index row = strip.row; row < end; row += kRows) {
     Vec sums[kRows][kPanels * kVectorsPerPanel] = {};
+    if (product.destination.values != nullptr) {
+      prefetch_tile<kRows, kPanels>(product.destination, row, strip.panel * kPanelWidth);
+    }
     const float* b = product.b + strip.panel * panel_stride;
     const float* const* table = product.a + row;
     Index segments = product.segments;
@@ -71,14 +93,13 @@ void multiply_strip(const Product& product, Strip& strip) {
 #pragma GCC unroll 16
       for (int i = 0; i < kRows; ++i) a[i] = table[i];
       Index depth = 0;
-      for (; depth + kUnroll <= length; depth += kUnroll, prefetch += prefetch_step) {
-#pragma GCC unroll 4
-        for (int panel = 0; panel < kPanels; ++panel) {
-          const std::uintptr_t address = prefetch + panel * panel_stride * sizeof(float);
-          __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-        }
+      for (; depth + kUnroll <= length; depth += kUnroll) {
 #pragma GCC unroll 4
         for (int step = 0; step < kUnroll; ++step, b += kPanelWidth) {
+          if (step % kPrefetchPeriod == 0) {
+            prefetch_panels<kPanels>(prefetch, panel_stride);
+            prefetch += prefetch_step;
+          }
           add_outer_product(sums, a, depth + step, b, panel_stride);
         }
       }
@@ -122,7 +143,8 @@ void multiply(const Product& product) {
   const Index short_tiles = tiles * height - product.rows;
   const Index widest = max_panels(static_cast<int>(height));
   const bool cold = product.next_b != nullptr;
-  const Index prefetch_step = cold ? ceil_div(kUnroll * kPanelRowBytes, max(tiles, kUnroll)) : 0;
+  const Index prefetch_step =
+      cold ? ceil_div(kPrefetchPeriod * kPanelRowBytes, max(tiles, kPrefetchPeriod)) : 0;
   for (Index panel = 0; panel < product.panels;) {
     const Index left = product.panels - panel;
     const Index width = left == widest + 1 ? ceil_div(left, 2) : min(left, widest);

@@ -22,10 +22,19 @@ struct Product {
   /// Set when B is likely not in cache: where the next product's B starts. Each panel is then
   /// prefetched during the work on the one before.
   const float* next_b = nullptr;
+  Destination destination;  ///< If set, each tile first prefetches its own part of this.
 };
 
 /// Each element is summed in order of depth, so its bits do not depend on the tiling.
 void multiply(const Product& product);
+
+/// Vector `index` of a row of packed panels.
+INGOT_INLINE Vec load_packed(const float* row, Index panel_stride, int index) {
+  return load(row + index / kVectorsPerPanel * panel_stride + index % kVectorsPerPanel * kLanes);
+}
+
+/// Fetches into L2. A line holds a panel's width of floats.
+INGOT_INLINE void prefetch_line(const float* address) { __builtin_prefetch(address, 0, 2); }
 
 /// Fills a table of `count` evenly spaced rows.
 INGOT_INLINE void list_rows(const float** table, Index count, const float* first, Index stride) {

@@ -54,6 +54,13 @@ void fill_run(const Convolution& convolution, const PatchSegments& segments, con
   for (Index i = begin; i < end; ++i) entries[i] = row + (first_x + i * stride) * channels;
 }
 
+PixelRun run_from(const Convolution& convolution, Index pixel) {
+  const Index line = pixel / convolution.width.output;
+  const Index plane = line / convolution.height.output;
+  return {plane / convolution.depth.output, plane % convolution.depth.output,
+          line % convolution.height.output, pixel % convolution.width.output, 0};
+}
+
 void advance(const Convolution& convolution, PixelRun& run) {
   run.x = 0;
   if (++run.y < convolution.height.output) return;
@@ -84,20 +91,32 @@ void fill_patch_table(const Convolution& convolution, const PatchSegments& segme
   const Window& width = convolution.width;
   const Index channels = convolution.input_channels;
   const Index first_channel = group * (channels / convolution.groups) + pass.offset;
-  const Index first_row = first_pixel / width.output;
-  const Index first_plane = first_row / height.output;
-  const PixelRun first_run{first_plane / depth.output, first_plane % depth.output,
-                           first_row % height.output, first_pixel % width.output, 0};
+  // A kernel row sees what the row one stride above it sees from the next output line, so most
+  // entries are copies: all but the last line of those that lie in the first pixel's plane.
+  const Index plane = height.output * width.output;
+  const Index copied = max(min(pixels, plane - first_pixel % plane) - width.output, 0);
+  const Index stride_segments = height.stride * width.kernel / segments.taps;
+  const PixelRun first_run = run_from(convolution, first_pixel);
+  const PixelRun run_after_copies = run_from(convolution, first_pixel + copied);
   for (Index segment = 0; segment < pass.segments; ++segment) {
     const Index tap = (pass.first_segment + segment) * segments.taps;
     const Index kernel_row = tap / width.kernel;
     const Index tap_z = kernel_row / height.kernel;
-    PixelRun run = first_run;
-    for (Index done = 0; done < pixels; done += run.count, advance(convolution, run)) {
+    const Index tap_y = kernel_row - tap_z * height.kernel;
+    const bool copies =
+        height.dilation == 1 && tap_y >= height.stride && segment >= stride_segments;
+    if (copies) {
+      __builtin_memcpy(table + segment * pixels,
+                       table + (segment - stride_segments) * pixels + min(width.output, pixels),
+                       copied * sizeof(*table));
+    }
+    PixelRun run = copies ? run_after_copies : first_run;
+    for (Index done = copies ? copied : 0; done < pixels;
+         done += run.count, advance(convolution, run)) {
       run.count = min(width.output - run.x, pixels - done);
       const float** entries = table + segment * pixels + done;
       const Index z = input_position(depth, run.z, tap_z);
-      const Index y = input_position(height, run.y, kernel_row - tap_z * height.kernel);
+      const Index y = input_position(height, run.y, tap_y);
       if (is_inside(depth, z) && is_inside(height, y)) {
         const Index row = (run.image * depth.input + z) * height.input + y;
         fill_run(convolution, segments, run,

@@ -9,104 +9,117 @@
 namespace ingot::INGOT_TARGET_NAMESPACE {
 namespace {
 
-Index gate_columns(const Recurrent& layer) {
-  const Index gates = layer.cell == Cell::kLstm ? 4 : layer.cell == Cell::kGru ? 3 : 1;
-  return gates * layer.hidden_size;
-}
+constexpr int gate_count(Cell cell) { return cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1; }
+
+Index gate_columns(const Recurrent& layer) { return gate_count(layer.cell) * layer.hidden_size; }
 
 /// One sequence at one step.
 struct Sequence {
   const float* projected;
-  float* gates;  ///< W_hh h.
-  const float* bias;
-  float* hidden;
+  const float* previous;  ///< The hidden state before the step.
   float* cell_state;
   float* output;
-  Index size;
 };
 
-/// W_hh h + b_hh for `count` units from `column`.
-INGOT_INLINE Vec from_state(const Sequence& s, Index column, Index count) {
-  const Vec product = load(s.gates + column, count);
-  return s.bias == nullptr ? product : product + load(s.bias + column, count);
+/// Until the last step is done, the hidden state lives in the output.
+INGOT_INLINE Sequence sequence_at(const Recurrent& layer, Index done, Index row) {
+  const Index step = layer.reverse ? layer.steps - 1 - done : done;
+  float* output = layer.output + step * layer.output_step_stride + row * layer.output_batch_stride;
+  const Index back = layer.reverse ? layer.output_step_stride : -layer.output_step_stride;
+  return {layer.projected + step * layer.projected_step_stride + row * layer.projected_batch_stride,
+          done == 0 ? layer.hidden + row * layer.hidden_size : output + back,
+          layer.cell == Cell::kLstm ? layer.cell_state + row * layer.hidden_size : nullptr, output};
 }
 
-INGOT_INLINE Vec gate_input(const Sequence& s, Index column, Index count) {
-  return from_state(s, column, count) + load(s.projected + column, count);
-}
-
-INGOT_INLINE void emit(const Sequence& s, Index unit, Vec hidden) {
-  store(s.hidden + unit, hidden, s.size - unit);
-  store(s.output + unit, hidden, s.size - unit);
-}
-
-// The cells go in several short loops, whose iterations the processor can overlap, and keep the
-// activated gates in place between them. One long loop would wait on each function's latency.
-
-INGOT_INLINE void sigmoid_in_place(const Sequence& s, Index begin, Index end) {
-  for (Index j = begin; j < end; j += kLanes) {
-    store(s.gates + j, sigmoid(gate_input(s, j, end - j)), end - j);
-  }
-}
-
-void update_lstm(const Sequence s) {
-  const Index size = s.size;
-  sigmoid_in_place(s, 0, 2 * size);
-  for (Index j = 0; j < size; j += kLanes) {
-    const Index count = size - j;
-    const Vec kept = load(s.gates + size + j, count) * load(s.cell_state + j, count);
-    const Vec candidate = tanh(gate_input(s, 2 * size + j, count));
-    store(s.cell_state + j, fma(load(s.gates + j, count), candidate, kept), count);
-  }
-  for (Index j = 0; j < size; j += kLanes) {
-    const Vec gate = sigmoid(gate_input(s, 3 * size + j, size - j));
-    emit(s, j, gate * tanh(load(s.cell_state + j, size - j)));
-  }
-}
-
-void update_gru(const Sequence s) {
-  const Index size = s.size;
-  sigmoid_in_place(s, 0, 2 * size);
-  for (Index j = 0; j < size; j += kLanes) {
-    const Index count = size - j;
-    const Vec candidate = tanh(fma(load(s.gates + j, count), from_state(s, 2 * size + j, count),
-                                   load(s.projected + 2 * size + j, count)));
-    const Vec update = load(s.gates + size + j, count);
-    emit(s, j, fma(update, load(s.hidden + j, count) - candidate, candidate));
-  }
-}
-
-void update_plain(const Sequence s, Cell cell) {
-  for (Index j = 0; j < s.size; j += kLanes) {
-    const Vec x = gate_input(s, j, s.size - j);
-    emit(s, j, cell == Cell::kTanh ? tanh(x) : clamp_min(x, Vec{}));
-  }
-}
-
-void update(const Recurrent& layer, Index step, Index row, Index gate_stride) {
-  const Index size = layer.hidden_size;
-  const Sequence sequence{
-      layer.projected + step * layer.projected_step_stride + row * layer.projected_batch_stride,
-      layer.gates + row * gate_stride,
-      layer.bias,
-      layer.hidden + row * size,
-      layer.cell == Cell::kLstm ? layer.cell_state + row * size : nullptr,
-      layer.output + step * layer.output_step_stride + row * layer.output_batch_stride,
-      size};
-  if (layer.cell == Cell::kLstm) {
-    update_lstm(sequence);
-  } else if (layer.cell == Cell::kGru) {
-    update_gru(sequence);
+/// Finishes `count` units from `unit`, given W_hh h + b_hh for each of their gates.
+template <Cell kCell>
+INGOT_INLINE void update_units(const Sequence& s, Index size, Index unit, Index count,
+                               const Vec (&state)[gate_count(kCell)]) {
+  Vec input[gate_count(kCell)];
+#pragma GCC unroll 4
+  for (int i = 0; i < gate_count(kCell); ++i) input[i] = load(s.projected + i * size + unit, count);
+  Vec hidden = input[0] + state[0];
+  if constexpr (kCell == Cell::kLstm) {
+    const Vec added = sigmoid(hidden) * tanh(input[2] + state[2]);
+    const Vec cell = fma(sigmoid(input[1] + state[1]), load(s.cell_state + unit, count), added);
+    store(s.cell_state + unit, cell, count);
+    hidden = sigmoid(input[3] + state[3]) * tanh(cell);
+  } else if constexpr (kCell == Cell::kGru) {
+    const Vec candidate = tanh(fma(sigmoid(hidden), state[2], input[2]));
+    const Vec change = load(s.previous + unit, count) - candidate;
+    hidden = fma(sigmoid(input[1] + state[1]), change, candidate);
   } else {
-    update_plain(sequence, layer.cell);
+    hidden = kCell == Cell::kTanh ? tanh(hidden) : clamp_min(hidden, Vec{});
   }
+  store(s.output + unit, hidden, count);
+}
+
+INGOT_INLINE Vec bias_at(const Recurrent& layer, Index column, Index count) {
+  return layer.bias == nullptr ? Vec{} : load(layer.bias + column, count);
+}
+
+/// One step of one sequence, whose W_hh h is in `gates`.
+template <Cell kCell>
+void update(const Recurrent& layer, const Sequence sequence, const float* gates) {
+  const Index size = layer.hidden_size;
+  for (Index unit = 0; unit < size; unit += kLanes) {
+    Vec state[gate_count(kCell)];
+#pragma GCC unroll 4
+    for (int gate = 0; gate < gate_count(kCell); ++gate) {
+      const Index column = gate * size + unit;
+      state[gate] = load(gates + column, size - unit) + bias_at(layer, column, size - unit);
+    }
+    update_units<kCell>(sequence, size, unit, size - unit, state);
+  }
+}
+
+/// Every step of a lone sequence whose gates start on whole panels. Its products stay in registers,
+/// and those of one vector of units overlap the long activations of the vector before.
+template <Cell kCell>
+void run_lone_sequence(const Recurrent& layer) {
+  constexpr int kGates = gate_count(kCell);
+  const Index size = layer.hidden_size;
+  for (Index done = 0; done < layer.steps; ++done) {
+    const Sequence sequence = sequence_at(layer, done, 0);
+    for (Index unit = 0; unit < size; unit += kLanes) {
+      const float* weight = layer.weight + (unit & -kPanelWidth) * size + unit % kPanelWidth;
+      Vec even[kGates];
+      Vec odd[kGates] = {};
+#pragma GCC unroll 4
+      for (int i = 0; i < kGates; ++i) even[i] = bias_at(layer, i * size + unit, kLanes);
+      for (Index p = 0; p < size; p += 2, weight += 2 * kPanelWidth) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kGates; ++i) {
+          const float* rows = weight + i * size * size;
+          even[i] = fma(broadcast(sequence.previous[p]), load(rows), even[i]);
+          odd[i] = fma(broadcast(sequence.previous[p + 1]), load(rows + kPanelWidth), odd[i]);
+        }
+      }
+#pragma GCC unroll 4
+      for (int i = 0; i < kGates; ++i) even[i] += odd[i];
+      update_units<kCell>(sequence, size, unit, kLanes, even);
+    }
+  }
+}
+
+struct CellKernels {
+  void (*update)(const Recurrent&, Sequence, const float*);
+  void (*run_lone_sequence)(const Recurrent&);
+};
+
+template <Cell kCell>
+constexpr CellKernels kKernelsOf{&update<kCell>, &run_lone_sequence<kCell>};
+
+const CellKernels& kernels_of(Cell cell) {
+  static constexpr CellKernels kAll[] = {kKernelsOf<Cell::kLstm>, kKernelsOf<Cell::kGru>,
+                                         kKernelsOf<Cell::kTanh>, kKernelsOf<Cell::kRelu>};
+  return kAll[static_cast<int>(cell)];
 }
 
 /// Takes sequences [begin, end) through every step, sharing each product among `threads`.
 void run_sequences(Context& context, const Recurrent& layer, Index begin, Index end,
                    Index threads) {
   const float* states[kMaxBlockRows];
-  list_rows(states, end - begin, layer.hidden + begin * layer.hidden_size, layer.hidden_size);
   Product product;
   product.rows = end - begin;
   product.panels = ceil_div(gate_columns(layer), kPanelWidth);
@@ -125,23 +138,30 @@ void run_sequences(Context& context, const Recurrent& layer, Index begin, Index 
     multiply(share);
   };
   for (Index done = 0; done < layer.steps; ++done) {
+    for (Index row = begin; row < end; ++row) {
+      states[row - begin] = sequence_at(layer, done, row).previous;
+    }
     if (panels.parts == 1) {
       multiply(product);
     } else {
       context.executor().run(panels.parts, multiply_share);
     }
-    const Index step = layer.reverse ? layer.steps - 1 - done : done;
-    for (Index row = begin; row < end; ++row) update(layer, step, row, product.c_row_stride);
+    for (Index row = begin; row < end; ++row) {
+      kernels_of(layer.cell)
+          .update(layer, sequence_at(layer, done, row), layer.gates + row * product.c_row_stride);
+    }
   }
 }
 
-}  // namespace
-
-void recurrent(Context& context, const Recurrent& arguments) {
+void run_batch(Context& context, const Recurrent& arguments) {
   const Index batch = arguments.batch;
-  if (batch == 0 || arguments.hidden_size == 0) return;
   const auto step_cost = static_cast<double>(max(batch, 4) * gate_columns(arguments)) *
                          static_cast<double>(arguments.hidden_size + 16);
+  // The choice ignores the number of threads, so that the result does too.
+  if (batch == 1 && arguments.hidden_size % kPanelWidth == 0 && step_cost < 2 * kMinThreadWork) {
+    kernels_of(arguments.cell).run_lone_sequence(arguments);
+    return;
+  }
   const Index step_threads = useful_threads(context, step_cost);
   Partition rows = partition(batch, 1, kMaxBlockRows);
   // Threads that own sequences never wait for each other, but each reads all the weights. So a
@@ -161,6 +181,18 @@ void recurrent(Context& context, const Recurrent& arguments) {
     context.executor().run(rows.parts, run_part);
   } else {
     for (Index part = 0; part < rows.parts; ++part) run_part(part, 0);
+  }
+}
+
+}  // namespace
+
+void recurrent(Context& context, const Recurrent& arguments) {
+  const Index size = arguments.hidden_size;
+  if (arguments.steps == 0 || arguments.batch == 0 || size == 0) return;
+  run_batch(context, arguments);
+  for (Index row = 0; row < arguments.batch; ++row) {
+    const float* last = sequence_at(arguments, arguments.steps - 1, row).output;
+    __builtin_memcpy(arguments.hidden + row * size, last, size * sizeof(float));
   }
 }
 

@@ -85,6 +85,7 @@ struct TileBlock {
   Index input_tile_stride, input_point_stride;
   float* products;  ///< [point][tile][output channel]
   float* results;   ///< [y][x][output channel], for one run of tiles.
+  Destination destination;
 };
 
 /// Transforms one vector of channels. `read(row, column)` gives a pixel of the tile.
@@ -177,6 +178,22 @@ void restore_tile(const float* products, Index stride, Index columns, float* pix
   }
 }
 
+/// Fetches where pixel number `pixel` of each tile will be stored.
+void prefetch_pixels(const WinogradConvolution& convolution, const TileBlock& block, Index pixel,
+                     Index left, Index right) {
+  const Index down = pixel / convolution.tile;
+  const Index across = pixel % convolution.tile;
+  for (Index i = 0; i < block.count; ++i) {
+    const Corner& corner = block.corners[i];
+    const Index line = corner.image * convolution.height.output +
+                       min(corner.y + down, convolution.height.output - 1);
+    const Index row =
+        line * convolution.width.output + min(corner.x + across, convolution.width.output - 1);
+    const float* values = block.destination.values + row * block.destination.row_stride;
+    for (Index j = left; j < right; j += kPanelWidth) prefetch_line(values + j);
+  }
+}
+
 /// Multiplies every point's inputs by output channels [left, right) of its weights.
 void multiply_points(const WinogradConvolution& convolution, const TileBlock& block, Index left,
                      Index right) {
@@ -199,6 +216,10 @@ void multiply_points(const WinogradConvolution& convolution, const TileBlock& bl
     product.next_b = point + 1 < points ? product.b + matrix_floats
                                         : convolution.weight +
                                               (right < convolution.output_channels ? right : 0) * k;
+    if (block.destination.values != nullptr && point % 2 == 0 &&
+        point / 2 < convolution.tile * convolution.tile) {
+      prefetch_pixels(convolution, block, point / 2, left, right);
+    }
     multiply(product);
     product.b = product.next_b;
     product.c += point_stride(block.count * product.c_row_stride);
@@ -242,6 +263,7 @@ void convolve_tiles(const WinogradConvolution& convolution, const Block& task, f
   block.count = task.row_end - task.row_begin;
   block.input_tile_stride = round_up(convolution.input_channels, kPanelWidth);
   block.input_point_stride = point_stride(block.count * block.input_tile_stride);
+  block.destination = epilogue.destination();
   block.results = scratch;
   block.inputs = scratch + kSmallBlockFloats;
   block.products = block.inputs + kSide * kSide * block.input_point_stride;

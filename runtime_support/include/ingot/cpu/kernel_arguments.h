@@ -23,10 +23,29 @@ struct Block {
   const float* row(Index row) const { return values + (row - row_begin) * row_stride; }
 };
 
+/// Where an epilogue stores a result matrix whose columns are adjacent. It is only a hint, which
+/// lets a kernel fetch that memory while it computes.
+struct Destination {
+  const float* values = nullptr;
+  Index row_stride = 0;
+};
+
 /// Receives every element of the result exactly once, possibly from several threads at a time, and
 /// stores it. `column_begin` is a multiple of kPanelWidth, counted from the start of the group in a
 /// grouped convolution.
-using Epilogue = FunctionRef<void(const Block&)>;
+class Epilogue {
+ public:
+  template <typename Store>
+  Epilogue(const Store& store, Destination destination = {})  // NOLINT(google-explicit-constructor)
+      : store_(store), destination_(destination) {}
+
+  void operator()(const Block& block) const { store_(block); }
+  Destination destination() const { return destination_; }
+
+ private:
+  FunctionRef<void(const Block&)> store_;
+  Destination destination_;
+};
 
 /// result[(outer * inner_batches + inner) * m + i, j] = sum over p of a[i, p] * b[p, j].
 struct Gemm {

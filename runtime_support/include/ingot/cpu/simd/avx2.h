@@ -26,6 +26,11 @@ INGOT_INLINE Vec floor(Vec x) { return __builtin_ia32_roundps256(x, 9); }
 INGOT_INLINE Vec ceil(Vec x) { return __builtin_ia32_roundps256(x, 10); }
 INGOT_INLINE Vec trunc(Vec x) { return __builtin_ia32_roundps256(x, 11); }
 
+INGOT_INLINE Vec pin(Vec x) {
+  __asm__ volatile("" : "+x"(x));
+  return x;
+}
+
 INGOT_INLINE Vec load_partial(const float* source, Index count) {
   const Mask wanted = Mask{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<std::int32_t>(count);
   return __builtin_ia32_maskloadps256(reinterpret_cast<const Vec*>(source), wanted);

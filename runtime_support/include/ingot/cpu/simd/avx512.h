@@ -50,6 +50,11 @@ INGOT_INLINE Vec trunc(Vec x) {
   return __builtin_ia32_rndscaleps_mask(x, 11, x, kEveryLane, kCurrentRounding);
 }
 
+INGOT_INLINE Vec pin(Vec x) {
+  __asm__ volatile("" : "+v"(x));
+  return x;
+}
+
 INGOT_INLINE Vec load_partial(const float* source, Index count) {
   return __builtin_ia32_loadups512_mask(source, Vec{}, (1U << count) - 1);
 }

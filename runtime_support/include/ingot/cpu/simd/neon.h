@@ -16,6 +16,11 @@ INGOT_INLINE Vec floor(Vec x) { return vrndmq_f32(x); }
 INGOT_INLINE Vec ceil(Vec x) { return vrndpq_f32(x); }
 INGOT_INLINE Vec trunc(Vec x) { return vrndq_f32(x); }
 
+INGOT_INLINE Vec pin(Vec x) {
+  __asm__ volatile("" : "+w"(x));
+  return x;
+}
+
 INGOT_INLINE Vec load_partial(const float* source, Index count) {
   return Vec{source[0], count > 1 ? source[1] : 0.0F, count > 2 ? source[2] : 0.0F, 0.0F};
 }

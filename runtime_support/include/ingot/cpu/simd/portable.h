@@ -20,6 +20,10 @@ using Mask = std::int32_t __attribute__((vector_size(kLanes * 4)));
 /// a * b + c, rounded once wherever the instruction set can.
 INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
 
+/// Keeps the compiler from moving the computation of `x` past the next one that is pinned. Left to
+/// itself, GCC reorders a full register tile until it spills.
+INGOT_INLINE Vec pin(Vec x) { return x; }
+
 /// A NaN in `x` propagates; `bound` is never NaN.
 INGOT_INLINE Vec clamp_min(Vec x, Vec bound) { return bound > x ? bound : x; }
 INGOT_INLINE Vec clamp_max(Vec x, Vec bound) { return bound < x ? bound : x; }

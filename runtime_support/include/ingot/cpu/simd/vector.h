@@ -129,7 +129,8 @@ INGOT_INLINE Vec abs(Vec x) { return from_bits(to_bits(x) & 0x7fffffffU); }
 INGOT_INLINE Vec maximum(Vec a, Vec b) { return select(is_nan(b), b, clamp_min(a, b)); }
 INGOT_INLINE Vec minimum(Vec a, Vec b) { return select(is_nan(b), b, clamp_max(a, b)); }
 
-enum class LaneFold { kSum, kProduct, kMaximum, kMinimum };
+/// kMaximumOfNumbers is the cheaper maximum for lanes that hold no NaN.
+enum class LaneFold { kSum, kProduct, kMaximum, kMinimum, kMaximumOfNumbers };
 
 template <LaneFold kFold, int kDistance = kLanes / 2>
 INGOT_INLINE float fold_lanes(Vec x) {
@@ -141,6 +142,7 @@ INGOT_INLINE float fold_lanes(Vec x) {
     if constexpr (kFold == LaneFold::kProduct) x *= other;
     if constexpr (kFold == LaneFold::kMaximum) x = maximum(x, other);
     if constexpr (kFold == LaneFold::kMinimum) x = minimum(x, other);
+    if constexpr (kFold == LaneFold::kMaximumOfNumbers) x = clamp_min(x, other);
     return fold_lanes<kFold, kDistance / 2>(x);
   }
 }
