@@ -34,11 +34,12 @@ class Call {
          *if_true);
   }
 
-  /// (condition, body, carried, captured)
+  /// (condition, body, carried, captured), then a list of what the body writes, if anything.
   void import_while() {
     const Tensors carried = tensors(2);
-    Graph* condition = region(0, inputs_like(carried, {}), flat(3));
-    Graph* body = region(1, inputs_like(carried, {}), flat(3));
+    const std::vector<Argument> captured = flat(3, 1);
+    Graph* condition = region(0, inputs_like(carried, {}), captured);
+    Graph* body = region(1, inputs_like(carried, {}), captured);
     require_fit(condition->outputs.size() == 1 && body->outputs.size() == carried.size());
     emit("ingot.while", {{"carried", carried}, {"condition", condition}, {"body", body}}, *body);
   }
@@ -126,10 +127,11 @@ class Call {
     return node_.inputs[index].value;
   }
 
-  /// The inputs from `first` on.
-  std::vector<Argument> flat(std::size_t first) {
+  /// The inputs from `first` on, but no more than `count`.
+  std::vector<Argument> flat(std::size_t first, std::size_t count = std::dynamic_extent) {
     require_fit(first <= node_.inputs.size());
-    return scope_.resolve_flat(Inputs(node_.inputs).subspan(first));
+    count = std::min(count, node_.inputs.size() - first);
+    return scope_.resolve_flat(Inputs(node_.inputs).subspan(first, count));
   }
 
   Tensors tensors(std::size_t index) {
