@@ -88,6 +88,16 @@ TEST_CASE("The recorded strides decide whether a reshape aliases") {
   CHECK(optimize(b) == Names{"exp"});
 }
 
+TEST_CASE("An idle dropout aliases its operand, though its schema does not say so") {
+  ModelBuilder b;
+  Value* y = b.unary("exp", b.input({3}));
+  b.unary("neg_", b.call("dropout.default", {3},
+                         {{"input", y}, {"p", real(0.5)}, {"train", boolean(false)}}));
+  b.output(y);
+
+  CHECK(optimize(b) == Names{"exp", "neg"});
+}
+
 TEST_CASE("Written inputs and stored tensors become mutations") {
   ModelBuilder b;
   Value *x = b.input({3}), *untouched = b.input({3});

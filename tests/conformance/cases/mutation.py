@@ -1,7 +1,6 @@
 """Programs that write in place: through views, into state and inputs, and inside control flow."""
 
 import torch
-import torch.nn.functional as F
 from torch import nn, randn, tensor
 from torch.export import Dim
 
@@ -24,7 +23,6 @@ def copies_stay_apart(x):
     y.to(torch.float32).mul_(2)
     y.to(torch.float64).mul_(3)
     y.t().flatten().zero_()
-    F.dropout(y, training=False).sub_(5)
     return y
 
 
