@@ -36,10 +36,11 @@ bool matches(float actual, double expected, double tolerance) {
 Floats::Floats(Index count) {
   const Index page = sysconf(_SC_PAGESIZE);
   const std::size_t bytes = round_up(count * sizeof(float), page);
-  void* address = mmap(nullptr, bytes + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* address =
+      mmap(nullptr, bytes + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   REQUIRE(address != MAP_FAILED);
-  REQUIRE(mprotect(address, bytes, PROT_READ | PROT_WRITE) == 0);
   mapping_ = {static_cast<std::byte*>(address), bytes + page};
+  REQUIRE(mprotect(mapping_.data() + bytes, page, PROT_NONE) == 0);
   values_ = {reinterpret_cast<float*>(mapping_.data() + bytes) - count, std::size_t(count)};
   for (float& value : values_) value = std::uniform_real_distribution<float>(-1, 1)(generator);
 }

@@ -35,9 +35,10 @@ INGOT_INLINE Sequence sequence_at(const Recurrent& layer, Index done, Index row)
 template <Cell kCell>
 INGOT_INLINE void update_units(const Sequence& s, Index size, Index unit, Index count,
                                const Vec (&state)[gate_count(kCell)]) {
-  Vec input[gate_count(kCell)];
+  constexpr int kGates = gate_count(kCell);
+  Vec input[kGates];
 #pragma GCC unroll 4
-  for (int i = 0; i < gate_count(kCell); ++i) input[i] = load(s.projected + i * size + unit, count);
+  for (int i = 0; i < kGates; ++i) input[i] = load(s.projected + i * size + unit, count);
   Vec hidden = input[0] + state[0];
   if constexpr (kCell == Cell::kLstm) {
     const Vec added = sigmoid(hidden) * tanh(input[2] + state[2]);
@@ -61,11 +62,12 @@ INGOT_INLINE Vec bias_at(const Recurrent& layer, Index column, Index count) {
 /// One step of one sequence, whose W_hh h is in `gates`.
 template <Cell kCell>
 void update(const Recurrent& layer, const Sequence sequence, const float* gates) {
+  constexpr int kGates = gate_count(kCell);
   const Index size = layer.hidden_size;
   for (Index unit = 0; unit < size; unit += kLanes) {
-    Vec state[gate_count(kCell)];
+    Vec state[kGates];
 #pragma GCC unroll 4
-    for (int gate = 0; gate < gate_count(kCell); ++gate) {
+    for (int gate = 0; gate < kGates; ++gate) {
       const Index column = gate * size + unit;
       state[gate] = load(gates + column, size - unit) + bias_at(layer, column, size - unit);
     }
