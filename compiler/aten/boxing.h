@@ -40,6 +40,13 @@ c10::Stack box_arguments(const Node& node, const Schema& schema, const Operands&
 /// An entry for each of a node's results: lists are taken apart, and undefined tensors are None.
 std::vector<c10::IValue> flatten(const c10::Stack& results);
 
+/// While it lives, libtorch's warnings are dropped. Users saw them when they exported, and those of
+/// a trace are about made-up data.
+class SilenceWarnings : c10::WarningHandler {
+  void process(const c10::Warning& /*warning*/) override {}
+  c10::WarningUtils::WarningHandlerGuard guard_{this};
+};
+
 /// The first line of what libtorch threw, without its C++ stack.
 std::string cause_of(const std::exception& error);
 

@@ -36,8 +36,18 @@ T required(std::optional<T> value) {
   return *std::move(value);
 }
 
+bool is_implicit(const c10::OperatorHandle& op) {
+  return op.hasKernelForDispatchKey(kImplicit) &&
+         !op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
+}
+
 std::optional<c10::DispatchKey> composite_key(const c10::OperatorHandle& op) {
-  for (const auto key : {kImplicit, c10::DispatchKey::CompositeExplicitAutograd}) {
+  if (is_implicit(op)) return kImplicit;
+  // Only an implicit composite promises to do nothing but call operators. ATen's others keep no
+  // state either.
+  if (!op.operator_name().name.starts_with("aten::")) return std::nullopt;
+  for (const auto key : {kImplicit, c10::DispatchKey::CompositeExplicitAutograd,
+                         c10::DispatchKey::CompositeExplicitAutogradNonFunctional}) {
     if (op.hasKernelForDispatchKey(key)) return key;
   }
   return std::nullopt;
@@ -249,10 +259,7 @@ class Tracer {
   /// Composite kernels are followed, to find any call whose result's size depends on the data.
   static void run_on_shadows(const c10::OperatorHandle& op, c10::Stack& stack) {
     require(!has_dynamic_result(op, stack));
-    if (op.hasKernelForDispatchKey(kImplicit) &&
-        !op.hasKernelForDispatchKey(c10::DispatchKey::CPU)) {
-      return op.callBoxedForDispatchKey(kImplicit, stack);
-    }
+    if (is_implicit(op)) return op.callBoxedForDispatchKey(kImplicit, stack);
     const c10::impl::ExcludeDispatchKeyGuard unrecorded(kRecording);
     op.callBoxed(stack);
   }
@@ -346,6 +353,7 @@ std::optional<Decomposition> decompose(GraphStore& store, const Node& node) {
   const std::optional<c10::DispatchKey> key = op ? composite_key(*op) : std::nullopt;
   if (!key) return std::nullopt;
   register_fallback();
+  const SilenceWarnings silence;
   // Zero is a valid index everywhere, and one is a valid divisor.
   for (const int fill : {0, 1}) {
     Tracer tracer(store, node, fill);

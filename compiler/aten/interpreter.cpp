@@ -195,6 +195,7 @@ TensorList Interpreter::run_operator(const Node& node) {
   };
   c10::Stack stack =
       box_arguments(node, *schema, {tensor, [this](Expr x) { return bindings.evaluate(x); }});
+  const SilenceWarnings silence;
   find_operator(node.op)->callBoxed(stack);
 
   TensorList results;

@@ -109,6 +109,10 @@ bool is_in_place_view(const Node& node, const Schema& schema) {
   return schema.is_inplace_view || is_aten(node, {"detach_", "requires_grad_"});
 }
 
+bool indexes_storage(const Node& node) {
+  return is_aten(node, {"as_strided", "as_strided_copy", "as_strided_scatter", "_reshape_alias"});
+}
+
 bool is_idle_dropout(const Node& node) {
   return is_aten(node, {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}) &&
          (is_false(scalar_argument(node, "train")) || number_argument(node, "p") == 0.0);

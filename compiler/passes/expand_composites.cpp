@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/aten/decompose.h"
+#include "compiler/passes/aliasing.h"
 #include "compiler/passes/graph_builder.h"
 #include "compiler/passes/graph_passes.h"
 #include "compiler/passes/node_queries.h"
@@ -34,9 +35,11 @@ class Expander {
   bool will_be_native(const Node& node) const {
     const Schema* schema = find_schema(node.op);
     if (schema == nullptr) return false;
+    // Removing mutation turns these into plainer views.
+    if (indexes_storage(node) || is_aten(node, {"detach_", "lift_fresh", "requires_grad_"}))
+      return true;
     const bool is_writing = !written_operands(node, *schema).empty();
     const Schema* pure = is_writing ? pure_overload(*schema) : nullptr;
-    if (is_aten(node, {"detach_", "lift_fresh", "requires_grad_"})) return true;
     if (pure == nullptr) return !schema->is_inplace_view && is_pure_native(node);
     if (schema->is_inplace_view && pure->returns[0].alias_set.empty()) return false;
     Node copy = node;

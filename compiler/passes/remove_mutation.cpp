@@ -243,7 +243,6 @@ class MutationRemover {
     for (std::size_t i = 0; i < node.results.size(); ++i) define_result(node, i, aliases[i]);
   }
 
-  /// These index the storage rather than their operand.
   void rewrite_strided(GraphBuilder& builder, const Node& node) {
     Value* self = first_operand(node);
     Value* result = node.results[0];
@@ -321,9 +320,7 @@ class MutationRemover {
     } else if (schema != nullptr && !written_operands(node, *schema).empty()) {
       return rewrite_writing(builder, node, *schema);
     }
-    if (is_aten(node, {"as_strided", "as_strided_copy", "as_strided_scatter", "_reshape_alias"})) {
-      return rewrite_strided(builder, node);
-    }
+    if (indexes_storage(node)) return rewrite_strided(builder, node);
     rewrite_pure(builder, node);
   }
 
