@@ -1,8 +1,164 @@
-// Operators whose indices are data.
-#include "compiler/ops/rules.h"
+// Operators that read at indices that are data.
+#include "compiler/ops/rules/selection.h"
+#include "compiler/ops/rules/views.h"
 
 namespace ingot::compiler {
+namespace {
 
-void add_indexing_rules(Rules& /*rules*/) {}
+Tensor embedding(Operator& op) {
+  const Tensor weight = op.tensor("weight");
+  return gather(op.build, weight,
+                select_slices(op.build, weight.shape(), 0, op.tensor("indices"), Negative::kFails));
+}
+
+Tensor index_by_tensors(Operator& op) {
+  const Tensor self = op.self();
+  return gather(op.build, self,
+                select_by_tensors(op.build, self.shape(), op.tensors("indices"), Negative::kWraps));
+}
+
+Tensor index_select(Operator& op) {
+  const Tensor self = at_least_1d(op.self()), index = flattened(op.tensor("index"));
+  const int dim = op.dim("dim", self.rank());
+  const Tensor result =
+      gather(op.build, self, select_slices(op.build, self.shape(), dim, index, Negative::kFails));
+  return op.self().rank() == 0 ? reshape(result, {}) : result;
+}
+
+Tensor gather_along(Operator& op) {
+  const Tensor self = at_least_1d(op.self()), index = op.tensor("index");
+  if (index.elements() == 0) return convert(index, self.dtype());
+  const Selection selection = select_along(op.build, self.shape(), op.dim("dim", self.rank()),
+                                           at_least_1d(index), Negative::kFails);
+  return reshape(gather(op.build, self, selection), index.shape());
+}
+
+Tensor take_along_dim(Operator& op) {
+  Tensor self = op.self(), index = op.tensor("indices");
+  if (!op.has("dim") || self.rank() == 0) {
+    self = flattened(self);
+    index = flattened(index);
+  }
+  const int dim = op.has("dim") ? op.dim("dim", self.rank()) : 0;
+  const Shape shape = op.build.broadcast_shape({narrow(self, dim, 0, 1), index});
+  self = op.build.broadcast(self, with(shape, dim, self.size(dim)));
+  const Tensor result =
+      gather(op.build, self,
+             select_along(op.build, self.shape(), dim, op.build.broadcast(index, shape),
+                          op.has("dim") ? Negative::kWraps : Negative::kFails));
+  return op.shape().empty() ? reshape(result, {}) : result;
+}
+
+Tensor take(Operator& op) {
+  const Tensor self = flattened(op.build.reused(op.self()));
+  return gather(op.build, self,
+                select_slices(op.build, self.shape(), 0, op.tensor("index"), Negative::kWraps));
+}
+
+/// The rows of an embedding table that each bag holds.
+class Bags {
+ public:
+  explicit Bags(Operator& op)
+      : weight_(op.build.reused(op.tensor("weight"))),
+        indices_(op.build.reused(op.tensor("indices"))),
+        offsets_(op.build.reused(convert(op.tensor("offsets"), DType::kInt64))),
+        scales_(op.build.reused(op.optional_tensor("per_sample_weights"))) {
+    if (indices_.rank() != 1) decline("the indices must have one dimension");
+    require_elements(op.build, weight_.size(0), indices_.elements());
+    if (scales_) {
+      op.build.require_equal(scales_.size(0), indices_.size(0), "each index must have a weight");
+    }
+    if (!op.has("padding_idx")) return;
+    const Sym padding = op.integer("padding_idx");
+    // The public operator counts from the end; for the private ones, -1 means none.
+    if (known_le(0, padding)) {
+      padding_ = padding;
+    } else if (op.name() == "embedding_bag") {
+      padding_ = padding + weight_.size(0);
+    }
+  }
+
+  /// The reduction of `element` over the positions in `indices` that belong to a bag.
+  Expr reduce(Reduction reduction, Sym bag, const std::function<Expr(Sym)>& element) const {
+    const Expr start = offsets_.at({bag}), end = end_of(bag), zero = integer(0);
+    const Sym total = indices_.size(0);
+    const Expr is_valid = less_equal(zero, start) & less_equal(start, end) &
+                          less_equal(end, integer(total)) & equal(offsets_.at({0}), zero);
+    const auto bounded = [&](Expr value) {
+      return as_index(checked(is_valid, value, zero, "offsets must rise from 0 within the indices"),
+                      total + 1);
+    };
+    return reduce_over(reduction, {bounded(end - start)}, [&](const Indices& member) {
+      const Sym position = bounded(start) + member[0];
+      const Expr value = element(position);
+      if (!padding_) return value;
+      const Expr is_padding =
+          equal(cast(DType::kInt64, indices_.at({position})), integer(*padding_));
+      return select(is_padding, identity_of(reduction, value.dtype()), value);
+    });
+  }
+
+  Expr feature(Sym position, Sym column) const {
+    const Expr value =
+        pick(weight_, {checked_position(indices_.at({position}), weight_.size(0)), column});
+    return scales_ ? value * cast(value.dtype(), scales_.at({position})) : value;
+  }
+
+ private:
+  Expr end_of(Sym bag) const {
+    const Expr total = integer(indices_.size(0)), next = offsets_.at({bag + 1});
+    // Offsets that come from `arange` run on to the total, and then every bag has a known size.
+    const bool runs_on = offsets_.at({offsets_.size(0)}) == total && offsets_.size(0) != 1;
+    return runs_on ? next : branch(less(bag + 1, offsets_.size(0)), next, total);
+  }
+
+  Tensor weight_, indices_, offsets_, scales_;
+  std::optional<Sym> padding_;
+};
+
+Tensor embedding_bag(Operator& op) {
+  enum Mode : std::uint8_t { kSum, kMean, kMax };
+  const Bags bags(op);
+  const std::int64_t mode = op.integer("mode");
+  const Sym count = op.tensor("offsets").size(0) - (op.flag("include_last_offset") ? 1 : 0);
+  const auto per_bag = [&](Reduction reduction, const std::function<Expr(Sym)>& element) {
+    return op.build.realize({DType::kInt64, {count}, [&](const Indices& bag) {
+                               return bags.reduce(reduction, bag[0], element);
+                             }});
+  };
+  const Tensor sizes =
+      mode == kMean ? per_bag(Reduction::kSum, [](Sym) { return integer(1); }) : Tensor();
+  const Tensor firsts = mode == kMax ? per_bag(Reduction::kMinimum, integer) : Tensor();
+  const DType dtype = compute_type(op.dtype());
+  return {op.dtype(), {count, op.tensor("weight").size(1)}, [&](const Indices& index) {
+            const Sym bag = index[0];
+            const auto feature = [&](Sym position) { return bags.feature(position, index[1]); };
+            if (mode != kMax) {
+              const Expr sum = bags.reduce(Reduction::kSum, bag, feature);
+              return sizes ? sum / cast(dtype, maximum(sizes.at({bag}), integer(1))) : sum;
+            }
+            // PyTorch passes over a NaN unless it comes first.
+            const Expr largest = bags.reduce(Reduction::kMaximum, bag, [&](Sym position) {
+              const Expr value = feature(position);
+              return select(equal(value, value) | equal(integer(position), firsts.at({bag})), value,
+                            lowest(dtype));
+            });
+            return select(equal(firsts.at({bag}), highest(DType::kInt64)), constant(dtype, 0),
+                          largest);
+          }};
+}
+
+}  // namespace
+
+void add_indexing_rules(Rules& rules) {
+  rules.add("embedding", embedding);
+  rules.add("embedding_bag _embedding_bag _embedding_bag_forward_only", embedding_bag);
+  rules.add("index.Tensor _unsafe_index", index_by_tensors);
+  rules.add("index_select", index_select);
+  rules.add("gather", gather_along);
+  rules.add("take_along_dim", take_along_dim);
+  rules.add("take", take);
+  add_scatter_rules(rules);
+}
 
 }  // namespace ingot::compiler
