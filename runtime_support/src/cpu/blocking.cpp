@@ -23,8 +23,8 @@ ProductBlocks plan_product(const Context& context, Index batches, Index m, Index
     const bool can_cut_rows = rows.parts < rows.units();
     const bool can_cut_columns = columns.parts < columns.units();
     if (!can_cut_rows && !can_cut_columns) break;
-    // Cutting a block's longer side repeats the least reading of the other operand. In a wide product a
-    // column counts double, since B comes from memory and A from cache.
+    // Cutting a block's longer side repeats the least reading of the other operand. In a wide
+    // product a column counts double, since B comes from memory and A from cache.
     const bool taller = m * columns.parts > (m < n ? 2 : 1) * n * rows.parts;
     ++(can_cut_rows && (taller || !can_cut_columns) ? rows : columns).parts;
   }

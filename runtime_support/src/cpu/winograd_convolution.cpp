@@ -15,16 +15,17 @@ namespace {
 constexpr auto kNear = static_cast<float>(kWinogradNear);
 constexpr auto kFar = static_cast<float>(kWinogradFar);
 
-/// Products come for this many output channels at a time, and are transformed back at once.
-constexpr Index kMaxColumns = 64;
 constexpr Index kMaxTiles = 32;
 constexpr Index kMaxPoints = 36;
 
-/// A point's matrix is a panel longer than it need be, or the points would share a cache set.
-constexpr Index point_stride(Index floats) { return sums_row_stride(floats); }
+/// A tile's points are adjacent, so that the transforms stream through memory.
+constexpr Index tile_stride(Index points, Index channels) {
+  return sums_row_stride(points * channels);
+}
 
-constexpr Index kProductFloats = kMaxPoints * point_stride(kMaxTiles * kMaxColumns);
-static_assert(kWinogradInputFloats + kMaxPoints * 2 * kPanelWidth + kProductFloats +
+/// Products come for as many output channels as fit this, and are transformed back at once.
+constexpr Index kProductFloats = kMaxTiles * kMaxPoints * 64;
+static_assert(kWinogradInputFloats + kProductFloats + 2 * kMaxTiles * kPanelWidth +
                   kSmallBlockFloats <=
               kScratchFloats);
 static_assert(kMaxPoints * kMaxWinogradChannels <= kWinogradInputFloats);
@@ -81,11 +82,10 @@ struct Corner {
 struct TileBlock {
   Index count;
   Corner corners[kMaxTiles];
-  float* inputs;  ///< [point][tile][input channel]
+  float* inputs;  ///< [tile][point][input channel]
   Index input_tile_stride, input_point_stride;
-  float* products;  ///< [point][tile][output channel]
+  float* products;  ///< [tile][point][output channel]
   float* results;   ///< [y][x][output channel], for one run of tiles.
-  Destination destination;
 };
 
 /// Transforms one vector of channels. `read(row, column)` gives a pixel of the tile.
@@ -152,8 +152,7 @@ void transform_tile(const WinogradConvolution& convolution, const Corner& corner
 
 /// Turns one tile's products into its pixels, which are `columns` apart within a line.
 template <int kSide>
-void restore_tile(const float* products, Index stride, Index columns, float* pixels,
-                  Index line_stride) {
+void restore_tile(const float* products, Index columns, float* pixels, Index line_stride) {
   constexpr int kTile = kSide - 2;
   for (Index channel = 0; channel < columns; channel += kLanes) {
     const float* source = products + channel;
@@ -162,7 +161,7 @@ void restore_tile(const float* products, Index stride, Index columns, float* pix
     for (int row = 0; row < kSide; ++row) {
       Vec m[kSide];
 #pragma GCC unroll 6
-      for (int column = 0; column < kSide; ++column, source += stride) m[column] = load(source);
+      for (int column = 0; column < kSide; ++column, source += columns) m[column] = load(source);
       transform_output(m);
 #pragma GCC unroll 4
       for (int x = 0; x < kTile; ++x) half[x][row] = m[x];
@@ -175,22 +174,6 @@ void restore_tile(const float* products, Index stride, Index columns, float* pix
         store(pixels + y * line_stride + x * columns + channel, half[x][y]);
       }
     }
-  }
-}
-
-/// Fetches where pixel number `pixel` of each tile will be stored.
-void prefetch_pixels(const WinogradConvolution& convolution, const TileBlock& block, Index pixel,
-                     Index left, Index right) {
-  const Index down = pixel / convolution.tile;
-  const Index across = pixel % convolution.tile;
-  for (Index i = 0; i < block.count; ++i) {
-    const Corner& corner = block.corners[i];
-    const Index line = corner.image * convolution.height.output +
-                       min(corner.y + down, convolution.height.output - 1);
-    const Index row =
-        line * convolution.width.output + min(corner.x + across, convolution.width.output - 1);
-    const float* values = block.destination.values + row * block.destination.row_stride;
-    for (Index j = left; j < right; j += kPanelWidth) prefetch_line(values + j);
   }
 }
 
@@ -209,20 +192,16 @@ void multiply_points(const WinogradConvolution& convolution, const TileBlock& bl
   product.b = convolution.weight + left * k;
   product.panel_stride = k * kPanelWidth;
   product.c = block.products;
-  product.c_row_stride = product.panels * kPanelWidth;
+  product.c_row_stride = tile_stride(points, product.panels * kPanelWidth);
   for (Index point = 0; point < points; ++point) {
     list_rows(table, block.count, block.inputs + point * block.input_point_stride,
               block.input_tile_stride);
     product.next_b = point + 1 < points ? product.b + matrix_floats
                                         : convolution.weight +
                                               (right < convolution.output_channels ? right : 0) * k;
-    if (block.destination.values != nullptr && point % 2 == 0 &&
-        point / 2 < convolution.tile * convolution.tile) {
-      prefetch_pixels(convolution, block, point / 2, left, right);
-    }
     multiply(product);
     product.b = product.next_b;
-    product.c += point_stride(block.count * product.c_row_stride);
+    product.c += product.panels * kPanelWidth;
   }
 }
 
@@ -234,14 +213,14 @@ void emit_results(const WinogradConvolution& convolution, const TileBlock& block
   const Index height = convolution.height.output;
   const Index width = convolution.width.output;
   const Index columns = round_up(right - left, kPanelWidth);
-  const Index stride = point_stride(block.count * columns);
+  const Index stride = tile_stride(kSide * kSide, columns);
   const Index longest_run = kSmallBlockFloats / (kTile * kTile * columns);
   for (Index first = 0, run = 0; first < block.count; first += run) {
     const Corner& corner = block.corners[first];
     run = min(min(block.count - first, ceil_div(width - corner.x, kTile)), longest_run);
     const Index line_stride = run * kTile * columns;
     for (Index i = 0; i < run; ++i) {
-      restore_tile<kSide>(block.products + (first + i) * columns, stride, columns,
+      restore_tile<kSide>(block.products + (first + i) * stride, columns,
                           block.results + i * kTile * columns, line_stride);
     }
     const Index pixels = min(run * kTile, width - corner.x);
@@ -261,12 +240,11 @@ void convolve_tiles(const WinogradConvolution& convolution, const Block& task, f
   const Index down = ceil_div(convolution.height.output, kTile);
   TileBlock block;
   block.count = task.row_end - task.row_begin;
-  block.input_tile_stride = round_up(convolution.input_channels, kPanelWidth);
-  block.input_point_stride = point_stride(block.count * block.input_tile_stride);
-  block.destination = epilogue.destination();
+  block.input_point_stride = round_up(convolution.input_channels, kPanelWidth);
+  block.input_tile_stride = tile_stride(kSide * kSide, block.input_point_stride);
   block.results = scratch;
   block.inputs = scratch + kSmallBlockFloats;
-  block.products = block.inputs + kSide * kSide * block.input_point_stride;
+  block.products = block.inputs + block.count * block.input_tile_stride;
   for (Index i = 0; i < block.count; ++i) {
     const Index tile = task.row_begin + i;
     block.corners[i] = {tile / across / down, tile / across % down * kTile, tile % across * kTile};
@@ -274,8 +252,9 @@ void convolve_tiles(const WinogradConvolution& convolution, const Block& task, f
                           block.input_point_stride);
   }
   const Index columns = task.column_end - task.column_begin;
-  const Index unit = columns > kMaxColumns ? kTilePanels * kPanelWidth : kPanelWidth;
-  const Partition pieces = partition(columns, unit, kMaxColumns);
+  const Index widest = min(kProductFloats / (kSide * kSide * block.count), kMaxBlockColumns);
+  const Index unit = columns > widest ? kTilePanels * kPanelWidth : kPanelWidth;
+  const Partition pieces = partition(columns, unit, widest & -kPanelWidth);
   for (Index piece = 0; piece < pieces.parts; ++piece) {
     const Index left = task.column_begin + pieces.begin(piece);
     const Index right = task.column_begin + pieces.begin(piece + 1);
