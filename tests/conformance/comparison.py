@@ -10,6 +10,12 @@ def tensors(tree) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
+def scalars(tree) -> list[Tensor]:
+    """The Python numbers of a nested value, as the tensors that `ingot run` writes for them."""
+    dtypes = {bool: torch.bool, int: torch.int64, float: torch.float64}
+    return [torch.tensor(x, dtype=dtypes[type(x)]) for x in tree_leaves(tree) if type(x) in dtypes]
+
+
 def dense_copy(tensor: Tensor) -> Tensor:
     """A row-major copy with storage of its own, as safetensors requires."""
     return tensor.detach().resolve_conj().resolve_neg().clone(memory_format=torch.contiguous_format)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 
-from .comparison import assert_close, changed, dense_copy, magnitude, tensors
+from .comparison import assert_close, changed, dense_copy, magnitude, scalars, tensors
 
 Call = tuple[Any, ...]
 
@@ -90,7 +90,9 @@ def _describe(done: subprocess.CompletedProcess) -> str:
 def _compare_call(label: str, got: dict, model: torch.nn.Module, call: Call, tolerance: float):
     inputs = copy.deepcopy(call)
     with torch.no_grad():
-        want = {str(i): y for i, y in enumerate(tensors(model(*inputs)))}
+        outputs = model(*inputs)
+    want = {str(i): y for i, y in enumerate(tensors(outputs))}
+    want |= {f"scalar.{i}": y for i, y in enumerate(scalars(outputs))}
     for i, (before, after) in enumerate(zip(tensors(call), tensors(inputs), strict=True)):
         # A write may leave the values as they were, so an input can come back unchanged.
         if changed(before, after) or f"input.{i}" in got:
@@ -99,6 +101,7 @@ def _compare_call(label: str, got: dict, model: torch.nn.Module, call: Call, tol
         raise AssertionError(f"{label} gave the tensors {sorted(got)}, not {sorted(want)}")
     for key, tensor in want.items():
         expected = dense_copy(tensor)
-        is_double = expected.dtype in (torch.float64, torch.complex128)
+        # A Python float may come from a float32 tensor.
+        is_double = expected.dtype in (torch.float64, torch.complex128) and "scalar" not in key
         absolute = magnitude(expected) * tolerance * (1e-6 if is_double else 1)
         assert_close(f"tensor {key} of {label}", got[key], expected, 0.0, absolute)

@@ -166,6 +166,8 @@ CASES = {
     "cache": lambda: Case(Cache(), [(randn(3),) for _ in range(3)]),
     "batch_norm_statistics": training(nn.BatchNorm1d(3)),
     "instance_norm_statistics": training(nn.InstanceNorm1d(3, track_running_stats=True)),
-    "writing_branch": lambda: Case(WritingBranch(), [(torch.full((3,), v),) for v in (1.0, -1.0, 2.0)]),
+    "writing_branch": lambda: Case(
+        WritingBranch(), [(torch.full((3,), v),) for v in (1.0, -1.0, 2.0)]
+    ),
     "writing_loop": lambda: Case(WritingLoop(), [(randn(3),) for _ in range(2)]),
 }
