@@ -34,8 +34,14 @@ const Rules& all_rules() {
     add_indexing_rules(rules);
     add_spatial_rules(rules);
     add_pointwise_rules(rules);
+    add_activation_rules(rules);
+    add_function_rules(rules);
+    add_conversion_rules(rules);
     add_factory_rules(rules);
     add_reduction_rules(rules);
+    add_scan_rules(rules);
+    add_distance_rules(rules);
+    add_loss_rules(rules);
     add_matmul_rules(rules);
     add_convolution_rules(rules);
     add_normalization_rules(rules);

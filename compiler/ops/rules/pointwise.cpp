@@ -1,8 +1,245 @@
-// Operators that compute each element from the elements at the same place.
-#include "compiler/ops/rules.h"
+// Arithmetic, comparisons and logic on the elements at the same place.
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "compiler/ops/rules/elementwise.h"
 
 namespace ingot::compiler {
+namespace {
 
-void add_pointwise_rules(Rules& /*rules*/) {}
+using enum Promotion;
+
+Expr truth(Expr x) { return cast(DType::kBool, x); }
+
+/// A function of a dividend and a divisor, which for integers must not be zero.
+Expr division(const char* name, Expr a, Expr b) {
+  if (a.dtype() == DType::kBool || is_complex(a.dtype())) decline("it needs real numbers");
+  if (is_integer(b.dtype()))
+    b = checked(~is_zero(b), b, number_like(b, 1), "integer division by zero");
+  return function(name, {a, b});
+}
+
+Expr floor_divide(Expr a, Expr b) { return division("floor_divide", a, b); }
+
+Expr trunc_divide(Expr a, Expr b) {
+  return is_whole(a.dtype()) ? division("trunc_divide", a, b) : math("trunc", a / b);
+}
+
+Results divide(Operator& op) {
+  const Rule rule =
+      !op.has("rounding_mode")
+          ? elementwise(kFloating, [](Expr a, Expr b) { return a / b; })
+          : elementwise(kCommon, op.text("rounding_mode") == "floor" ? floor_divide : trunc_divide);
+  return rule(op);
+}
+
+Expr general_power(Expr base, Expr exponent) {
+  return function(is_complex(base.dtype()) ? "complex::pow" : "pow", {base, exponent});
+}
+
+Results float_power(Operator& op) {
+  const Tensor exponent = op.tensor("exponent");
+  return map_as(op.build, op.dtype(), {op.self(), exponent},
+                exponent.is_scalar() ? power : general_power);
+}
+
+Expr lerp(Expr start, Expr end, Expr weight) {
+  // Starting from the nearer end makes the weights 0 and 1 exact.
+  const Expr size = magnitude(weight), is_near_start = less(size, number_like(size, 0.5));
+  return select(is_near_start, start, end) +
+         select(is_near_start, weight, weight - 1) * (end - start);
+}
+
+void add_arithmetic(Rules& rules) {
+  rules.add("add",
+            elementwise(kCommon, 2, [](Expr a, Expr b, Expr alpha) { return a + alpha * b; }));
+  rules.add("sub subtract",
+            elementwise(kCommon, 2, [](Expr a, Expr b, Expr alpha) { return a - alpha * b; }));
+  rules.add("rsub",
+            elementwise(kCommon, 2, [](Expr a, Expr b, Expr alpha) { return b - alpha * a; }));
+  rules.add("mul multiply", elementwise(kCommon, [](Expr a, Expr b) { return a * b; }));
+  rules.add("div divide true_divide", divide);
+  rules.add("floor_divide", elementwise(kCommon, floor_divide));
+  rules.add("remainder",
+            elementwise(kExact, [](Expr a, Expr b) { return division("remainder", a, b); }));
+  rules.add("fmod", elementwise(kExact, [](Expr a, Expr b) { return division("fmod", a, b); }));
+  rules.add("neg negative", elementwise(kCommon, [](Expr x) { return -x; }));
+  rules.add("square", elementwise(kCommon, [](Expr x) { return x * x; }));
+  rules.add("reciprocal", elementwise(kFloating, [](Expr x) { return 1.0 / x; }));
+  rules.add("rsqrt", elementwise(kFloating, [](Expr x) { return 1.0 / math("sqrt", x); }));
+  rules.add("pow", elementwise(kCommon, general_power));
+  rules.add("pow.Tensor_Scalar", elementwise(kCommon, power));
+  rules.add("float_power", float_power);
+  rules.add("addcmul", elementwise(kCommon, 3, [](Expr x, Expr a, Expr b, Expr scale) {
+              return x + scale * a * b;
+            }));
+  rules.add("addcdiv", elementwise(kFloating, 3, [](Expr x, Expr a, Expr b, Expr scale) {
+              return x + scale * a / b;
+            }));
+  rules.add("lerp", elementwise(kFloating, lerp));
+  rules.add("deg2rad", elementwise(kFloating, [](Expr x) { return x * (std::numbers::pi / 180); }));
+  rules.add("rad2deg", elementwise(kFloating, [](Expr x) { return x * (180 / std::numbers::pi); }));
+}
+
+Rule rounding(const char* name) {
+  return elementwise(kExact, [=](Expr x) { return is_whole(x.dtype()) ? x : math(name, x); });
+}
+
+Results round(Operator& op) {
+  const double decimals = op.has("decimals") ? op.real("decimals") : 0;
+  const double scale = std::pow(10.0, std::fabs(decimals));
+  return elementwise(kExact, [&](Expr x) {
+    if (is_whole(x.dtype())) return x;
+    return decimals < 0 ? math("round", x / scale) * scale : math("round", x * scale) / scale;
+  })(op);
+}
+
+Expr sign(Expr x) {
+  if (!is_complex(x.dtype()))
+    return cast(x.dtype(), is_positive(x)) - cast(x.dtype(), is_negative(x));
+  const Expr size = magnitude(x);
+  return zero_where(is_zero(x), make_complex(real_part(x) / size, imaginary_part(x) / size));
+}
+
+Expr copy_sign(Expr x, Expr from) { return function("copysign", {x, from}); }
+
+void add_signs_and_rounding(Rules& rules) {
+  rules.add("abs absolute", elementwise(kCommon, magnitude));
+  rules.add("sign sgn", elementwise(kCommon, sign));
+  rules.add("copysign", elementwise(kFloating, copy_sign));
+  rules.add("signbit", elementwise(kCommon, [](Expr x) {
+              return is_negative(is_whole(x.dtype()) ? x : copy_sign(number_like(x, 1), x));
+            }));
+  rules.add("heaviside", elementwise(kCommon, [](Expr x, Expr at_zero) {
+              return select(is_zero(x), at_zero, cast(x.dtype(), is_positive(x)));
+            }));
+  rules.add("floor", rounding("floor"));
+  rules.add("ceil", rounding("ceil"));
+  rules.add("trunc fix", rounding("trunc"));
+  rules.add("round special_round", round);
+  rules.add("frac", elementwise(kExact, [](Expr x) { return x - math("trunc", x); }));
+}
+
+Results is_close(Operator& op) {
+  const std::vector<Tensor> operands{op.self(), op.tensor("other")};
+  return map_as(op.build, result_type(operands), operands, [&](Expr a, Expr b) {
+    const Expr is_same = equal(a, b) | (boolean(op.flag("equal_nan")) & is_nan(a) & is_nan(b));
+    if (op.real("rtol") == 0 && op.real("atol") == 0) return is_same;
+    const DType dtype = is_whole(a.dtype()) ? DType::kFloat32 : a.dtype();
+    const Expr error = magnitude(cast(dtype, a) - cast(dtype, b));
+    const Expr allowed = magnitude(cast(dtype, b) * op.real("rtol")) + op.real("atol");
+    return is_same | (is_finite(error) & less_equal(error, allowed));
+  });
+}
+
+void add_comparisons(Rules& rules) {
+  rules.add("eq", elementwise(kExact, [](Expr a, Expr b) { return equal(a, b); }));
+  rules.add("ne not_equal", elementwise(kExact, [](Expr a, Expr b) { return ~equal(a, b); }));
+  rules.add("lt less", elementwise(kExact, [](Expr a, Expr b) { return less(a, b); }));
+  rules.add("le less_equal", elementwise(kExact, [](Expr a, Expr b) { return less_equal(a, b); }));
+  rules.add("gt greater", elementwise(kExact, [](Expr a, Expr b) { return less(b, a); }));
+  rules.add("ge greater_equal",
+            elementwise(kExact, [](Expr a, Expr b) { return less_equal(b, a); }));
+  rules.add("isclose", is_close);
+  rules.add("isnan", elementwise(kCommon, is_nan));
+  rules.add("isinf", elementwise(kExact, is_infinite));
+  rules.add("isfinite", elementwise(kExact, [](Expr x) { return ~(is_nan(x) | is_infinite(x)); }));
+  rules.add("isposinf",
+            elementwise(kExact, [](Expr x) { return is_infinite(x) & is_positive(x); }));
+  rules.add("isneginf",
+            elementwise(kExact, [](Expr x) { return is_infinite(x) & is_negative(x); }));
+  rules.add("isreal", elementwise(kCommon, [](Expr x) { return is_zero(imaginary_part(x)); }));
+}
+
+/// The formula, which works on the bits of integers or bools.
+Rule bitwise(const Formula& formula) {
+  return [=](Operator& op) {
+    if (!is_whole(op.dtype())) decline("it needs integers");
+    return elementwise(kCommon, formula)(op);
+  };
+}
+
+Rule shift(const char* name) {
+  return bitwise([=](Expr x, Expr count) { return function(name, {x, count}); });
+}
+
+void add_logic(Rules& rules) {
+  rules.add("logical_not", elementwise(kCommon, [](Expr x) { return ~truth(x); }));
+  rules.add("logical_and",
+            elementwise(kCommon, [](Expr a, Expr b) { return truth(a) & truth(b); }));
+  rules.add("logical_or", elementwise(kCommon, [](Expr a, Expr b) { return truth(a) | truth(b); }));
+  rules.add("logical_xor",
+            elementwise(kCommon, [](Expr a, Expr b) { return truth(a) ^ truth(b); }));
+  rules.add("bitwise_not", bitwise([](Expr x) { return ~x; }));
+  rules.add("bitwise_and __and__", bitwise([](Expr a, Expr b) { return a & b; }));
+  rules.add("bitwise_or __or__", bitwise([](Expr a, Expr b) { return a | b; }));
+  rules.add("bitwise_xor __xor__", bitwise([](Expr a, Expr b) { return a ^ b; }));
+  rules.add("bitwise_left_shift __lshift__", shift("shift_left"));
+  rules.add("bitwise_right_shift __rshift__", shift("shift_right"));
+}
+
+Tensor choose(Operator& op, DType dtype, const Tensor& condition, const Tensor& if_true,
+              const Tensor& if_false) {
+  return map_each(op.build, dtype, {condition, convert(if_true, dtype), convert(if_false, dtype)},
+                  [](Expr chosen, Expr a, Expr b) { return select(truth(chosen), a, b); });
+}
+
+Results where(Operator& op) {
+  const Tensor a = op.tensor("self"), b = op.tensor("other");
+  return choose(op, common_type(op, kCommon, {a, b}), op.tensor("condition"), a, b);
+}
+
+Results masked_fill(Operator& op) {
+  return choose(op, op.self().dtype(), op.tensor("mask"), op.tensor("value"), op.self());
+}
+
+double largest_finite(DType dtype) {
+  if (dtype == DType::kFloat16) return 0x1.ffcp15;
+  if (dtype == DType::kBFloat16) return 0x1.fep127;
+  return dtype == DType::kFloat32 ? std::numeric_limits<float>::max()
+                                  : std::numeric_limits<double>::max();
+}
+
+Results nan_to_num(Operator& op) {
+  if (is_whole(op.self().dtype())) return op.self();
+  const double largest = largest_finite(real_type(op.self().dtype()));
+  const auto repair = [&](Expr x) {
+    const auto given = [&](const char* name, double otherwise) {
+      return op.has(name) ? cast(x.dtype(), op.scalar(name)) : number_like(x, otherwise);
+    };
+    const Expr bound = select(is_positive(x), given("posinf", largest), given("neginf", -largest));
+    return select(is_nan(x), given("nan", 0), select(is_infinite(x), bound, x));
+  };
+  return elementwise(kExact, [&](Expr x) {
+    if (!is_complex(x.dtype())) return repair(x);
+    return make_complex(repair(real_part(x)), repair(imaginary_part(x)));
+  })(op);
+}
+
+void add_choices(Rules& rules) {
+  rules.add("where.self where.Scalar where.ScalarSelf where.ScalarOther", where);
+  rules.add("masked_fill", masked_fill);
+  rules.add("nan_to_num", nan_to_num);
+  rules.add("clamp clip", elementwise(kCommon, clamp));
+  rules.add("maximum max.other clamp_min", elementwise(kCommon, maximum));
+  rules.add("minimum min.other clamp_max", elementwise(kCommon, minimum));
+  rules.add("fmax", elementwise(kCommon, [](Expr a, Expr b) {
+              return select(is_nan(a) | less(a, b), b, a);
+            }));
+  rules.add("fmin", elementwise(kCommon, [](Expr a, Expr b) {
+              return select(is_nan(a) | less(b, a), b, a);
+            }));
+}
+
+}  // namespace
+
+void add_pointwise_rules(Rules& rules) {
+  add_arithmetic(rules);
+  add_signs_and_rounding(rules);
+  add_comparisons(rules);
+  add_logic(rules);
+  add_choices(rules);
+}
 
 }  // namespace ingot::compiler

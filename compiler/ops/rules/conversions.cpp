@@ -1,0 +1,116 @@
+// The same numbers in other types: casts, complex numbers and their parts, and raw bits.
+#include <numbers>
+
+#include "compiler/ops/rules/elementwise.h"
+
+namespace ingot::compiler {
+namespace {
+
+using enum Promotion;
+
+Expr conjugate(Expr x) {
+  return is_complex(x.dtype()) ? make_complex(real_part(x), -imaginary_part(x)) : x;
+}
+
+Expr angle(Expr x) {
+  if (is_complex(x.dtype())) return function("atan2", {imaginary_part(x), real_part(x)});
+  return select(is_nan(x), x, cast(x.dtype(), is_negative(x)) * std::numbers::pi);
+}
+
+/// With a last dimension of 2 for the parts.
+Tensor as_real(const Tensor& numbers) {
+  return {real_type(numbers.dtype()), inserted(numbers.shape(), numbers.rank(), 2),
+          [&](const Indices& index) {
+            const Expr z = numbers.at(without(index, numbers.rank()));
+            return select(equal(index.back(), 0), real_part(z), imaginary_part(z));
+          }};
+}
+
+Tensor as_complex(Builder& build, const Tensor& pairs) {
+  const int last = pairs.rank() - 1;
+  return map_as(build, pairs.dtype(), {select(pairs, last, 0), select(pairs, last, 1)},
+                make_complex);
+}
+
+DType unsigned_like(DType dtype) {
+  if (size_of(dtype) <= 2) return size_of(dtype) == 1 ? DType::kUInt8 : DType::kUInt16;
+  return size_of(dtype) == 4 ? DType::kUInt32 : DType::kUInt64;
+}
+
+/// The bytes of one real tensor, little-endian, as those of another.
+Tensor reinterpret(const Tensor& source, DType dtype, const Shape& shape) {
+  const std::int64_t old_size = size_of(source.dtype()), new_size = size_of(dtype);
+  const DType word = unsigned_like(old_size < new_size ? dtype : source.dtype());
+  const auto bits_at = [&](const Indices& index) {
+    const Expr x = cast(source.dtype(), source.at(index));
+    return cast(word, is_whole(x.dtype()) ? cast(unsigned_like(x.dtype()), x)
+                                          : function(unsigned_like(x.dtype()), "bits_of", {x}));
+  };
+  const auto shifted = [&](const char* direction, Expr bits, Sym bytes) {
+    return function(direction, {bits, cast(word, integer(bytes * 8))});
+  };
+  const int last = source.rank() - 1;
+  return {
+      dtype, shape, [&](const Indices& index) {
+        Expr bits = old_size == new_size ? bits_at(index) : constant(word, 0);
+        if (old_size > new_size) {
+          const Sym byte = index[last] * new_size;
+          bits = shifted("shift_right",
+                         bits_at(with(index, last, floor_div(index[last], old_size / new_size))),
+                         mod(byte, old_size));
+        }
+        for (std::int64_t k = 0; old_size < new_size && k < new_size / old_size; ++k) {
+          const Expr piece = bits_at(with(index, last, index[last] * (new_size / old_size) + k));
+          bits = bits | shifted("shift_left", piece, k * old_size);
+        }
+        bits = cast(unsigned_like(dtype), bits);
+        return is_whole(dtype) ? bits : function("with_bits", {constant(dtype, 0), bits});
+      }};
+}
+
+/// The shape of the real numbers that a tensor of this type consists of.
+Shape in_parts(DType dtype, Shape shape) {
+  if (!is_complex(dtype)) return shape;
+  if (shape.empty()) return {2};
+  shape.back() *= 2;
+  return shape;
+}
+
+Results view_dtype(Operator& op) {
+  Tensor source = op.build.reused(op.self());
+  const DType dtype = op.dtype();
+  Shape shape = in_parts(dtype, op.shape());
+  if (is_complex(source.dtype()))
+    source = reshape(as_real(source), in_parts(source.dtype(), source.shape()));
+  if (source.rank() != std::ssize(shape)) {
+    source = reshape(source, {source.elements()});
+    shape = {element_count(shape)};
+  }
+  const Tensor result = reinterpret(source, real_type(dtype), shape);
+  if (!is_complex(dtype)) return reshape(result, op.shape());
+  return as_complex(op.build, reshape(result, inserted(op.shape(), std::ssize(op.shape()), 2)));
+}
+
+}  // namespace
+
+void add_conversion_rules(Rules& rules) {
+  rules.add("_to_copy to type_as", [](Operator& op) { return convert(op.self(), op.dtype()); });
+  rules.add("copy", [](Operator& op) {
+    return op.build.broadcast(convert(op.tensor("src"), op.dtype()), op.shape());
+  });
+  rules.add("view.dtype view_copy.dtype", view_dtype);
+  rules.add("view_as_real view_as_real_copy", [](Operator& op) { return as_real(op.self()); });
+  rules.add("view_as_complex view_as_complex_copy",
+            [](Operator& op) { return as_complex(op.build, op.self()); });
+  rules.add("real", elementwise(kCommon, real_part));
+  rules.add("imag", elementwise(kCommon, imaginary_part));
+  rules.add("complex", elementwise(kFloating, make_complex));
+  rules.add("polar", elementwise(kFloating, [](Expr radius, Expr phase) {
+              return make_complex(radius * math("cos", phase), radius * math("sin", phase));
+            }));
+  rules.add("angle", elementwise(kFloating, angle));
+  rules.add("conj _conj _conj_copy conj_physical _conj_physical", elementwise(kCommon, conjugate));
+  rules.add("_neg_view _neg_view_copy", elementwise(kCommon, [](Expr x) { return -x; }));
+}
+
+}  // namespace ingot::compiler
