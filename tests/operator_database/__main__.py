@@ -71,10 +71,17 @@ def contains(entry: cache.Entry, patterns: list[str]) -> bool:
     return any(fnmatchcase(name, form) for name in entry.operators for form in forms)
 
 
+def load_entries(variant: cache.Variant, names: list[str], jobs: int) -> list[cache.Entry]:
+    """Exports those that are not in the cache yet."""
+    progress = Progress()
+    for name in cache.fill(variant, names, jobs):
+        progress(f"exported {name}, entry {names.index(name) + 1} of {len(names)}")
+    return [cache.load(variant, name) for name in names]
+
+
 def choose_entries(
     parser: argparse.ArgumentParser, args: argparse.Namespace, variant: cache.Variant
 ) -> list[cache.Entry]:
-    """Exports those that are not in the cache yet."""
     names = cache.entry_names(args.dtype)
     for pattern in args.patterns:
         if not any(fnmatchcase(name, pattern) for name in names):
@@ -83,15 +90,13 @@ def choose_entries(
     if args.failed:
         statuses = History.load(variant).statuses
         names = [name for name in names if statuses.get(name) == "failed"]
-    progress = Progress()
-    for name in cache.fill(variant, names, args.jobs):
-        progress(f"exported {name}, entry {names.index(name) + 1} of {len(names)}")
-    entries = [cache.load(variant, name) for name in names]
     if args.containing:
-        entries = [entry for entry in entries if contains(entry, args.containing)]
-        if not entries and not args.failed:
+        # Fixed sizes export much faster, and this has to look into every entry.
+        entries = load_entries(cache.Variant(args.dtype), names, args.jobs)
+        names = [entry.name for entry in entries if contains(entry, args.containing)]
+        if not names and not args.failed:
             parser.error(f"no chosen entry contains {' or '.join(args.containing)}")
-    return entries
+    return load_entries(variant, names, args.jobs)
 
 
 def judge_entries(

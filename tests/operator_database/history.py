@@ -9,10 +9,7 @@ from pathlib import Path
 
 from .cache import Variant, root
 
-CHECKOUT = Path(__file__).resolve().parents[2]
-# Besides the generated files, these decide what a built model computes and how it is judged.
-SHARED_SOURCES = ("runtime_support", "templates", "tests/operator_database/running.py")
-VARIABLES = ("CXX", "CXXFLAGS", "INGOT_ISA")
+HERE = Path(__file__).resolve().parent
 
 
 @dataclass
@@ -44,11 +41,20 @@ def digest_files(*paths: Path, seed: str = "") -> str:
 
 
 def digest_surroundings() -> str:
-    variables = repr([os.environ.get(name) for name in VARIABLES])
-    return digest_files(*(CHECKOUT / name for name in SHARED_SOURCES), seed=variables)
+    """Of what decides, besides the generated files, what a model computes and how it is judged."""
+    prefix = _ingot().parents[1]
+    support = prefix / "include" / "ingot", prefix / "lib" / "libingot_runtime.a"
+    variables = repr([os.environ.get(name) for name in ("CXX", "INGOT_ISA")])
+    return digest_files(
+        *support, HERE.parents[1] / "templates", HERE / "running.py", seed=variables
+    )
+
+
+def _ingot() -> Path:
+    return Path(shutil.which("ingot") or "ingot").resolve()
 
 
 def _path(variant: Variant) -> Path:
     """Checkouts share the exports, but each build of `ingot` has a history of its own."""
-    build = hashlib.sha256(repr(shutil.which("ingot")).encode()).hexdigest()[:12]
+    build = hashlib.sha256(bytes(_ingot())).hexdigest()[:12]
     return root() / "history" / f"{variant.folder.name}-{build}.json"
