@@ -1,5 +1,6 @@
 // Operators that read at indices that are data.
 #include "compiler/ops/rules/selection.h"
+#include "compiler/ops/rules/sorting.h"
 #include "compiler/ops/rules/views.h"
 
 namespace ingot::compiler {
@@ -159,6 +160,8 @@ void add_indexing_rules(Rules& rules) {
   rules.add("take_along_dim", take_along_dim);
   rules.add("take", take);
   add_scatter_rules(rules);
+  add_sorting_rules(rules);
+  add_counting_rules(rules);
 }
 
 }  // namespace ingot::compiler

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "compiler/ops/rules.h"
 
@@ -13,7 +14,21 @@ int spatial_rank(const Operator& op);
 Shape spatial_sizes(const Operator& op, std::string_view argument, int rank);
 inline Sym clamp(Sym value, Sym low, Sym high) { return min(max(value, low), high); }
 
+/// The two pieces of the cubic convolution kernel: for distances up to 1, and from 1 to 2.
+Expr near_cubic(Expr distance, double sharpness);
+Expr far_cubic(Expr distance, double sharpness);
+
+struct Tap {
+  int offset;
+  Expr weight;
+};
+
+/// The taps of linear or cubic interpolation at `fraction` of the way from element 0 to element 1.
+std::vector<Tap> taps_around(Expr fraction, bool is_cubic);
+
 void add_pooling_rules(Rules& rules);
 void add_padding_rules(Rules& rules);
+void add_resizing_rules(Rules& rules);
+void add_sampling_rules(Rules& rules);
 
 }  // namespace ingot::compiler
