@@ -14,6 +14,10 @@ double mean_stride(Sym offset, Sym axis) {
   if (const auto stride = stride_along(offset, *symbol)) {
     return std::fabs(static_cast<double>(stride->hint()));
   }
+  // An index that is data is taken to move as its axis does.
+  offset = replace_symbols(offset, [&](Symbol part) {
+    return part->definition && contains(part->dependencies, *symbol) ? axis : Sym(part);
+  });
   const std::int64_t last = std::max<std::int64_t>((*symbol)->extent->hint() - 1, 1);
   const std::int64_t span =
       substitute(offset, {{*symbol, last}}).hint() - substitute(offset, {{*symbol, 0}}).hint();
