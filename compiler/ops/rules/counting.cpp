@@ -65,6 +65,7 @@ Results unique(Operator& op) {
   const int dim = op.has("dim") ? op.dim("dim", self.rank()) : 0;
   const Sym size = self.size(dim);
   const Shape slice = without(self.shape(), dim);
+  if (element_count(slice) == 0 && size != 0) decline("the slices are empty");
   const Tensor matrix = reshape(move_dim(self, dim, 0), {size, element_count(slice)});
   const Tensor unmoved(DType::kInt64, {size},
                        [](const Indices& index) { return integer(index[0]); });

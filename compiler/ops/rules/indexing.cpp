@@ -43,10 +43,15 @@ Tensor take_along_dim(Operator& op) {
   const int dim = op.has("dim") ? op.dim("dim", self.rank()) : 0;
   const Shape shape = op.build.broadcast_shape({narrow(self, dim, 0, 1), index});
   self = op.build.broadcast(self, with(shape, dim, self.size(dim)));
+  const Tensor places(
+      DType::kInt64, shape, [&, given = op.build.broadcast(index, shape)](const Indices& at) {
+        // Along a dimension, every index wraps around.
+        const Expr place = cast(DType::kInt64, given.at(at));
+        return op.has("dim") ? function("remainder", {place, integer(max(self.size(dim), 1))})
+                             : place;
+      });
   const Tensor result =
-      gather(op.build, self,
-             select_along(op.build, self.shape(), dim, op.build.broadcast(index, shape),
-                          op.has("dim") ? Negative::kWraps : Negative::kFails));
+      gather(op.build, self, select_along(op.build, self.shape(), dim, places, Negative::kFails));
   return op.shape().empty() ? reshape(result, {}) : result;
 }
 
@@ -122,6 +127,11 @@ Tensor embedding_bag(Operator& op) {
   const Bags bags(op);
   const std::int64_t mode = op.integer("mode");
   const Sym count = op.tensor("offsets").size(0) - (op.flag("include_last_offset") ? 1 : 0);
+  if (mode != kSum && op.flag("include_last_offset")) {
+    const Expr last = op.build.reused(convert(op.tensor("offsets"), DType::kInt64)).at({count});
+    op.build.require(equal(last, integer(op.tensor("indices").size(0))),
+                     "the last offset must be the number of indices");
+  }
   const auto per_bag = [&](Reduction reduction, const std::function<Expr(Sym)>& element) {
     return op.build.realize({DType::kInt64, {count}, [&](const Indices& bag) {
                                return bags.reduce(reduction, bag[0], element);

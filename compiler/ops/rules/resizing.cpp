@@ -74,7 +74,15 @@ Tensor nearest(Operator& op) {
       for (const std::int64_t factor : {1, 2, 4, 8, 16}) {
         if (is_multiple(factor)) return integer(floor_div(at, factor));
       }
-      return whole_position(resize, is_exact ? resize.center(at) : resize.scale * resize.real(at));
+      if (is_exact) return whole_position(resize, resize.center(at));
+      const Expr scaled = whole_position(resize, resize.scale * resize.real(at));
+      if (resize.is_ratio || self.rank() != 4) return scaled;
+      // For a small image, PyTorch ignores a factor that leaves a size as it is or doubles it.
+      constexpr int kSmallImage = 128;
+      const Expr is_small = less_equal(op.shape()[2] + op.shape()[3], kSmallImage);
+      return select(
+          is_small & equal(resize.to, resize.from), integer(at),
+          select(is_small & equal(resize.to, 2 * resize.from), integer(floor_div(at, 2)), scaled));
     }));
   }
   return {self.dtype(), op.shape(), [&](Indices index) {
