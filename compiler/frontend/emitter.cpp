@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/frontend/arguments.h"
+#include "compiler/frontend/python_scalars.h"
 #include "compiler/frontend/refuse.h"
 
 namespace ingot::compiler {
@@ -101,6 +102,8 @@ void Emitter::require(Expr condition, const std::string& message) {
     emit("aten._assert_scalar.default", {{"self", condition}, {"assert_msg", message}}, {});
   }
 }
+
+void Emitter::waive_minimum(Expr size) { waived_.push_back(call_python("ge", {size, integer(2)})); }
 
 void Emitter::warn(const std::string& warning) {
   if (std::ranges::count(model.warnings, warning) == 0) model.warnings.push_back(warning);

@@ -29,8 +29,8 @@ class Emitter {
 
   /// A guard if the inputs decide it, otherwise an assertion. Dropped if it is known to hold.
   void require(Expr condition, const std::string& message);
-  /// Has `require` drop a condition that the archive is wrong to assert.
-  void waive(Expr condition) { waived_.push_back(condition); }
+  /// Has `require` drop the assertion that `size` is at least 2, which only tracing assumed.
+  void waive_minimum(Expr size);
   void warn(const std::string& warning);
 
   Model& model;

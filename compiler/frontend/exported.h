@@ -19,7 +19,6 @@ struct Scalar {
   Expr literal;            ///< If it is not symbolic.
   std::string expression;  ///< Otherwise, as sympy's srepr prints it.
   std::optional<std::int64_t> hint;
-  bool operator==(const Scalar&) const = default;
 };
 
 struct Tensor {
@@ -27,7 +26,6 @@ struct Tensor {
   bool is_dense = true;
   std::vector<Scalar> sizes, strides;
   Scalar storage_offset;
-  bool operator==(const Tensor&) const = default;
 };
 
 struct Graph;

@@ -37,7 +37,7 @@ class Call {
   /// (condition, body, carried, captured), then a list of what the body writes, if anything.
   void import_while() {
     const Tensors carried = tensors(2);
-    const std::vector<Argument> captured = flat(3, 1);
+    const std::vector<Argument> captured = flat(3);
     Graph* condition = region(0, inputs_like(carried, {}), captured);
     Graph* body = region(1, inputs_like(carried, {}), captured);
     require_fit(condition->outputs.size() == 1 && body->outputs.size() == carried.size());
@@ -49,8 +49,8 @@ class Call {
 
   /// (body, carried, sliced, captured), with `dim` and `reverse` before the last in PyTorch 2.6.
   void import_scan() {
-    const bool has_options = node_.inputs.size() == 6;
-    if (has_options && (as_constant(flat(3)[0]) != 0 || as_constant(flat(4)[0]) != 0)) {
+    const bool has_options = positional().size() == 6;
+    if (has_options && (as_constant(input(3).literal) != 0 || as_constant(input(4).literal) != 0)) {
       refuse(
           "a scan in reverse or along a later dimension needs an export from PyTorch 2.7 or newer");
     }
@@ -100,7 +100,8 @@ class Call {
     const auto* given = std::get_if<DType>(&input(1).literal);
     const DType dtype = given ? *given : is_on_cpu ? DType::kBFloat16 : DType::kFloat16;
     const bool is_enabled = input(2).literal == Argument(boolean(true));
-    // A region for another device has no effect, which shows in its recorded types.
+    // A region may be for another device, so a disabled one must not end the outer one. Where
+    // autocast has no effect, the recorded types call for no casts.
     const auto outer = emitter_.autocast;
     if (is_enabled) emitter_.autocast = dtype;
     scope_.define(node_.outputs, run(4, flat(5)));
@@ -127,11 +128,18 @@ class Call {
     return node_.inputs[index].value;
   }
 
-  /// The inputs from `first` on, but no more than `count`.
-  std::vector<Argument> flat(std::size_t first, std::size_t count = std::dynamic_extent) {
-    require_fit(first <= node_.inputs.size());
-    count = std::min(count, node_.inputs.size() - first);
-    return scope_.resolve_flat(Inputs(node_.inputs).subspan(first, count));
+  /// Keyword arguments, such as `mutated_arg_indices`, only repeat what the subgraphs show.
+  Inputs positional() const {
+    const auto is_keyword = [](const exported::NamedArgument& input) {
+      return !input.name.empty();
+    };
+    return {node_.inputs.begin(), std::ranges::find_if(node_.inputs, is_keyword)};
+  }
+
+  /// The positional inputs from `first` on.
+  std::vector<Argument> flat(std::size_t first) {
+    require_fit(first <= positional().size());
+    return scope_.resolve_flat(positional().subspan(first));
   }
 
   Tensors tensors(std::size_t index) {
@@ -200,6 +208,8 @@ class Call {
       if (!output_is_present_[i]) {
         scope_.define(output, {});
       } else if (output.kind == Kind::kName && !scope_.is_scalar(output)) {
+        // A size that differs between branches inherits tracing's assumption about theirs.
+        scope_.allow_small_sizes(output);
         results.push_back(scope_.define_result(output));
       } else {
         results.push_back(emitter_.make_value("scalar", last.outputs[results.size()]->type));

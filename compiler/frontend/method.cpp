@@ -46,11 +46,12 @@ std::set<std::string> names_used_in(const exported::Graph& graph) {
   return names;
 }
 
+Shape to_shape(const std::vector<std::int64_t>& sizes) { return {sizes.begin(), sizes.end()}; }
+
 bool is_same_tensor(const StoredTensor& stored, const SavedTensor& saved) {
   const Value& value = *stored.value;
   return stored.storage.data() == saved.storage.span.data() && value.type.dtype == saved.dtype &&
-         std::ranges::equal(value.type.shape, Shape(saved.shape.begin(), saved.shape.end())) &&
-         std::ranges::equal(value.strides, Shape(saved.strides.begin(), saved.strides.end())) &&
+         value.type.shape == to_shape(saved.shape) && value.strides == to_shape(saved.strides) &&
          value.storage_offset == saved.offset;
 }
 
@@ -75,6 +76,9 @@ class MethodImporter {
     name_ports(signature_.input_tree, "", signature_.inputs);
     name_ports(signature_.output_tree, "", signature_.outputs);
 
+    for (const auto& [role, name] : program_.input_specs) {
+      if (role == Role::kStored) first_names_.emplace(tensors_.identity_of(name), name);
+    }
     std::vector<Argument> inputs(graph_.inputs.size());
     import_user_inputs(inputs);
     import_guards(program_, emitter_, signature_);
@@ -151,24 +155,16 @@ class MethodImporter {
     }
   }
 
-  /// Parameters and buffers come first, so a tied tensor is not called lifted_tensor_0.
-  const std::string& first_name_of(const std::string& name) const {
-    for (const exported::Spec& spec : program_.input_specs) {
-      if (spec.kind == Role::kStored && tensors_.are_tied(spec.name, name)) return spec.name;
-    }
-    return name;
-  }
-
   Value* stored_tensor(const std::string& name) {
     const SavedTensor saved = tensors_.load(name);
     std::vector<StoredTensor>& stored = emitter_.model.tensors;
     for (const StoredTensor& earlier : std::span(stored).subspan(first_stored_)) {
-      if (earlier.storage.data() != saved.storage.span.data()) continue;
       if (is_same_tensor(earlier, saved)) return earlier.value;
     }
     Value* value = emitter_.model.store.make_value(
-        first_name_of(name), {saved.dtype, Shape(saved.shape.begin(), saved.shape.end())});
-    value->strides.assign(saved.strides.begin(), saved.strides.end());
+        first_names_.emplace(tensors_.identity_of(name), name).first->second,
+        {saved.dtype, to_shape(saved.shape)});
+    value->strides = to_shape(saved.strides);
     value->storage_offset = saved.offset;
     stored.push_back({value, saved.storage.span, saved.storage.owner});
     return method_.graph.inputs.emplace_back(value);
@@ -213,6 +209,8 @@ class MethodImporter {
   std::set<std::string> used_;
   std::size_t first_stored_;  ///< Earlier ones belong to other methods.
   std::map<std::string, Value*> user_tensors_;
+  /// By identity. Parameters and buffers come first, so a tied one is not called lifted_tensor_0.
+  std::map<std::string, std::string> first_names_;
 };
 
 }  // namespace

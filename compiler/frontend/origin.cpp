@@ -21,7 +21,10 @@ std::string innermost_module(std::string_view stack) {
     }
   }
   if (fields.size() != 3 || fields[1].starts_with("_empty_nn_module_stack")) return {};
-  return fields[1];
+  // Dynamo wraps the user's module in one of its own.
+  constexpr std::string_view kWrapper = "_export_root";
+  if (!fields[1].starts_with(kWrapper)) return fields[1];
+  return fields[1].substr(std::min(fields[1].size(), kWrapper.size() + 1));
 }
 
 bool belongs_to_torch(const std::string& path) {

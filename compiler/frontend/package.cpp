@@ -1,5 +1,7 @@
 #include "compiler/frontend/package.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "compiler/frontend/refuse.h"
@@ -47,6 +49,7 @@ std::string_view kind_of_other_zip(const ZipFile& zip) {
   };
   if (has_folder("data/aotinductor/")) return "an AOTInductor package";
   if (has_folder("data/executorch/")) return "an ExecuTorch package";
+  if (zip.contains("archive_format")) return "what a failed torch.export.save left behind";
   if (!zip.contains("data.pkl")) return "a zip archive of something else";
   return has_folder("code/") ? "a TorchScript module" : "a torch.save checkpoint";
 }
@@ -108,10 +111,11 @@ SavedTensor TensorStore::load(const std::string& name) {
   return tensor;
 }
 
-bool TensorStore::are_tied(const std::string& a, const std::string& b) const {
-  const auto first = payloads_.find(a), second = payloads_.find(b);
-  return first != payloads_.end() && second != payloads_.end() &&
-         first->second.file == second->second.file && first->second.tensor == second->second.tensor;
+std::string TensorStore::identity_of(const std::string& name) const {
+  if (!payloads_.contains(name)) return name;
+  const auto& [file, is_pickled, meta] = payloads_.at(name);
+  return fmt::format("{} {} {} {}", file, fixed_sizes(meta.sizes), fixed_sizes(meta.strides),
+                     fixed_size(meta.storage_offset));
 }
 
 Package::Package(const std::filesystem::path& path)

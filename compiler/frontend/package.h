@@ -22,8 +22,8 @@ class TensorStore {
 
   /// Tensors that shared a storage when they were saved share their memory.
   SavedTensor load(const std::string& name);
-  /// Whether the archive shows, without loading them, that two names are one tensor.
-  bool are_tied(const std::string& a, const std::string& b) const;
+  /// The same text for two names if the archive shows, without loading them, that they are tied.
+  std::string identity_of(const std::string& name) const;
 
  private:
   ZipFile& zip_;

@@ -51,8 +51,10 @@ Expr is_less_equal(Expr a, Expr b) {
   return promoted(a, b, [](Expr x, Expr y) { return less_equal(x, y); });
 }
 
-Sym nonzero(Sym divisor) {
-  if (divisor == 0) refuse("a size is divided by zero");
+Sym valid_divisor(Sym divisor) {
+  // The least int64 has no negation.
+  if (divisor == 0 || divisor == -Range::kInfinity - 1)
+    refuse("a size is divided by {}", to_string(divisor));
   return divisor;
 }
 
@@ -72,6 +74,8 @@ Expr power(Expr base, Expr exponent) {
 Sym power_of_two(Expr exponent) { return to_int(power(integer(2), exponent)); }
 
 Expr choose(Expr condition, Expr a, Expr b) {
+  // This is how a bool becomes an int, and the result should keep its range.
+  if (a == integer(1) && b == integer(0)) return integer(to_int(to_bool(condition)));
   const Expr chosen =
       promoted(a, b, [&](Expr x, Expr y) { return select(to_bool(condition), x, y); });
   return is_integer(chosen.dtype()) ? integer(to_int(chosen)) : chosen;
@@ -107,18 +111,23 @@ const std::map<std::string_view, Binary>& binary_functions() {
       {"min", arithmetic(min, minimum)},
       {"max", arithmetic(max, maximum)},
       {"floordiv",
-       arithmetic([](Sym a, Sym b) { return floor_div(a, nonzero(b)); }, real_floor_divide)},
-      {"mod", arithmetic([](Sym a, Sym b) { return mod(a, nonzero(b)); }, real_remainder)},
-      {"CeilDiv", [](Expr a, Expr b) { return integer(ceil_div(to_int(a), nonzero(to_int(b)))); }},
+       arithmetic([](Sym a, Sym b) { return floor_div(a, valid_divisor(b)); }, real_floor_divide)},
+      {"mod", arithmetic([](Sym a, Sym b) { return mod(a, valid_divisor(b)); }, real_remainder)},
+      {"CeilDiv",
+       [](Expr a, Expr b) { return integer(ceil_div(to_int(a), valid_divisor(to_int(b)))); }},
       {"truediv", [](Expr a, Expr b) { return to_real(a) / to_real(b); }},
       {"pow", power},
       {"FloatPow", [](Expr a, Expr b) { return power(to_real(a), b); }},
       {"lshift", [](Expr a, Expr b) { return integer(to_int(a) * power_of_two(b)); }},
       {"rshift",
-       [](Expr a, Expr b) { return integer(floor_div(to_int(a), nonzero(power_of_two(b)))); }},
+       [](Expr a, Expr b) {
+         return integer(floor_div(to_int(a), valid_divisor(power_of_two(b))));
+       }},
       {"and_", bitwise(operator&)},
       {"or_", bitwise(operator|)},
       {"xor", bitwise(operator^)},
+      {"And", [](Expr a, Expr b) { return to_bool(a) & to_bool(b); }},
+      {"Or", [](Expr a, Expr b) { return to_bool(a) | to_bool(b); }},
       {"eq", is_equal},
       {"ne", [](Expr a, Expr b) { return ~is_equal(a, b); }},
       {"lt", is_less},
@@ -134,7 +143,7 @@ std::string_view plain_name(std::string_view name) {
   static const std::map<std::string_view, std::string_view> kNames = {
       {"Abs", "abs"},
       {"Add", "add"},
-      {"And", "and_"},
+
       {"CeilToInt", "ceil"},
       {"CleanDiv", "floordiv"},
       {"Equality", "eq"},
@@ -152,7 +161,7 @@ std::string_view plain_name(std::string_view name) {
       {"Mod", "mod"},
       {"Mul", "mul"},
       {"Not", "not_"},
-      {"Or", "or_"},
+
       {"Pow", "pow"},
       {"PowByNatural", "pow"},
       {"PythonMod", "mod"},
@@ -220,7 +229,10 @@ Expr evaluate_piecewise(const Syntax& call, const Leaf& leaf) {
 
 }  // namespace
 
-Sym to_int(Expr value) { return as_index(cast(DType::kInt64, value)); }
+Sym to_int(Expr value) {
+  const auto extent = value.dtype() == DType::kBool ? std::optional<Sym>(2) : std::nullopt;
+  return as_index(cast(DType::kInt64, value), extent);
+}
 
 Expr to_bool(Expr value) {
   return value.dtype() == DType::kBool ? value : ~is_equal(value, integer(0));

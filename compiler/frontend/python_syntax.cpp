@@ -34,13 +34,16 @@ struct BinaryOperator {
 
 /// A token comes before any other that it starts with.
 constexpr BinaryOperator kBinaryOperators[] = {
-    {"**", "pow", kPower},     {"//", "floordiv", kProduct}, {"<<", "lshift", kShift},
-    {">>", "rshift", kShift},  {"<=", "le", kComparison},    {">=", "ge", kComparison},
-    {"==", "eq", kComparison}, {"!=", "ne", kComparison},    {"<", "lt", kComparison},
-    {">", "gt", kComparison},  {"*", "mul", kProduct},       {"/", "truediv", kProduct},
-    {"%", "mod", kProduct},    {"+", "add", kSum},           {"-", "sub", kSum},
-    {"&", "and_", kBitAnd},    {"^", "xor", kBitXor},        {"|", "or_", kBitOr},
-    {"and", "and_", kAnd},     {"or", "or_", kOr},
+    {"**", "pow", kPower},     {"//", "floordiv", kProduct},
+    {"<<", "lshift", kShift},  {">>", "rshift", kShift},
+    {"<=", "le", kComparison}, {">=", "ge", kComparison},
+    {"==", "eq", kComparison}, {"!=", "ne", kComparison},
+    {"<", "lt", kComparison},  {">", "gt", kComparison},
+    {"*", "mul", kProduct},    {"/", "truediv", kProduct},
+    {"%", "mod", kProduct},    {"+", "add", kSum},
+    {"-", "sub", kSum},        {"&", "and_", kBitAnd},
+    {"^", "xor", kBitXor},     {"|", "or_", kBitOr},
+    {"and", "And", kAnd},      {"or", "Or", kOr},
 };
 
 /// Bounds the depth of the tree, and so of the recursion over it.
@@ -175,7 +178,7 @@ class Parser {
 
   /// `a < b < c` means `a < b and b < c`.
   Syntax comparisons(Syntax left, const BinaryOperator* op) {
-    Syntax all{Kind::kOperator, "and_"};
+    Syntax all{Kind::kOperator, "And"};
     for (; op != nullptr; op = accept_operator(kComparison)) {
       Syntax right = expression(kComparison + 1);
       all.operands.push_back(make(Kind::kOperator, op->name, std::move(left), right));

@@ -17,7 +17,7 @@ struct Syntax {
     kAttribute,  ///< operands[0].text
     kSubscript,  ///< operands[0][operands[1]]
     kCall,       ///< operands[0](operands[1], ...), less any keyword arguments.
-    kOperator,   ///< `text` is its name in Python's `operator` module, or "sym_ite".
+    kOperator,   ///< `text` is its name in Python's `operator` module, or And, Or or sym_ite.
   };
   Kind kind = Kind::kName;
   std::string text;

@@ -101,10 +101,7 @@ SavedTensor TorchSaveFile::tensor(const Pickled& value, const std::string& name)
   }
   const bool names_dtype = rebuild == "torch._utils._rebuild_tensor_v3";
   if (!names_dtype && rebuild != "torch._utils._rebuild_tensor_v2") {
-    refuse(
-        "{} is not a plain dense tensor; for a tensor subclass, save the result of "
-        "run_decompositions()",
-        name);
+    refuse("{} is a tensor subclass or is not dense; replace it by a plain tensor", name);
   }
   // (storage, offset, sizes, strides, requires_grad, hooks, [dtype], [flags]), and the storage is
   // ("storage", class, key, device, size).

@@ -79,9 +79,11 @@ Value* Scope::define_result(const exported::Argument& output) {
     return tensor;
   }
   const exported::Scalar& recorded = graph_.scalars.at(output.text);
-  const Expr symbol = emitter.symbols.result_scalar(recorded, output.text);
+  const Expr symbol = emitter.symbols.result_scalar(recorded);
   const Expr known = emitter.symbols.find(recorded);
   values_[output.text] = known.dtype() == DType::kBool ? to_bool(symbol) : symbol;
+  // An item that must equal a size inherits tracing's assumption about that size.
+  if (known != symbol && !known->symbols.empty()) emitter.waive_minimum(symbol);
   Value* value = emitter.make_value(output.text, {symbol.dtype(), {}});
   value->scalar = symbol;
   return value;
@@ -240,23 +242,27 @@ bool Scope::import_size_arithmetic(const exported::Node& node) {
   return true;
 }
 
-/// torchvision's shape function for nms uses an old API, whose sizes start at 2.
-void Scope::import_nms(const exported::Node& node) {
-  const std::vector<exported::Scalar>& sizes = tensor_named(node.outputs[0].text).sizes;
-  const bool asserts_two = sizes.size() == 1 && emitter.symbols.allow_zero(sizes[0]);
-  import_call(node.target, node.inputs, node.outputs);
-  if (!asserts_two) return;
-  emitter.waive(call_python("ge", {emitter.symbols.find(sizes[0]), integer(2)}));
-  emitter.warn(
-      "the archive asserts that at least 2 boxes survive torchvision's nms; that is false in "
-      "general, so the assertion is dropped");
+bool Scope::allow_small_sizes(const exported::Argument& output) {
+  bool assumed_two = false;
+  for (const exported::Scalar& size : tensor_named(output.text).sizes) {
+    if (!emitter.symbols.allow_zero(size)) continue;
+    emitter.waive_minimum(integer(emitter.symbols.result_size(size)));
+    assumed_two = true;
+  }
+  return assumed_two;
 }
 
 void Scope::import_node(const exported::Node& node) {
   if (import_assertion(node) || import_size_arithmetic(node) || import_higher_order(*this, node)) {
     return;
   }
-  if (node.target == "torchvision.nms.default" && node.outputs.size() == 1) return import_nms(node);
+  // torchvision's shape function uses an old API, whose sizes start at 2.
+  if (node.target == "torchvision.nms.default" && node.outputs.size() == 1 &&
+      allow_small_sizes(node.outputs[0])) {
+    emitter.warn(
+        "the archive asserts that at least 2 boxes survive torchvision's nms; that is false in "
+        "general, so the assertion is dropped");
+  }
   // Tracing knew the item already, and has put it in place of every use.
   const bool is_item =
       node.target == "aten.item.default" || node.target == "aten._local_scalar_dense.default";

@@ -35,6 +35,9 @@ class Scope {
   void define(const exported::Argument& named, const Argument& value);
   void define(Outputs named, const std::vector<Argument>& values);
   bool is_scalar(const exported::Argument& argument) const;
+  /// Before `define_result`: lets the new sizes of a tensor that are recorded as at least 2 be 0
+  /// or 1. Returns whether it has any.
+  bool allow_small_sizes(const exported::Argument& output);
 
   /// Emits a call of an ordinary operator.
   void import_call(const std::string& op, Inputs inputs, Outputs outputs);
@@ -47,7 +50,7 @@ class Scope {
   Argument make_list(const std::vector<Argument>& items);
   bool import_assertion(const exported::Node& node);
   bool import_size_arithmetic(const exported::Node& node);
-  void import_nms(const exported::Node& node);
+
   void import_node(const exported::Node& node);
 
   const exported::Graph& graph_;

@@ -150,9 +150,8 @@ class Sharer {
     if (is_shared)
       refuse("cannot share {}: its type or initial value differs between methods", name);
     if (looks_shared) {
-      model_.warnings.push_back(fmt::format(
-          "each method has a {0} of its own; if they are meant to be one, pass --share-state {0}",
-          name));
+      model_.warnings.push_back(
+          fmt::format("{} is state, so each method has its own copy of it", name));
     }
     for (const StoredTensor* tensor : kept)
       tensor->value->name = owners_.at(tensor->value)->name + "." + name;

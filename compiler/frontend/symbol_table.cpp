@@ -1,7 +1,6 @@
 #include "compiler/frontend/symbol_table.h"
 
 #include <algorithm>
-#include <set>
 
 #include "compiler/frontend/python_scalars.h"
 #include "compiler/frontend/refuse.h"
@@ -88,16 +87,20 @@ Range SymbolTable::range_of(const std::string& name) const {
   return ranges_.contains(name) ? ranges_.at(name) : Range();
 }
 
+Symbol SymbolTable::make_unique_symbol(const std::string& name, Range range, std::int64_t hint) {
+  require_well_formed(range.min <= range.max, "a range is empty");
+  std::string unique = name;
+  for (int i = 1; !taken_names_.insert(unique).second; ++i) unique = fmt::format("{}_{}", name, i);
+  return Symbol::size(unique, range, hint);
+}
+
 std::vector<Symbol> SymbolTable::declare_inputs(const std::vector<InputSize>& sizes) {
   std::vector<Symbol> symbols;
-  std::set<std::string> taken;
   const auto declare = [&](const std::string& name, const std::string& readable,
                            std::int64_t hint) {
     Range range = enforced_range(range_of(name));
-    if (name.starts_with('s'))
-      range.min = std::max<std::int64_t>(range.min, hint < 0 ? range.min : 0);
-    const bool is_free = !readable.empty() && taken.insert(readable).second;
-    symbols.push_back(Symbol::size(is_free ? readable : name, range, hint));
+    if (!ranges_.contains(name) && !names_real(name)) range.min = 0;
+    symbols.push_back(make_unique_symbol(readable.empty() ? name : readable, range, hint));
     bindings_[name] = value_of(symbols.back(), names_real(name));
   };
   for (const auto& [size, readable] : sizes) {
@@ -122,9 +125,8 @@ std::vector<Symbol> SymbolTable::declare_inputs(const std::vector<InputSize>& si
 
 Expr SymbolTable::introduce(const std::string& name, Range range, bool is_real) {
   if (is_real) range = {};
-  require_well_formed(range.min <= range.max, "a range is empty");
-  introduced_.push_back(
-      Symbol::size(name, range, std::clamp(kDataDependentHint, range.min, range.max)));
+  const std::int64_t hint = std::max(range.min, std::min(kDataDependentHint, range.max));
+  introduced_.push_back(make_unique_symbol(name, range, hint));
   return value_of(introduced_.back(), is_real);
 }
 
@@ -136,20 +138,24 @@ Sym SymbolTable::result_size(const exported::Scalar& size) {
   return to_int(find(size));
 }
 
-Expr SymbolTable::result_scalar(const exported::Scalar& scalar, const std::string& name) {
+Expr SymbolTable::result_scalar(const exported::Scalar& scalar) {
   const std::vector<std::string> unbound = unbound_in(scalar);
   // Tracing replaces a symbol that it learns to be equal to something, and then asserts so.
-  if (unbound.empty()) return introduce(name, {}, is_floating(find(scalar).dtype()));
-  const std::optional<Line> line = line_of(scalar);
-  if (line && (line->slope != 1 || line->intercept != 0)) {
-    const Expr value = introduce(name, {}, false);
-    unify(scalar, value);
-    return value;
+  if (unbound.empty()) return introduce("item", {}, is_floating(find(scalar).dtype()));
+  const std::string& name = unbound[0];
+  const Syntax& syntax = parsed(scalar.expression).syntax;
+  if (symbol_name(syntax) != nullptr) {
+    return bindings_[name] = introduce(name, range_of(name), names_real(name));
   }
-  // The symbol itself or, for a bool, its comparison with 1.
-  if (unbound.size() > 1) refuse("no one node determines the symbols of {}", scalar.expression);
-  return bindings_[unbound[0]] =
-             introduce(unbound[0], range_of(unbound[0]), names_real(unbound[0]));
+  // A bool is recorded as a symbol's comparison with 1.
+  const bool is_bool = syntax.kind == Syntax::Kind::kCall && syntax.operands[0].text == "Equality";
+  if (is_bool && unbound.size() == 1)
+    return bindings_[name] = integer(make_unique_symbol(name, {0, 1}, 1));
+
+  const Expr value = introduce("item", {}, false);
+  unify(scalar, value);
+  if (!find(scalar)) refuse("no one node determines the symbols of {}", scalar.expression);
+  return value;
 }
 
 Sym SymbolTable::layout(const exported::Scalar& stride) {

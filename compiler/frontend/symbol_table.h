@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -32,7 +33,7 @@ class SymbolTable {
   /// Symbols that are not yet bound are new ones, which the present node's result determines.
   Sym result_size(const exported::Scalar& size);
   /// A new symbol for a node's scalar result, as an int64 or a float64.
-  Expr result_scalar(const exported::Scalar& scalar, const std::string& name);
+  Expr result_scalar(const exported::Scalar& scalar);
   /// A stride or offset. It may have symbols that nothing determines, since the layout is ours.
   Sym layout(const exported::Scalar& stride);
   bool depends_on_layout(Expr value) const;
@@ -66,11 +67,13 @@ class SymbolTable {
   Expr evaluate(const std::string& expression);
   std::optional<Line> line_of(const exported::Scalar& scalar);
   Range range_of(const std::string& name) const;
+  Symbol make_unique_symbol(const std::string& name, Range range, std::int64_t hint);
   Expr introduce(const std::string& name, Range range, bool is_real);
 
   std::map<std::string, Range> ranges_;
   std::map<std::string, Parsed> parsed_;
   Bindings bindings_;
+  std::set<std::string> taken_names_;
   std::vector<Symbol> introduced_;
   SymbolSet layout_symbols_;
 };
