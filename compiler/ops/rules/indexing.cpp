@@ -61,6 +61,22 @@ Tensor take(Operator& op) {
                 select_slices(op.build, self.shape(), 0, op.tensor("index"), Negative::kWraps));
 }
 
+struct Run {
+  Sym start, length;
+};
+
+/// The range between two offsets into `size` elements. The call fails if it is not one.
+Run checked_run(Expr start, Expr end, Sym size, Expr is_valid) {
+  const Expr zero = integer(0);
+  is_valid =
+      is_valid & less_equal(zero, start) & less_equal(start, end) & less_equal(end, integer(size));
+  const auto bounded = [&](Expr value) {
+    return as_index(checked(is_valid, value, zero, "offsets must rise from 0 and stay in range"),
+                    size + 1);
+  };
+  return {bounded(start), bounded(end - start)};
+}
+
 /// The rows of an embedding table that each bag holds.
 class Bags {
  public:
@@ -86,16 +102,10 @@ class Bags {
 
   /// The reduction of `element` over the positions in `indices` that belong to a bag.
   Expr reduce(Reduction reduction, Sym bag, const std::function<Expr(Sym)>& element) const {
-    const Expr start = offsets_.at({bag}), end = end_of(bag), zero = integer(0);
-    const Sym total = indices_.size(0);
-    const Expr is_valid = less_equal(zero, start) & less_equal(start, end) &
-                          less_equal(end, integer(total)) & equal(offsets_.at({0}), zero);
-    const auto bounded = [&](Expr value) {
-      return as_index(checked(is_valid, value, zero, "offsets must rise from 0 within the indices"),
-                      total + 1);
-    };
-    return reduce_over(reduction, {bounded(end - start)}, [&](const Indices& member) {
-      const Sym position = bounded(start) + member[0];
+    const Run run = checked_run(offsets_.at({bag}), end_of(bag), indices_.size(0),
+                                equal(offsets_.at({0}), integer(0)));
+    return reduce_over(reduction, {run.length}, [&](const Indices& member) {
+      const Sym position = run.start + member[0];
       const Expr value = element(position);
       if (!padding_) return value;
       const Expr is_padding =
@@ -159,9 +169,50 @@ Tensor embedding_bag(Operator& op) {
           }};
 }
 
+/// Where each segment along the last dimension of `lengths` starts, and where the last one ends.
+Tensor offsets_of(Builder& build, const Tensor& lengths) {
+  const int last = lengths.rank() - 1;
+  const Strided offsets = build.copy_of(
+      full(DType::kInt64, with(lengths.shape(), last, lengths.size(last) + 1), integer(0)));
+  build.loop(lengths.shape(), {last}, [&](const Indices& index) {
+    const Expr end = offsets.at(index) + cast(DType::kInt64, lengths.at(index));
+    return std::vector{offsets.store(with(index, last, index[last] + 1), end)};
+  });
+  return offsets.tensor();
+}
+
+Tensor segment_reduce(Operator& op) {
+  const Tensor data = op.build.reused(op.self());
+  const int dim = op.dim("axis", data.rank());
+  const Tensor given = op.has("offsets")
+                           ? op.build.reused(convert(op.tensor("offsets"), DType::kInt64))
+                           : offsets_of(op.build, op.tensor("lengths"));
+  if (given.rank() != dim + 1) decline("the segments must lie along their own last dimension");
+  const Shape batch(data.shape().begin(), data.shape().begin() + dim);
+  const Tensor offsets = op.build.broadcast(given, inserted(batch, dim, given.size(dim)));
+  const Reduction reduction = reduction_named(op.text("reduce"));
+  const DType dtype = compute_type(data.dtype());
+  const Sym size = data.size(dim);
+  return {data.dtype(), with(data.shape(), dim, offsets.size(dim) - 1), [&](const Indices& index) {
+            const Indices segment(index.begin(), index.begin() + dim + 1);
+            const Expr start = offsets.at(segment),
+                       end = offsets.at(with(segment, dim, index[dim] + 1));
+            const Run run = checked_run(start, end, size, boolean(true));
+            Expr result = reduce_over(reduction, {run.length}, [&](const Indices& member) {
+              return data.at(with(index, dim, run.start + member[0]));
+            });
+            if (op.has("initial"))
+              result = combine(reduction, cast(dtype, op.scalar("initial")), result);
+            if (op.text("reduce") != "mean") return result;
+            return result /
+                   cast(dtype, integer(op.has("initial") ? max(run.length, 1) : run.length));
+          }};
+}
+
 }  // namespace
 
 void add_indexing_rules(Rules& rules) {
+  rules.add("segment_reduce", segment_reduce);
   rules.add("embedding", embedding);
   rules.add("embedding_bag _embedding_bag _embedding_bag_forward_only", embedding_bag);
   rules.add("index.Tensor _unsafe_index", index_by_tensors);

@@ -138,7 +138,8 @@ Results average_pool(Operator& op, const Spans& spans) {
   });
 }
 
-Tensor max_unpool(Operator& op) {
+/// Puts each element where `indices` say that it was in its plane. All others are zero.
+Tensor unpool(Operator& op, std::optional<Reduction> reduction) {
   const Tensor self = op.self(), indices = op.tensor("indices");
   const int first = self.rank() - spatial_rank(op);
   const auto planes = [&](const Shape& shape) {
@@ -151,7 +152,7 @@ Tensor max_unpool(Operator& op) {
   op.build.assign(target, full(op.dtype(), to, integer(0)));
   const Tensor places = reshape(op.build.broadcast(indices, self.shape()), from);
   scatter(op.build, target, select_along(op.build, to, first, places, Negative::kFails),
-          reshape(self, from));
+          reshape(self, from), reduction);
   return reshape(target.tensor(), op.shape());
 }
 
@@ -174,7 +175,9 @@ void add_pooling_rules(Rules& rules) {
       "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d _adaptive_avg_pool2d "
       "_adaptive_avg_pool3d",
       pooling(average_pool, adaptive));
-  rules.add("max_unpool2d max_unpool3d", max_unpool);
+  rules.add("max_unpool2d max_unpool3d", [](Operator& op) { return unpool(op, std::nullopt); });
+  rules.add("max_pool2d_with_indices_backward",
+            [](Operator& op) { return unpool(op, Reduction::kSum); });
 }
 
 }  // namespace ingot::compiler

@@ -18,13 +18,7 @@ std::optional<Reduction> accumulation(Operator& op) {
 std::optional<Reduction> reduction_of(Operator& op) {
   if (op.name().ends_with("_add")) return Reduction::kSum;
   if (!op.has("reduce")) return std::nullopt;
-  const std::string& name = op.text("reduce");
-  if (name == "sum" || name == "add" || name == "mean") return Reduction::kSum;
-  if (name == "prod" || name == "multiply") return Reduction::kProduct;
-  if (is_complex(op.dtype())) decline("complex numbers have no order");
-  if (name == "amax" || name == "max") return Reduction::kMaximum;
-  if (name == "amin" || name == "min") return Reduction::kMinimum;
-  decline("this reduction is not supported");
+  return reduction_named(op.text("reduce"));
 }
 
 /// Scatters as the arguments `reduce` and `include_self` say, and returns the outcome.
@@ -154,6 +148,14 @@ Tensor masked_scatter(Operator& op) {
 }
 
 }  // namespace
+
+Reduction reduction_named(std::string_view name) {
+  if (name == "sum" || name == "add" || name == "mean") return Reduction::kSum;
+  if (name == "prod" || name == "multiply") return Reduction::kProduct;
+  if (name == "amax" || name == "max") return Reduction::kMaximum;
+  if (name == "amin" || name == "min") return Reduction::kMinimum;
+  decline("this reduction is not supported");
+}
 
 void add_scatter_rules(Rules& rules) {
   rules.add("index_put _unsafe_index_put _index_put_impl", index_put);

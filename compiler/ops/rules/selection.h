@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "compiler/ops/rules.h"
@@ -59,6 +60,9 @@ Tensor nonzero_positions(Builder& build, const Tensor& tensor);
 inline bool is_mask(const Tensor& index) {
   return index && (index.dtype() == DType::kBool || index.dtype() == DType::kUInt8);
 }
+
+/// The meaning of a `reduce` argument. A mean starts as a sum.
+Reduction reduction_named(std::string_view name);
 
 void add_scatter_rules(Rules& rules);
 

@@ -238,8 +238,10 @@ Tensor move_dim(const Tensor& tensor, int from, int to) {
 }
 
 void add_view_rules(Rules& rules) {
-  rules.add("alias alias_copy clone contiguous detach detach_copy lift_fresh lift_fresh_copy",
-            [](Operator& op) { return op.self(); });
+  rules.add(
+      "alias alias_copy clone contiguous detach detach_copy lift_fresh lift_fresh_copy "
+      "resolve_conj resolve_neg",
+      [](Operator& op) { return op.self(); });
   rules.add(
       "view.default view_copy.default view_as _unsafe_view reshape reshape_as _reshape_copy "
       "flatten unflatten ravel squeeze squeeze_copy unsqueeze unsqueeze_copy "
