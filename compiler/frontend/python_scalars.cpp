@@ -194,8 +194,8 @@ bool is_real_function(std::string_view name) {
   return kNames.contains(name);
 }
 
-Expr number_of(std::string_view text) {
-  const auto parses_as = [text](auto& value) {
+Expr number_of(const std::string& text) {
+  const auto parses_as = [&text](auto& value) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
     return error == std::errc() && end == text.data() + text.size();
   };
