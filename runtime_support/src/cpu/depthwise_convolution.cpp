@@ -40,7 +40,7 @@ INGOT_INLINE void store_sums(const Vec (&sums)[kPixels], const Strip& strip, Ind
 }
 
 /// For any window, and the only version that never reads past the last channel.
-void convolve_any_strip(const DepthwiseConvolution& convolution, const Strip& strip) {
+INGOT_INLINE void convolve_any_strip(const DepthwiseConvolution& convolution, const Strip& strip) {
   const Window width = convolution.width;
   const Index channels = convolution.channels;
   const Index row_step = convolution.height.dilation * width.input * channels;
@@ -64,17 +64,19 @@ void convolve_any_strip(const DepthwiseConvolution& convolution, const Strip& st
 
 /// For an undilated width. It loads whole vectors, and so may read into the next pixel.
 template <int kTaps, int kStride, int kPixels>
-void convolve_strip(const DepthwiseConvolution& convolution, const Strip& strip) {
+INGOT_INLINE void convolve_strip(const DepthwiseConvolution& convolution, const Strip& strip) {
   constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
   const Index channels = convolution.channels;
   const Index row_step = convolution.height.dilation * convolution.width.input * channels;
-  const Index first = min(max(-strip.x, 0), kColumns);
-  const Index end = max(min(convolution.width.input - strip.x, kColumns), first);
-  const std::uint32_t inside = (1U << end) - (1U << first);
+  // Bit i says whether column i of the strip's input lies inside the image.
+  const auto columns_before = [&](Index x) {
+    return x <= strip.x ? 0U : x - strip.x >= kColumns ? ~0U : (1U << (x - strip.x)) - 1;
+  };
+  const std::uint32_t inside = columns_before(convolution.width.input) & ~columns_before(0);
   for (Index channel = strip.channel_begin; channel < strip.channel_end; channel += kLanes) {
     Vec sums[kPixels] = {};
     const float* weight = channel_weights(convolution, strip, channel);
-    Index row_offset = (strip.x + first) * channels + channel;
+    Index row_offset = max(strip.x, 0) * channels + channel;
     for (Index row = strip.kernel_rows; row > 0; --row) {
       Vec weights[kTaps];
 #pragma GCC unroll 8
@@ -88,7 +90,7 @@ void convolve_strip(const DepthwiseConvolution& convolution, const Strip& strip)
 #pragma GCC unroll 8
         for (int i = 0; i < kPixels; ++i) {
           const int tap = column - i * kStride;
-          if (tap >= 0 && tap < kTaps) sums[i] = fma(value, weights[tap], sums[i]);
+          if (tap >= 0 && tap < kTaps) sums[i] = pin(fma(value, weights[tap], sums[i]));
         }
       }
       weight += kTaps * kPanelWidth;
@@ -98,8 +100,23 @@ void convolve_strip(const DepthwiseConvolution& convolution, const Strip& strip)
   }
 }
 
+/// Computes `pixels` output pixels from the strip's first on. No taps stands for any window.
+template <int kTaps, int kStride, int kPixels>
+void convolve_strips(const DepthwiseConvolution& convolution, const Strip& first, Index pixels) {
+  Strip strip = first;
+  for (; pixels > 0; pixels -= kPixels) {
+    if constexpr (kTaps == 0) {
+      convolve_any_strip(convolution, strip);
+    } else {
+      convolve_strip<kTaps, kStride, kPixels>(convolution, strip);
+    }
+    strip.x += kPixels * convolution.width.stride;
+    strip.sums += kPixels * strip.sums_stride;
+  }
+}
+
 struct StripKernel {
-  void (*convolve)(const DepthwiseConvolution&, const Strip&);
+  void (*convolve)(const DepthwiseConvolution&, const Strip&, Index pixels);
   Index pixels;
 };
 
@@ -108,7 +125,7 @@ StripKernel kernel_for_pixels(Index pixels) {
   if constexpr (kPixels < kMaxStrip) {
     if (pixels > kPixels) return kernel_for_pixels<kTaps, kStride, kPixels + 1>(pixels);
   }
-  return {&convolve_strip<kTaps, kStride, kPixels>, kPixels};
+  return {&convolve_strips<kTaps, kStride, kPixels>, kPixels};
 }
 
 StripKernel choose_kernel(const Window& width) {
@@ -122,13 +139,13 @@ StripKernel choose_kernel(const Window& width) {
     if (width.kernel == 3) return kernel_for_pixels<3, 2>(pixels);
     if (width.kernel == 5) return kernel_for_pixels<5, 2>(pixels);
   }
-  return {&convolve_any_strip, kMaxStrip};
+  return {&convolve_strips<0, 0, kMaxStrip>, kMaxStrip};
 }
 
 /// Computes output columns [begin, end) of one output row. `strip` comes with its sums and
 /// channels.
-void convolve_row(const DepthwiseConvolution& convolution, const StripKernel& kernel, Index image,
-                  Index output_y, Index begin, Index end, Strip strip) {
+INGOT_INLINE void convolve_row(const DepthwiseConvolution& convolution, const StripKernel& kernel,
+                               Index image, Index output_y, Index begin, Index end, Strip strip) {
   const Window& height = convolution.height;
   const Window& width = convolution.width;
   Index y = output_y * height.stride - height.padding;
@@ -145,19 +162,15 @@ void convolve_row(const DepthwiseConvolution& convolution, const StripKernel& ke
   // Near the end of the input, a ragged last vector has no next pixel to read into.
   const Index floats_after =
       ((convolution.batch - image) * height.input - last_y() - 1) * row_floats;
-  const bool careful = strip.channel_end % kLanes != 0 && floats_after < kLanes;
-  Strip ragged = strip;
-  if (careful) ragged.channel_begin = strip.channel_end -= strip.channel_end % kLanes;
-  for (Index x = begin; x < end; x += kernel.pixels) {
-    strip.x = x * width.stride - width.padding;
-    kernel.convolve(convolution, strip);
-    if (careful) {
-      ragged.x = strip.x;
-      ragged.sums = strip.sums + ragged.channel_begin - strip.channel_begin;
-      convolve_any_strip(convolution, ragged);
-    }
-    strip.sums += kernel.pixels * strip.sums_stride;
-  }
+  const Index ragged = floats_after < kLanes ? strip.channel_end % kLanes : 0;
+  strip.x = begin * width.stride - width.padding;
+  strip.channel_end -= ragged;
+  kernel.convolve(convolution, strip, end - begin);
+  if (ragged == 0) return;
+  strip.sums += strip.channel_end - strip.channel_begin;
+  strip.channel_begin = strip.channel_end;
+  strip.channel_end += ragged;
+  convolve_strips<0, 0, kMaxStrip>(convolution, strip, end - begin);
 }
 
 /// Strips go in order, so whatever one writes past its row's end is overwritten by the next.
