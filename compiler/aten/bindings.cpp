@@ -17,7 +17,10 @@ bool Bindings::has(const SymbolSet& symbols) const {
 Expr Bindings::value_of(Symbol symbol) const {
   if (symbol->definition != nullptr) return evaluate(Expr(symbol->definition));
   const auto found = values_.find(symbol);
-  if (found == values_.end()) internal_error("nothing gives " + symbol->name + " a value");
+  if (found == values_.end()) {
+    throw UserError("no result has the shape from which the archive takes the size " +
+                    symbol->name);
+  }
   return found->second;
 }
 
