@@ -194,9 +194,11 @@ Evaluation Evaluator::call(const Method& method, const std::vector<HostTensor>& 
     const auto changed = finals.extract(input.value);
     evaluation.inputs.push_back(to_host(changed ? changed.mapped() : input.tensor));
   }
-  for (const auto& [target, tensor] : finals) {
-    at::Tensor& state = tensors_->contents.at(target);
-    state = model_.is_pure ? tensor : state.copy_(tensor);
+  for (const Mutation& mutation : method.mutations) {
+    const auto changed = finals.extract(mutation.target);
+    if (!changed) continue;  // It is an input.
+    at::Tensor& state = tensors_->contents.at(mutation.target);
+    state = model_.is_pure ? changed.mapped() : state.copy_(changed.mapped());
   }
   return evaluation;
 }

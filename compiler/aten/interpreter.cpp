@@ -75,7 +75,11 @@ std::vector<std::vector<const Value*>> last_uses(const Graph& graph,
   }
   for (const Value* value : kept) last.erase(value);
   std::vector<std::vector<const Value*>> dying(graph.nodes.size());
-  for (const auto& [value, index] : last) dying[index].push_back(value);
+  for (const Node* node : graph.nodes) {
+    for (const Value* result : node->results) {
+      if (last.contains(result)) dying[last.at(result)].push_back(result);
+    }
+  }
   return dying;
 }
 

@@ -76,7 +76,7 @@ class Encoder {
   /// A dense tensor, which is valid until the next call.
   at::Tensor encode(const Weight& weight, const at::Tensor& source) {
     const at::Tensor flat = source.contiguous();
-    const at::Tensor view =
+    at::Tensor view =
         flat.as_strided(weight.sizes, weight.strides, flat.storage_offset() + weight.offset);
     const c10::ScalarType type = scalar_type_of(weight.buffer->dtype);
     switch (weight.encoding) {
