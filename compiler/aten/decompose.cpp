@@ -352,6 +352,11 @@ std::optional<Decomposition> decompose(GraphStore& store, const Node& node) {
   const std::optional<c10::OperatorHandle> op = find_operator(node.op);
   const std::optional<c10::DispatchKey> key = op ? composite_key(*op) : std::nullopt;
   if (!key) return std::nullopt;
+  // An operator such as `_print` is called for an effect, which no trace would show.
+  const Schema& schema = *find_schema(node.op);
+  if (schema.returns.empty() && std::ranges::none_of(schema.parameters, &Parameter::is_written)) {
+    return std::nullopt;
+  }
   register_fallback();
   const SilenceWarnings silence;
   // Zero is a valid index everywhere, and one is a valid divisor.

@@ -146,7 +146,7 @@ TEST_CASE("A composite operator is traced one level down") {
   CHECK(decomposition->results == decomposition->nodes.back()->results);
 }
 
-TEST_CASE("Tracing declines what might depend on data") {
+TEST_CASE("Tracing declines effects, symbolic sizes and what might depend on data") {
   ModelBuilder b;
   Value* x = b.input({4});
   Value* indices = b.value({1}, DType::kInt64);
@@ -165,6 +165,7 @@ TEST_CASE("Tracing declines what might depend on data") {
                   {"start", b.value({}, DType::kInt64)},
                   {"length", integer(2)}},
                  {b.value({2})}));
+  CHECK(declines("aten._print.default", {{"s", std::string("text")}}, {}));
   const Shape symbolic = {Symbol::size("n", {2, 9}, 4)};
   CHECK(declines("aten.absolute.default", {{"self", b.value(symbolic)}}, {b.value(symbolic)}));
   CHECK_FALSE(declines("aten.absolute.default", {{"self", x}}, {b.value({4})}));
