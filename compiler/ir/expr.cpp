@@ -384,6 +384,15 @@ Expr reduce(Reduction reduction, std::vector<Symbol> axes, Expr body) {
     return substitute(reduce(reduction, std::move(axes), body), only_value);
   }
   if (axes.empty()) return body;
+  if (axes.size() >= 2 && are_contiguous({body}, axes.end()[-2], axes.back())) {
+    const Symbol outer = axes.end()[-2], inner = axes.back();
+    // Two negative extents mean no iterations, which their product would not.
+    if (known_le(0, *outer->extent) || known_le(0, *inner->extent)) {
+      axes.pop_back();
+      axes.back() = Symbol::axis(*outer->extent * *inner->extent);
+      return reduce(reduction, axes, substitute(body, {{outer, 0}, {inner, axes.back()}}));
+    }
+  }
   return intern({.op = Op::kReduce,
                  .dtype = body.dtype(),
                  .operands = {body},

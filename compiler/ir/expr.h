@@ -168,6 +168,12 @@ std::vector<Expr> children_of(Expr value);
 void visit(Expr value, const std::function<void(Expr)>& visitor);
 std::vector<Expr> loads_in(Expr value);
 
+/// Whether every index in `values` moves as far with one step of `outer` as with all of `inner`, so
+/// that the two can be one loop.
+bool are_contiguous(const std::vector<Expr>& values, Symbol outer, Symbol inner);
+/// For `<` or `<=` between symbolic integers, a value that is positive just where it holds.
+std::optional<Sym> margin_of(Expr comparison);
+
 std::string to_string(Expr value);
 
 }  // namespace ingot::compiler

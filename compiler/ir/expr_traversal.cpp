@@ -240,6 +240,29 @@ std::vector<Expr> loads_in(Expr value) {
   return loads;
 }
 
+bool are_contiguous(const std::vector<Expr>& values, Symbol outer, Symbol inner) {
+  bool holds = !inner->extent->depends_on(outer);
+  const auto check = [&](Sym index) {
+    const std::optional<Sym> step = stride_along(index, inner);
+    holds = holds && step && stride_along(index, outer) == *step * *inner->extent;
+  };
+  for (const Expr value : values) {
+    visit(value, [&](Expr node) {
+      check(node->index);
+      for (const Symbol axis : node->axes) check(*axis->extent);
+    });
+  }
+  return holds;
+}
+
+std::optional<Sym> margin_of(Expr comparison) {
+  if (comparison->op != Op::kLess && comparison->op != Op::kLessEqual) return std::nullopt;
+  if (comparison->operands[0].dtype() != DType::kInt64) return std::nullopt;
+  const Expr difference = comparison->operands[1] - comparison->operands[0];
+  if (difference->op != Op::kIndex) return std::nullopt;
+  return difference->index + (comparison->op == Op::kLessEqual ? 1 : 0);
+}
+
 std::string to_string(Expr value) {
   if (!value) return "<none>";
   const std::vector<Expr>& operands = value->operands;

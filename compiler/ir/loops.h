@@ -86,6 +86,8 @@ struct Call {
   std::string header;
   bool can_fault = false;
   Sym flops;
+  /// The epilogue's blocks start at whole panels from the start of each of this many groups.
+  Sym column_groups = 1;
 };
 
 /// Copies a whole buffer to another of the same type and size.

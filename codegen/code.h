@@ -1,0 +1,44 @@
+// A C++ expression that knows how tightly it binds, so that it gets no needless parentheses.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/ir/expr.h"
+
+namespace ingot::compiler {
+
+enum class Binding : std::uint8_t {
+  kConditional,
+  kLogical,
+  kComparison,
+  kSum,
+  kProduct,
+  kPrefix,
+  kPrimary
+};
+
+struct Code {
+  std::string text;
+  Binding binding = Binding::kPrimary;
+
+  /// The text, in parentheses if it binds less tightly than `least`.
+  std::string within(Binding least) const { return binding < least ? "(" + text + ")" : text; }
+};
+
+/// For + - * / % < <= == != & | ^ && ||.
+Code infix(const Code& left, std::string_view sign, const Code& right);
+Code prefix(std::string_view sign, const Code& operand);
+Code call(std::string_view function, const std::vector<Code>& arguments);
+Code conditional(const Code& condition, const Code& if_true, const Code& if_false);
+
+Code index_code(Sym value, const std::function<Code(Symbol)>& symbol_code);
+/// A constant, or a scalar operation applied to the code of its operands. A branch becomes `?:`.
+Code operation_code(Expr value, const std::vector<Code>& operands);
+/// The header that `operation_code` relies on for a kFunction.
+std::string header_of(Expr function);
+
+}  // namespace ingot::compiler

@@ -1,0 +1,162 @@
+#include "codegen/cpu/kernel_printer.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <ingot/cpu/kernel_arguments.h>
+#include <ingot/cpu/parallel.h>
+
+#include <algorithm>
+
+#include "codegen/cpu/body_printer.h"
+#include "codegen/cpu/vectorization.h"
+#include "compiler/ir/overloaded.h"
+
+namespace ingot::compiler {
+namespace {
+
+class LoopPrinter {
+ public:
+  LoopPrinter(const Loop& loop, BodyPrinter& body) : loop_(loop), body_(body) {}
+
+  void print() {
+    if (loop_.axes.empty() || loop_.axes[0].is_ordered) {
+      print_from(0, nullptr);
+      return;
+    }
+    const Symbol outer = loop_.axes[0].symbol;
+    const Sym cost = cost_per_iteration();
+    if (known_le(cost * *outer->extent, 2 * kMinTaskCost)) {
+      print_from(0, nullptr);
+    } else {
+      print_in_parallel(outer, cost);
+    }
+  }
+
+ private:
+  bool is_vector(std::size_t level) const {
+    const Axis& axis = loop_.axes[level];
+    return level + 1 == loop_.axes.size() && !axis.is_ordered &&
+           should_vectorize(loop_.stores, axis.symbol);
+  }
+
+  /// Of the outermost loop, in scalar operations.
+  Sym cost_per_iteration() const {
+    Sym cost;
+    for (const Store& store : loop_.stores) cost += operations_in(store.value) + 1;
+    for (std::size_t level = 1; level < loop_.axes.size(); ++level)
+      cost *= *loop_.axes[level].symbol->extent;
+    return cost;
+  }
+
+  void print_in_parallel(Symbol outer, Sym cost) {
+    Sym tasks = *outer->extent;
+    BodyPrinter::Span span = body_.span_of(outer);
+    const Code extent = std::exchange(span.end, {"end"});
+    span.begin = {"begin"};
+    if (is_vector(0)) {
+      // Threads share out whole panels, so that only the very last vector can be partial.
+      tasks = ceil_div(tasks, kPanelWidth);
+      cost *= kPanelWidth;
+      span.begin = infix(span.begin, "*", body_.index(kPanelWidth));
+      span.end = infix(span.end, "*", body_.index(kPanelWidth));
+      if (!span.is_whole) span.end = call("ingot::min", {span.end, extent});
+    }
+    const std::string head =
+        fmt::format("ingot::parallel_for(context, {}, {}, [&](Index begin, Index end)",
+                    body_.index(tasks).text, body_.index(cost).text);
+    body_.scopes().open(true);
+    print_level(0, span);
+    body_.scopes().close_as(head, "});");
+  }
+
+  void print_from(std::size_t level, const Lanes* lanes) {
+    if (level < loop_.axes.size()) {
+      print_level(level, body_.span_of(loop_.axes[level].symbol));
+      return;
+    }
+    for (const Store& store : loop_.stores) body_.store(store, lanes);
+  }
+
+  void print_level(std::size_t level, const BodyPrinter::Span& span) {
+    body_.loop(loop_.axes[level].symbol, {"i", "j", "k", "l", "m", "n"}, span, is_vector(level),
+               [&](const Lanes* lanes) { print_from(level + 1, lanes); });
+  }
+
+  const Loop& loop_;
+  BodyPrinter& body_;
+};
+
+void print_epilogue(const Call& call, BodyPrinter& body) {
+  const Epilogue& epilogue = *call.epilogue;
+  const bool is_whole =
+      divide_exactly(*epilogue.column->extent, call.column_groups * kPanelWidth).has_value();
+  const bool is_vector = should_vectorize({epilogue.store}, epilogue.column);
+  body.loop(epilogue.row, {"row"}, {{"block.row_begin"}, {"block.row_end"}}, false,
+            [&](const Lanes*) {
+              body.scopes().add("const float* results = block.row(row);");
+              body.loop(epilogue.column, {"column"},
+                        {{"block.column_begin"}, {"block.column_end"}, is_whole}, is_vector,
+                        [&](const Lanes* lanes) { body.store(epilogue.store, lanes); });
+            });
+}
+
+void print_call(const Call& call, BodyPrinter& body) {
+  const Overloaded field_text{
+      [&](Expr value) {
+        return value.dtype() == DType::kInt64 && !call.arguments_type.empty()
+                   ? body.index(as_index(value)).text
+                   : body.scalar(value).text;
+      },
+      [&](const Pointer& pointer) { return body.address(pointer.buffer, pointer.offset).text; },
+      [&](const Shape& sizes) {
+        std::vector<std::string> texts;
+        for (const Sym size : sizes) texts.push_back(body.index(size).text);
+        return fmt::format("{{{}}}", fmt::join(texts, ", "));
+      },
+      [](const std::string& text) { return text; }};
+  Scopes& scopes = body.scopes();
+  std::string head = call.kernel + "(context";
+  if (!call.arguments_type.empty()) {
+    scopes.add(call.arguments_type + " arguments;");
+    head += ", arguments";
+  }
+  for (const Field& field : call.fields) {
+    const std::string text = std::visit(field_text, field.value);
+    if (call.arguments_type.empty()) {
+      head += ", " + text;
+    } else {
+      scopes.add(fmt::format("arguments.{} = {};", field.name, text));
+    }
+  }
+  if (!call.epilogue) {
+    scopes.add(head + ");");
+    return;
+  }
+  // Guarded, because a kernel with an empty result never calls it.
+  scopes.open(true);
+  print_epilogue(call, body);
+  scopes.close_as(head + ", [&](const ingot::Block& block)", "});");
+}
+
+}  // namespace
+
+KernelFunction print_kernel(const Step& step) {
+  const Parameters parameters(step);
+  BodyPrinter body(step, parameters);
+  KernelFunction function;
+  if (const auto* call = std::get_if<Call>(&step.action)) {
+    print_call(*call, body);
+    function.can_fault = call->can_fault;
+    function.uses_scratch = call->header.empty();
+    if (!call->header.empty()) function.headers.push_back(call->header);
+  } else {
+    LoopPrinter(std::get<Loop>(step.action), body).print();
+  }
+  function.body = body.scopes().close();
+  function.can_fault |= body.can_fault();
+  function.headers.insert(function.headers.end(), body.headers().begin(), body.headers().end());
+  parameters.complete(function);
+  return function;
+}
+
+}  // namespace ingot::compiler

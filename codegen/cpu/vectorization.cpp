@@ -1,0 +1,104 @@
+#include "codegen/cpu/vectorization.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <unordered_set>
+
+namespace ingot::compiler {
+namespace {
+
+/// Those of ingot/cpu/simd. A scalar call of any of them costs as much as a whole vector.
+constexpr std::array<std::string_view, 15> kVectorFunctions = {
+    "abs",   "ceil",  "cos",     "erf", "exp",  "expm1", "floor", "log",
+    "log1p", "round", "sigmoid", "sin", "sqrt", "tanh",  "trunc"};
+
+/// Fewer lanes than this do not repay the masks.
+constexpr std::int64_t kMinLanes = 4;
+
+bool is_vector_type(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kBool; }
+
+bool is_short(Symbol axis) { return known_lt(*axis->extent, kMinLanes); }
+
+/// What vectorizing some values along an axis would come to.
+struct Survey {
+  int operations = 0, functions = 0, by_lane = 0, strided = 0;
+  /// Lane-by-lane work and strided loads that are inside a reduction.
+  int repeated_losses = 0;
+  std::unordered_set<Expr> seen;
+
+  void add(Expr value, Symbol axis, bool is_repeated) {
+    if (!contains(value->symbols, axis) || !seen.insert(value).second) return;
+    const bool is_native = has_vector_form(value, axis);
+    const bool is_strided =
+        is_native && value->op == Op::kLoad && stride_along(value->index, axis) != Sym(1);
+    by_lane += !is_native;
+    strided += is_strided;
+    repeated_losses +=
+        (is_repeated && (!is_native || is_strided)) || (!is_native && value->has_reduction);
+    if (!is_native || margin_of(value)) return;
+    operations += value->op != Op::kLoad;
+    functions += value->op == Op::kFunction;
+    for (const Expr operand : value->operands)
+      add(operand, axis, is_repeated || value->op == Op::kReduce);
+  }
+
+  bool pays() const {
+    if (repeated_losses > 0) return false;
+    return functions > 0 || (by_lane == 0 && strided <= operations) ||
+           operations > 8 * by_lane + strided;
+  }
+};
+
+}  // namespace
+
+bool has_vector_form(Expr value, Symbol axis) {
+  if (!is_vector_type(value.dtype())) return false;
+  if (const std::optional<Sym> margin = margin_of(value)) {
+    return stride_along(*margin, axis) == Sym(1) || stride_along(*margin, axis) == Sym(-1);
+  }
+  const auto varies = [&](Expr part) { return contains(part->symbols, axis); };
+  const auto has_vector_type = [](Expr operand) { return is_vector_type(operand.dtype()); };
+  if (!std::ranges::all_of(value->operands, has_vector_type)) return false;
+  switch (value->op) {
+    case Op::kLoad: {
+      const std::optional<Sym> stride = stride_along(value->index, axis);
+      return stride && (value.dtype() == DType::kFloat32 || *stride == 1);
+    }
+    case Op::kFunction:
+      return value->operands.size() == 1 && value.dtype() == DType::kFloat32 &&
+             std::ranges::binary_search(kVectorFunctions, value->text);
+    case Op::kBranch:
+      return !varies(value->operands[0]);
+    case Op::kChecked:
+      return false;
+    case Op::kReduce:
+      return value.dtype() == DType::kFloat32 &&
+             std::ranges::none_of(value->axes,
+                                  [&](Symbol inner) { return varies(integer(*inner->extent)); });
+    default:
+      return true;
+  }
+}
+
+bool should_vectorize(const std::vector<Store>& stores, Symbol axis) {
+  Survey survey;
+  for (const Store& store : stores) {
+    const std::optional<Sym> stride = stride_along(store.offset, axis);
+    if (!is_vector_type(store.buffer->dtype) || !stride || *stride == 0) return false;
+    if (contains(store.condition->symbols, axis)) return false;
+    if (*stride != 1 && store.buffer->dtype == DType::kBool) return false;
+    survey.strided += *stride != 1;
+    survey.add(store.value, axis, false);
+  }
+  return survey.pays() && (!is_short(axis) || (survey.functions > 0 && axis->extent != Sym(1)));
+}
+
+bool should_vectorize_reduction(Expr reduction) {
+  Survey survey;
+  survey.operations = 1;
+  survey.add(reduction->operands[0], reduction->axes.back(), false);
+  return reduction.dtype() == DType::kFloat32 && !is_short(reduction->axes.back()) && survey.pays();
+}
+
+}  // namespace ingot::compiler
