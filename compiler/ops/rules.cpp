@@ -43,6 +43,8 @@ const Rules& all_rules() {
     add_distance_rules(rules);
     add_loss_rules(rules);
     add_matmul_rules(rules);
+    add_einsum_rules(rules);
+    add_softmax_rules(rules);
     add_convolution_rules(rules);
     add_normalization_rules(rules);
     add_attention_rules(rules);

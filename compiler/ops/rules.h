@@ -58,6 +58,8 @@ void add_scan_rules(Rules& rules);
 void add_distance_rules(Rules& rules);
 void add_loss_rules(Rules& rules);
 void add_matmul_rules(Rules& rules);
+void add_einsum_rules(Rules& rules);
+void add_softmax_rules(Rules& rules);
 void add_convolution_rules(Rules& rules);
 void add_normalization_rules(Rules& rules);
 void add_attention_rules(Rules& rules);

@@ -1,8 +1,255 @@
-// Convolutions.
+// Convolutions. The kernels work with channels last, and what follows them inherits that layout.
+#include <ingot/cpu/winograd_matrices.h>
+
+#include <algorithm>
+
 #include "compiler/ops/rules.h"
+#include "compiler/ops/rules/matmul.h"
 
 namespace ingot::compiler {
+namespace {
 
-void add_convolution_rules(Rules& /*rules*/) {}
+/// One spatial dimension, as in ingot::Window.
+struct Window {
+  Sym input = 1, output = 1, kernel = 1, stride = 1, padding = 0, dilation = 1;
+
+  Field as_field(std::string name) const {
+    return {std::move(name), Shape{input, output, kernel, stride, padding, dilation}};
+  }
+  bool is_pointwise() const {
+    return kernel == 1 && stride == 1 && padding == 0 && input == output;
+  }
+};
+
+struct Convolution {
+  Tensor input;   ///< [batch, spatial..., channels]
+  Tensor weight;  ///< [groups, taps..., inputs per group, outputs per group]
+  Tensor bias;
+  std::vector<Window> windows;
+
+  Sym batch() const { return input.size(0); }
+  Sym groups() const { return weight.size(0); }
+  Sym outputs() const { return groups() * weight.size(-1); }
+  Shape taps() const { return {weight.shape().begin() + 1, weight.shape().end() - 2}; }
+
+  Shape result_shape() const {
+    Shape shape = {batch()};
+    for (const Window& window : windows) shape.push_back(window.output);
+    shape.push_back(outputs());
+    return shape;
+  }
+
+  Expr add_bias(Expr sum, const Indices& index) const {
+    return bias ? sum + cast(sum.dtype(), bias.at({index.back()})) : sum;
+  }
+
+  /// Counting from the last, with a unit window in front of the first.
+  Window window(int from_last) const {
+    return from_last < std::ssize(windows) ? windows.end()[-1 - from_last] : Window();
+  }
+};
+
+Dims move_dim(int rank, int from, int to) {
+  Dims dims = all_dims(rank);
+  dims.erase(dims.begin() + from);
+  dims.insert(dims.begin() + to, from);
+  return dims;
+}
+
+Tensor arrange_weight(const Tensor& weight, Sym groups, bool is_transposed) {
+  const Tensor split = reshape(
+      weight, inserted(with(weight.shape(), 0, floor_div(weight.size(0), groups)), 0, groups));
+  Dims order = all_dims(split.rank());
+  order.erase(order.begin() + 1, order.begin() + 3);
+  order.insert(order.end(), {is_transposed ? 1 : 2, is_transposed ? 2 : 1});
+  return permute(split, order);
+}
+
+Window read_window(Operator& op, int dim, Sym input, Sym kernel, bool is_transposed) {
+  const auto option = [&](std::string_view name) {
+    const Shape values = op.sizes(name);
+    return values.at(values.size() == 1 ? 0 : dim);
+  };
+  Window window{input, 0, kernel, option("stride"), 0, option("dilation")};
+  const Sym reach = window.dilation * (kernel - 1);
+  Sym both_sides;
+  if (op.overload() != "padding") {
+    both_sides = 2 * option("padding");
+  } else if (op.text("padding") == "same") {
+    both_sides = reach;
+  }
+  window.padding = floor_div(both_sides, 2);
+  if (is_transposed) {
+    window.output = (input - 1) * window.stride - both_sides + reach + option("output_padding") + 1;
+  } else {
+    window.output = floor_div(input + both_sides - reach - 1, window.stride) + 1;
+  }
+  op.build.require(less(0, window.output), "the input is too small for the convolution");
+  return window;
+}
+
+Expr is_inside(Sym position, Sym size) { return less_equal(0, position) & less(position, size); }
+
+Tensor convolve_in_loops(Builder& build, const Convolution& conv) {
+  const Tensor input = build.reused(conv.input), weight = build.reused(conv.weight);
+  const int spatial = std::ssize(conv.windows);
+  return {input.dtype(), conv.result_shape(), [&](const Indices& index) {
+            const Sym group = floor_div(index.back(), weight.size(-1)),
+                      output = mod(index.back(), weight.size(-1));
+            const Expr sum =
+                sum_over(inserted(conv.taps(), spatial, weight.size(-2)), [&](const Indices& tap) {
+                  Indices source = with(index, spatial + 1, group * weight.size(-2) + tap.back());
+                  Expr valid = boolean(true);
+                  for (int dim = 0; dim < spatial; ++dim) {
+                    const Window& window = conv.windows[dim];
+                    source[dim + 1] = index[dim + 1] * window.stride + tap[dim] * window.dilation -
+                                      window.padding;
+                    valid = valid & is_inside(source[dim + 1], window.input);
+                  }
+                  const Expr factor =
+                      weight.at(inserted(inserted(tap, spatial + 1, output), 0, group));
+                  return branch(valid, input.at(source), constant(factor.dtype(), 0)) * factor;
+                });
+            return conv.add_bias(sum, index);
+          }};
+}
+
+/// Multiplies each input pixel by every tap, then sums for each output pixel what lands on it.
+Tensor convolve_transposed(Builder& build, const Convolution& conv) {
+  const int spatial = std::ssize(conv.windows);
+  const Shape pixels = without(conv.input.shape(), spatial + 1), taps = conv.taps();
+  const Sym inputs = conv.weight.size(-2), outputs = conv.weight.size(-1);
+  const Tensor rows =
+      transpose(reshape(widen(conv.input), {element_count(pixels), conv.groups(), inputs}), 0, 1);
+  const Tensor filters = reshape(permute(conv.weight, move_dim(spatial + 3, spatial + 1, 1)),
+                                 {conv.groups(), inputs, element_count(taps) * outputs});
+  const Tensor products = matmul(build, rows, filters);
+
+  // Without dilation, only every stride-th tap can land on a given pixel.
+  Shape candidates;
+  for (const Window& window : conv.windows)
+    candidates.push_back(window.dilation == 1 ? ceil_div(window.kernel, window.stride)
+                                              : window.kernel);
+  const Shape shape =
+      inserted(with(conv.result_shape(), spatial + 1, outputs), spatial + 1, conv.groups());
+  const Tensor result(conv.input.dtype(), shape, [&](const Indices& index) {
+    const Expr sum = sum_over(candidates, [&](Indices tap) {
+      Indices source(index.begin(), index.end() - 2);
+      Expr valid = boolean(true);
+      for (int dim = 0; dim < spatial; ++dim) {
+        const Window& window = conv.windows[dim];
+        const Sym position = index[dim + 1] + window.padding;
+        if (window.dilation == 1)
+          tap[dim] = mod(position, window.stride) + tap[dim] * window.stride;
+        const Sym distance = position - tap[dim] * window.dilation;
+        source[dim + 1] = floor_div(distance, window.stride);
+        valid = valid & less(tap[dim], window.kernel) & is_inside(source[dim + 1], window.input);
+        if (window.dilation != 1) valid = valid & equal(mod(distance, window.stride), 0);
+      }
+      const Expr product = products.at(
+          {index.end()[-2], flatten(source, pixels), flatten(tap, taps) * outputs + index.back()});
+      return branch(valid, product, constant(product.dtype(), 0));
+    });
+    return conv.add_bias(sum, {index.end()[-2] * outputs + index.back()});
+  });
+  return reshape(build.dense(result).tensor(), conv.result_shape());
+}
+
+/// The transformed weight and its tile, where Winograd's algorithm applies and pays.
+std::pair<Buffer*, int> winograd_weight(Builder& build, const Convolution& conv) {
+  const auto is_plain_3 = [](const Window& w) {
+    return w.kernel == 3 && w.stride == 1 && w.dilation == 1;
+  };
+  if (conv.groups() != 1 || conv.windows.size() != 2 ||
+      !std::ranges::all_of(conv.windows, is_plain_3))
+    return {};
+  const Sym inputs = conv.weight.size(-2);
+  const int tile = winograd_tile(inputs.hint(), conv.outputs().hint(), conv.window(1).output.hint(),
+                                 conv.window(0).output.hint(), conv.batch().hint());
+  if (tile == 0) return {};
+  const Packing packing{tile == 2 ? Encoding::kWinograd2 : Encoding::kWinograd4, 9, inputs,
+                        conv.outputs()};
+  return {build.weights().rearranged(widen(conv.weight), packing), tile};
+}
+
+Tensor convolve_in_kernel(Builder& build, const Convolution& conv) {
+  const Tensor weight = widen(conv.weight);
+  const Sym taps = element_count(conv.taps()), inputs = weight.size(-2), outputs = weight.size(-1);
+  Call call{.fields = {field("batch", conv.batch()),
+                       conv.window(1).as_field("height"),
+                       conv.window(0).as_field("width"),
+                       {"input", build.dense(widen(conv.input)).reading()}},
+            .flops = 2 * element_count(conv.result_shape()) * taps * inputs};
+  const auto set = [&](const char* kernel, const char* type, std::initializer_list<Field> fields) {
+    call.kernel = kernel;
+    call.arguments_type = type;
+    call.fields.insert(call.fields.end(), fields);
+  };
+  if (inputs == 1 && outputs == 1 && conv.groups() != 1 && conv.windows.size() <= 2) {
+    const Tensor by_tap = permute(weight, move_dim(weight.rank(), 0, weight.rank() - 1));
+    set("depthwise_convolution", "ingot::DepthwiseConvolution",
+        {field("channels", conv.groups()),
+         {"weight", build.packed(by_tap, {Encoding::kPanels, 1, taps, conv.groups()})}});
+  } else if (const auto [transformed, tile] = winograd_weight(build, conv); transformed) {
+    set("winograd_convolution", "ingot::WinogradConvolution",
+        {field("input_channels", inputs),
+         field("output_channels", outputs),
+         field("tile", tile),
+         {"weight", Pointer{transformed}}});
+  } else {
+    set("convolution", "ingot::Convolution",
+        {field("input_channels", inputs * conv.groups()),
+         field("output_channels", conv.outputs()),
+         {"weight",
+          build.packed(weight, {Encoding::kPanels, conv.groups(), taps * inputs, outputs})}});
+    if (conv.groups() != 1) call.fields.push_back(field("groups", conv.groups()));
+    if (conv.windows.size() == 3) call.fields.push_back(conv.window(2).as_field("depth"));
+    call.column_groups = conv.groups();
+  }
+  return build.kernel(call, conv.input.dtype(), conv.result_shape(),
+                      [&](Expr sum, const Indices& index) { return conv.add_bias(sum, index); });
+}
+
+Tensor convolve(Builder& build, const Convolution& conv) {
+  if (conv.groups() == 1 && std::ranges::all_of(conv.windows, &Window::is_pointwise)) {
+    return matmul(build, conv.input, reshape(conv.weight, {conv.weight.size(-2), conv.outputs()}),
+                  conv.bias);
+  }
+  const bool is_empty = conv.input.elements() == 0 || conv.weight.elements() == 0;
+  return suits_kernels(conv.input) && !is_empty
+             ? convolve_in_kernel(build, conv)
+             : build.dense(convolve_in_loops(build, conv)).tensor();
+}
+
+Tensor lower_convolution(Operator& op) {
+  const bool is_transposed = op.name().starts_with("conv_transpose") || op.flag("transposed");
+  const Tensor weight = op.tensor("weight");
+  const int rank = weight.rank();
+  const bool is_batched = op.self().rank() == rank;
+  if (rank < 3 || rank > 5) decline("only one to three spatial dimensions are supported");
+  Convolution conv{
+      permute(is_batched ? op.self() : unsqueeze(op.self(), 0), move_dim(rank, 1, rank - 1)),
+      arrange_weight(weight, op.size("groups"), is_transposed),
+      op.build.reused(op.optional_tensor("bias"))};
+  op.build.require_equal(conv.input.size(-1), conv.groups() * conv.weight.size(-2),
+                         "the input must have the convolution's channels");
+  for (int dim = 0; dim < rank - 2; ++dim) {
+    conv.windows.push_back(
+        read_window(op, dim, conv.input.size(dim + 1), weight.size(dim + 2), is_transposed));
+  }
+  const Tensor result =
+      permute(is_transposed ? convolve_transposed(op.build, conv) : convolve(op.build, conv),
+              move_dim(rank, rank - 1, 1));
+  return is_batched ? result : select(result, 0, 0);
+}
+
+}  // namespace
+
+void add_convolution_rules(Rules& rules) {
+  rules.add(
+      "conv1d conv2d conv3d convolution _convolution conv_transpose1d conv_transpose2d "
+      "conv_transpose3d",
+      lower_convolution);
+}
 
 }  // namespace ingot::compiler

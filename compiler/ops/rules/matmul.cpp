@@ -1,8 +1,230 @@
 // Matrix products.
+#include "compiler/ops/rules/matmul.h"
+
 #include "compiler/ops/rules.h"
 
 namespace ingot::compiler {
+namespace {
 
-void add_matmul_rules(Rules& /*rules*/) {}
+Shape batch_of(const Tensor& matrices) {
+  return {matrices.shape().begin(), matrices.shape().end() - 2};
+}
+
+Shape joined(Shape front, const Shape& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+/// `a` and `b` have the batch dimensions of `shape`.
+Tensor multiply_in_loops(Builder& build, const Tensor& a, const Tensor& b, const Tensor& bias,
+                         const Shape& shape) {
+  const Tensor left = shape.back() == 1 ? a : build.reused(a), right = build.reused(b);
+  const int row = a.rank() - 2, column = a.rank() - 1;
+  return build.realize({a.dtype(), shape, [&](const Indices& index) {
+                          const Expr sum = sum_over({a.size(-1)}, [&](const Indices& k) {
+                            return left.at(with(index, column, k[0])) *
+                                   right.at(with(index, row, k[0]));
+                          });
+                          return bias ? sum + cast(sum.dtype(), bias.at({index.back()})) : sum;
+                        }});
+}
+
+/// Describes `b`, which is [outer, inner, k, n], to the kernel.
+void add_right_operand(Builder& build, const Tensor& b, Call& call) {
+  const Packing packing{Encoding::kPanels, b.size(0) * b.size(1), b.size(2), b.size(3)};
+  std::vector<Field>& fields = call.fields;
+  Shape strides;
+  if (Buffer* entry = build.weights().rearranged(b, packing)) {
+    fields.insert(fields.end(), {{"b", Pointer{entry}}, {"b_is_packed", boolean(true)}});
+    const Sym matrix = element_count(without(packing.shape(), 0));
+    strides = {matrix * b.size(1), matrix};
+  } else {
+    const Strided view = build.strided(b);
+    strides = view.strides;
+    fields.insert(fields.end(), {{"b", view.reading()},
+                                 field("b_row_stride", strides[2]),
+                                 field("b_column_stride", strides[3])});
+  }
+  if (b.size(0) != 1) fields.push_back(field("b_outer_stride", strides[0]));
+  if (b.size(1) != 1) fields.push_back(field("b_inner_stride", strides[1]));
+}
+
+/// `a` is [outer, inner, m, k].
+Call gemm_call(Builder& build, const Strided& a, const Tensor& b) {
+  Call call{"gemm",
+            "ingot::Gemm",
+            {field("m", a.shape[2]),
+             field("n", b.size(3)),
+             field("k", a.shape[3]),
+             {"a", a.reading()},
+             field("a_row_stride", a.strides[2])}};
+  if (a.shape[0] != 1)
+    call.fields.insert(call.fields.end(),
+                       {field("outer_batches", a.shape[0]), field("a_outer_stride", a.strides[0])});
+  if (a.shape[1] != 1)
+    call.fields.insert(call.fields.end(),
+                       {field("inner_batches", a.shape[1]), field("a_inner_stride", a.strides[1])});
+  add_right_operand(build, b, call);
+  call.flops = 2 * element_count(a.shape) * b.size(3);
+  return call;
+}
+
+Tensor multiply_matrices(Builder& build, Tensor a, Tensor b, const Tensor& bias) {
+  build.require_equal(a.size(-1), b.size(-2), "the inner sizes of a matrix product must match");
+  const Sym m = a.size(-2), k = a.size(-1), n = b.size(-1);
+  const Shape batch = build.broadcast_shape(
+      {full(a.dtype(), batch_of(a), boolean(false)), full(a.dtype(), batch_of(b), boolean(false))});
+  const Shape shape = joined(batch, {m, n});
+  const bool shares_b = element_count(batch_of(b)) == 1;
+  // A lone column would fill a sixteenth of each tile, and an outer product has no sum.
+  const bool uses_kernel =
+      suits_kernels(a) && n != 1 && !known_le(k, 1) && element_count(shape) != 0;
+  if (!uses_kernel || !shares_b) {
+    a = build.broadcast(a, joined(batch, {m, k}));
+    b = build.broadcast(b, joined(batch, {k, n}));
+  }
+  if (!uses_kernel) return multiply_in_loops(build, a, b, bias, shape);
+
+  Call call;
+  if (shares_b) {
+    const Strided rows = as_rows(build, a, 1);
+    call = gemm_call(
+        build, {rows.buffer, rows.offset, joined({1, 1}, rows.shape), joined({0, 0}, rows.strides)},
+        reshape(widen(b), {1, 1, k, n}));
+  } else {
+    const Shape two_levels = {element_count(without(batch, std::ssize(batch) - 1)), batch.back()};
+    call =
+        gemm_call(build, build.with_unit_stride(reshape(widen(a), joined(two_levels, {m, k})), 3),
+                  reshape(widen(b), joined(two_levels, {k, n})));
+  }
+  return build.kernel(call, a.dtype(), shape, [&](Expr sum, const Indices& index) {
+    return bias ? sum + cast(DType::kFloat32, bias.at({index.back()})) : sum;
+  });
+}
+
+/// beta * self + alpha * product. As in PyTorch, a beta of zero ignores `self`, NaN and all.
+Tensor scale_and_add(Operator& op, const Tensor& product) {
+  const DType dtype = compute_type(product.dtype());
+  const Expr alpha = cast(dtype, op.scalar("alpha")), beta = cast(dtype, op.scalar("beta"));
+  const Tensor self = op.build.broadcast(op.self(), product.shape());
+  return op.build.realize({product.dtype(), product.shape(), [&](const Indices& index) {
+                             const Expr scaled = alpha * product.at(index);
+                             return select(equal(beta, constant(dtype, 0)), scaled,
+                                           scaled + beta * cast(dtype, self.at(index)));
+                           }});
+}
+
+Tensor argument(Operator& op, int position) {
+  return op.tensor(op.node.arguments.at(position).name);
+}
+
+/// The second and third arguments, multiplied without rounding to a 16-bit type.
+Tensor product_of_last_two(Operator& op) {
+  return matmul(op.build, widen(argument(op, 1)), widen(argument(op, 2)));
+}
+
+Tensor outer_product(Builder& build, const Tensor& a, const Tensor& b, DType dtype) {
+  return matmul(build, unsqueeze(convert(a, dtype), 1), unsqueeze(convert(b, dtype), 0));
+}
+
+/// Rows from one offset to the next are multiplied by a matrix each; those after the last are zero.
+Tensor grouped_product(Operator& op) {
+  Builder& build = op.build;
+  if (!op.has("offs") || op.has("bias") || argument(op, 0).rank() != 2 ||
+      argument(op, 1).rank() != 3) {
+    decline("only groups of rows, without a bias, are supported");
+  }
+  const Tensor rows = build.dense(widen(argument(op, 0))).tensor();
+  const Tensor matrices = build.strided(argument(op, 1)).tensor(),
+               ends = build.reused(op.tensor("offs"));
+  build.require(less_equal(ends.size(0), matrices.size(0)), "each group needs a matrix");
+  const Strided result = build.copy_of(full(op.dtype(), op.shape(), integer(0)));
+  const Symbol group = Symbol::size("group", {0, Range::kInfinity}, 0);
+  const auto end_of = [&](Sym which) {
+    return minimum(maximum(cast(DType::kInt64, ends.at({which})), integer(0)),
+                   integer(rows.size(0)));
+  };
+  Steps body = build.capture([&] {
+    const Sym start =
+        build.bind_size(branch(less(0, group), end_of(group - Sym(1)), integer(0)), rows.size(0));
+    const Sym count =
+        build.bind_size(maximum(end_of(group) - integer(start), integer(0)), rows.size(0));
+    build.assign(result.narrow(0, start, count),
+                 matmul(build, narrow(rows, 0, start, count), select(matrices, 0, group)));
+  });
+  build.add(Repeat{group, {}, less(group, ends.size(0)), std::move(body)});
+  return result.tensor();
+}
+
+}  // namespace
+
+Strided as_rows(Builder& build, const Tensor& tensor, int count) {
+  const Shape& shape = tensor.shape();
+  const Shape matrix = {element_count({shape.begin(), shape.end() - count}),
+                        element_count({shape.end() - count, shape.end()})};
+  const Tensor rows = reshape(widen(tensor), matrix);
+  const std::optional<Strided> view = find_strided(rows);
+  if (view && view->buffer->dtype == DType::kFloat32 && (view->strides[1] == 1 || matrix[1] == 1))
+    return *view;
+  // Stored in its own shape, which keeps the indices of its operands simple.
+  const Strided stored = build.dense(widen(tensor));
+  return {stored.buffer, stored.offset, matrix, row_major_strides(matrix)};
+}
+
+Tensor matmul(Builder& build, const Tensor& a, const Tensor& b, const Tensor& bias) {
+  if (compute_type(a.dtype()) != compute_type(b.dtype()))
+    decline("the operands have different types");
+  Tensor product = multiply_matrices(build, a.rank() == 1 ? unsqueeze(a, 0) : a,
+                                     b.rank() == 1 ? unsqueeze(b, 1) : b, build.reused(bias));
+  if (a.rank() == 1) product = select(product, product.rank() - 2, 0);
+  return b.rank() == 1 ? select(product, product.rank() - 1, 0) : product;
+}
+
+Tensor linear(Builder& build, const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  const Tensor matrix = weight.rank() == 2 ? transpose(weight, 0, 1) : weight;
+  if (!bias || (weight.rank() == 2 && bias.shape() == Shape{weight.size(0)}))
+    return matmul(build, input, matrix, bias);
+  return build.map(input.dtype(), {matmul(build, widen(input), matrix), bias},
+                   [](const std::vector<Expr>& x) { return x[0] + cast(x[0].dtype(), x[1]); });
+}
+
+void add_matmul_rules(Rules& rules) {
+  rules.add("linear", [](Operator& op) {
+    return linear(op.build, op.self(), op.tensor("weight"), op.optional_tensor("bias"));
+  });
+  rules.add("matmul linalg_matmul mm bmm mv dot", [](Operator& op) {
+    const DType dtype = op.optional_dtype("out_dtype").value_or(op.self().dtype());
+    return matmul(op.build, convert(op.self(), dtype), argument(op, 1));
+  });
+  rules.add("_int_mm", [](Operator& op) {
+    return matmul(op.build, convert(op.self(), DType::kInt32),
+                  convert(argument(op, 1), DType::kInt32));
+  });
+  rules.add("vdot", [](Operator& op) {
+    const Tensor self = op.self();
+    const Tensor conjugate(self.dtype(), self.shape(), [&](const Indices& index) {
+      const Expr value = self.at(index);
+      return is_complex(value.dtype())
+                 ? 2.0 * cast(value.dtype(), cast(real_type(value.dtype()), value)) - value
+                 : value;
+    });
+    return matmul(op.build, conjugate, argument(op, 1));
+  });
+  rules.add("outer ger", [](Operator& op) {
+    return outer_product(op.build, op.self(), argument(op, 1),
+                         result_type({op.self(), argument(op, 1)}));
+  });
+  rules.add("addmm addmv baddbmm",
+            [](Operator& op) { return scale_and_add(op, product_of_last_two(op)); });
+  rules.add("addbmm", [](Operator& op) {
+    return scale_and_add(op, reduce(Reduction::kSum, product_of_last_two(op), {0}, false));
+  });
+  rules.add("addr", [](Operator& op) {
+    const DType dtype = result_type({op.self(), argument(op, 1), argument(op, 2)});
+    return scale_and_add(
+        op, outer_product(op.build, argument(op, 1), argument(op, 2), compute_type(dtype)));
+  });
+  rules.add("_grouped_mm transformers::grouped_mm_fallback", grouped_product);
+}
 
 }  // namespace ingot::compiler

@@ -1,8 +1,194 @@
-// Normalization layers and softmax.
+// Normalization layers.
+#include <limits>
+
 #include "compiler/ops/rules.h"
+#include "compiler/ops/rules/matmul.h"
 
 namespace ingot::compiler {
+namespace {
 
-void add_normalization_rules(Rules& /*rules*/) {}
+using Elements = std::vector<Expr>;
+
+Dims dims_from(int first, int rank) {
+  const Dims all = all_dims(rank);
+  return {all.begin() + first, all.end()};
+}
+
+Tensor mean_over(Builder& build, const Tensor& values, const Dims& dims) {
+  Sym count = 1;
+  for (const int dim : dims) count *= values.size(dim);
+  const Tensor sums = reduce(Reduction::kSum, values, dims, true);
+  return build.realize(build.map(values.dtype(), {sums}, [&](const Elements& x) {
+    return x[0] / cast(x[0].dtype(), integer(count));
+  }));
+}
+
+Tensor inverse_deviation(Builder& build, const Tensor& variance, Expr epsilon) {
+  return build.map(compute_type(variance.dtype()), {variance}, [&](const Elements& x) {
+    return 1.0 / function("sqrt", {x[0] + cast(x[0].dtype(), epsilon)});
+  });
+}
+
+Tensor squared(Builder& build, const Tensor& values) {
+  return build.map(values.dtype(), {values}, [](const Elements& x) { return x[0] * x[0]; });
+}
+
+/// The statistics keep their dimensions.
+struct Normalized {
+  Tensor values, mean, inverse_deviation;
+};
+
+/// In two passes, which stays accurate where the mean is large.
+Normalized normalize(Builder& build, const Tensor& input, const Dims& dims, Expr epsilon) {
+  const Tensor values = build.reused(widen(input)), mean = mean_over(build, values, dims);
+  const Tensor centered =
+      build.map(values.dtype(), {values, mean}, [](const Elements& x) { return x[0] - x[1]; });
+  const Tensor scale = build.realize(
+      inverse_deviation(build, mean_over(build, squared(build, centered), dims), epsilon));
+  return {
+      build.map(values.dtype(), {centered, scale}, [](const Elements& x) { return x[0] * x[1]; }),
+      mean, scale};
+}
+
+Tensor affine(Builder& build, const Tensor& values, const Tensor& weight, const Tensor& bias) {
+  return build.map(values.dtype(), {values, weight, bias}, [](const Elements& x) {
+    const Expr scaled = x[1] ? x[0] * cast(x[0].dtype(), x[1]) : x[0];
+    return x[2] ? scaled + cast(x[0].dtype(), x[2]) : scaled;
+  });
+}
+
+/// An optional argument with an element for each channel, shaped to broadcast over the input.
+Tensor per_channel(Operator& op, std::string_view argument) {
+  if (!op.has(argument)) return {};
+  const Tensor values = op.tensor(argument);
+  return reshape(values, with(Shape(op.self().rank() - 1, 1), 0, values.elements()));
+}
+
+Tensor affine_per_channel(Operator& op, const Tensor& values) {
+  return affine(op.build, values, per_channel(op, "weight"), per_channel(op, "bias"));
+}
+
+/// A statistic as result number `result`, if anything reads it.
+Tensor statistic(Operator& op, int result, const Tensor& value) {
+  if (!op.is_used(result)) return {};
+  const Shape& shape = op.shape(result);
+  if (element_count(shape) == 0) return full(op.dtype(result), shape, integer(0));
+  return value ? reshape(value, shape) : Tensor();
+}
+
+Results lower_layer_norm(Operator& op) {
+  const Tensor input = op.self(), weight = op.optional_tensor("weight"),
+               bias = op.optional_tensor("bias");
+  const int count = std::ssize(op.sizes("normalized_shape")), first = input.rank() - count;
+  if (!suits_kernels(input) || op.is_used(1) || op.is_used(2)) {
+    const Normalized result =
+        normalize(op.build, input, dims_from(first, input.rank()), op.scalar("eps"));
+    return {affine(op.build, result.values, weight, bias), statistic(op, 1, result.mean),
+            statistic(op, 2, result.inverse_deviation)};
+  }
+  const Strided rows = as_rows(op.build, input, count);
+  Call call{"layer_norm",
+            "ingot::LayerNorm",
+            {field("rows", rows.shape[0]),
+             field("columns", rows.shape[1]),
+             {"input", rows.reading()},
+             field("row_stride", rows.strides[0]),
+             {"epsilon", cast(DType::kFloat32, op.scalar("eps"))}}};
+  call.flops = 5 * input.elements();
+  const Shape shape =
+      inserted({input.shape().begin(), input.shape().begin() + first}, first, rows.shape[1]);
+  const auto by_column = [&](const Tensor& values) {
+    return values ? reshape(op.build.reused(values), {rows.shape[1]}) : values;
+  };
+  const Tensor scales = by_column(weight), shifts = by_column(bias);
+  const Tensor result =
+      op.build.kernel(call, input.dtype(), shape, [&](Expr value, const Indices& index) {
+        if (scales) value = value * cast(DType::kFloat32, scales.at({index.back()}));
+        return shifts ? value + cast(DType::kFloat32, shifts.at({index.back()})) : value;
+      });
+  return reshape(result, input.shape());
+}
+
+Results lower_rms_norm(Operator& op) {
+  Builder& build = op.build;
+  if (is_complex(op.self().dtype())) decline("complex numbers are not supported");
+  const Tensor values = build.reused(widen(op.self()));
+  const double unit = values.dtype() == DType::kFloat64 ? std::numeric_limits<double>::epsilon()
+                                                        : std::numeric_limits<float>::epsilon();
+  const Dims dims =
+      dims_from(values.rank() - std::ssize(op.sizes("normalized_shape")), values.rank());
+  const Tensor scale = build.realize(
+      inverse_deviation(build, mean_over(build, squared(build, values), dims),
+                        op.has("eps") ? op.scalar("eps") : constant(DType::kFloat64, unit)));
+  return {affine(build, affine(build, values, scale, {}), op.optional_tensor("weight"), {}),
+          statistic(op, 1, scale)};
+}
+
+Results lower_group_norm(Operator& op) {
+  const Tensor input = op.self();
+  const Sym groups = op.size(op.has("group") ? "group" : "num_groups");
+  const Tensor split =
+      reshape(input, inserted(with(input.shape(), 1, floor_div(input.size(1), groups)), 1, groups));
+  const Normalized result =
+      normalize(op.build, split, dims_from(2, split.rank()), op.scalar("eps"));
+  return {affine_per_channel(op, reshape(result.values, input.shape())),
+          statistic(op, 1, result.mean), statistic(op, 2, result.inverse_deviation)};
+}
+
+/// One multiply-add for each element, with the factors worked out for each channel.
+Tensor apply_running_statistics(Operator& op) {
+  Builder& build = op.build;
+  const Tensor deviation =
+      inverse_deviation(build, per_channel(op, "running_var"), op.scalar("eps"));
+  const Tensor scale = build.reused(affine(build, deviation, per_channel(op, "weight"), {}));
+  const Tensor negated = build.map(scale.dtype(), {per_channel(op, "running_mean")},
+                                   [](const Elements& x) { return -x[0]; });
+  return affine(build, widen(op.self()), scale,
+                affine(build, negated, scale, per_channel(op, "bias")));
+}
+
+Results lower_batch_norm(Operator& op) {
+  if (!op.flag("training"))
+    return {apply_running_statistics(op), statistic(op, 1, {}), statistic(op, 2, {})};
+  Dims dims = all_dims(op.self().rank());
+  std::erase(dims, 1);
+  const Normalized result = normalize(op.build, op.self(), dims, op.scalar("eps"));
+  return {affine_per_channel(op, result.values), statistic(op, 1, result.mean),
+          statistic(op, 2, result.inverse_deviation)};
+}
+
+Tensor lower_instance_norm(Operator& op) {
+  if (!op.flag("use_input_stats")) return apply_running_statistics(op);
+  return affine_per_channel(
+      op, normalize(op.build, op.self(), dims_from(2, op.self().rank()), op.scalar("eps")).values);
+}
+
+Results lower_weight_norm(Operator& op) {
+  Builder& build = op.build;
+  const Tensor direction = build.reused(widen(op.self()));
+  Dims dims = all_dims(direction.rank());
+  if (op.integer("dim") != -1) std::erase(dims, op.dim("dim", direction.rank()));
+  const Tensor norm = build.realize(
+      build.map(direction.dtype(), {reduce(Reduction::kSum, squared(build, direction), dims, true)},
+                [](const Elements& x) { return function("sqrt", x); }));
+  const Tensor scale = build.map(norm.dtype(), {op.tensor("g"), norm},
+                                 [](const Elements& x) { return x[0] / x[1]; });
+  return {affine(build, direction, scale, {}), statistic(op, 1, norm)};
+}
+
+}  // namespace
+
+void add_normalization_rules(Rules& rules) {
+  rules.add("layer_norm native_layer_norm", lower_layer_norm);
+  rules.add("rms_norm _fused_rms_norm", lower_rms_norm);
+  rules.add("group_norm native_group_norm", lower_group_norm);
+  // Running statistics are updated by nodes of their own, which the removal of mutation adds.
+  rules.add(
+      "batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training "
+      "_batch_norm_no_update",
+      lower_batch_norm);
+  rules.add("instance_norm", lower_instance_norm);
+  rules.add("_weight_norm _weight_norm_interface", lower_weight_norm);
+}
 
 }  // namespace ingot::compiler
