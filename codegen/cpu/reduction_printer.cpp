@@ -67,8 +67,10 @@ Code BodyPrinter::reduction_value(Expr value, const Lanes* lanes) {
   scopes_.add(
       fmt::format("{} {} = {};", value_type(dtype, into.is_vector()), into.name, start.text));
   accumulate(into, 0);
-  if (into.splits_axis) return call(fmt::format("reduce_{}", kind), {{into.name}});
-  return is_widened ? call("static_cast<float>", {{into.name}}) : Code{into.name};
+  Code total{into.name};
+  if (into.splits_axis) total = call(fmt::format("reduce_{}", kind), {total});
+  if (is_widened) total = call("static_cast<float>", {total});
+  return total;
 }
 
 void BodyPrinter::accumulate(const Accumulator& into, std::size_t level) {

@@ -143,7 +143,7 @@ std::string print_state_layout(const Plan& plan) {
 
 std::string print_includes(const KernelTable& kernels) {
   std::set<std::string> headers = kernels.headers();
-  headers.insert({"ingot/cpu/prelude.h", "ingot/frame.h", "ingot/math.h"});
+  headers.insert({"ingot/arithmetic.h", "ingot/cpu/prelude.h", "ingot/frame.h", "ingot/math.h"});
   std::string text;
   for (const std::string& header : headers) text += fmt::format("#include <{}>\n", header);
   return text;

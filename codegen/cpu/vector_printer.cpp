@@ -113,7 +113,8 @@ Code BodyPrinter::lane_by_lane(Expr value, const Lanes& lanes) {
   const Symbol lane = Symbol::axis(*lanes.axis->extent);
   const Expr element = substitute(value, {{lanes.axis, Sym(lanes.axis) + lane}});
   count_uses(element);
-  const Code end = lanes.count ? call("ingot::min", {*lanes.count, {"kLanes"}}) : Code{"kLanes"};
+  Code end{"kLanes"};
+  if (lanes.count) end = call("ingot::min", {*lanes.count, end});
   loop(lane, {"lane"}, {{"0"}, end}, false, [&](const Lanes*) {
     Code result = scalar(element);
     if (value.dtype() == DType::kBool) result = conditional(result, {"-1"}, {"0"});

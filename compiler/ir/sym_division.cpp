@@ -55,6 +55,9 @@ Split reduce_by(Sym value, Sym divisor) {
   return result;
 }
 
+/// The least int64 is left out, since it is its own negation.
+bool is_negative(Sym value) { return value.range().max < 0 && (-value).range().min > 0; }
+
 bool is_remainder(Sym value, Sym divisor) { return known_le(0, value) && known_lt(value, divisor); }
 
 /// value = factor * high + low with `low` in [0, factor), and divisor = factor * `divisor`.
@@ -164,7 +167,7 @@ std::optional<Sym> divide_exactly(Sym a, Sym b) {
 Sym floor_div(Sym a, Sym b) {
   if (b == 1) return a;
   if (a == 0 || b == 0) return 0;
-  if (b.range().max < 0) return floor_div(-a, -b);
+  if (is_negative(b)) return floor_div(-a, -b);
   if (!known_le(0, b)) return Sym(make_atom(Atom::Kind::kFloorDiv, a, b));
   const auto [quotient, rest] = reduce_by(a, b);
   return rest == 0 ? quotient : add_terms(quotient, divide_rest(rest, b));
@@ -173,7 +176,7 @@ Sym floor_div(Sym a, Sym b) {
 Sym mod(Sym a, Sym b) {
   if (b == 0) return a;
   if (a == 0 || b == 1) return 0;
-  if (b.range().max < 0) return -mod(-a, -b);
+  if (is_negative(b)) return -mod(-a, -b);
   if (!known_le(0, b)) return Sym(make_atom(Atom::Kind::kMod, a, b));
   const Sym rest = reduce_by(a, b).rest;
   if (rest == 0) return 0;
