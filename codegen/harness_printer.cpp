@@ -13,7 +13,7 @@ std::string print_method(const MethodInterface& method, std::size_t number) {
   values["number"] = std::to_string(number);
   std::string& read_inputs = values["read_inputs"];
   std::string& write_outputs = values["write_outputs"];
-  for (const Parameter& parameter : method.parameters) {
+  for (const MethodParameter& parameter : method.parameters) {
     read_inputs += fmt::format("{} {}{{}};\n", parameter.type, parameter.name);
   }
   for (std::size_t port = 0; port < signature.inputs.size(); ++port) {

@@ -156,7 +156,7 @@ std::vector<MethodInterface> name_methods(const Program& program, NameScope& nam
 
 Substitutions MethodInterface::substitutions() const {
   std::vector<std::string> declarations, arguments;
-  for (const Parameter& parameter : parameters) {
+  for (const MethodParameter& parameter : parameters) {
     const std::string type =
         parameter.is_aggregate ? "const " + parameter.type + "&" : parameter.type;
     declarations.push_back(type + " " + parameter.name);

@@ -10,7 +10,7 @@
 
 namespace ingot::compiler {
 
-struct Parameter {
+struct MethodParameter {
   std::string type, name;
   bool is_aggregate = false;
 };
@@ -20,7 +20,7 @@ struct MethodInterface {
   std::string name;
   std::string memory_function;  ///< The name of the function that says how much memory it needs.
   std::string steps_namespace;  ///< For what the source file keeps to itself.
-  std::vector<Parameter> parameters;
+  std::vector<MethodParameter> parameters;
   std::string output_type;  ///< "void" if nothing is returned.
   /// Parallel to the signature's ports. An input is spelled from its
   /// parameter, as in "batch.pair[0]"; an output from the returned value, as in ".pair[0]".
