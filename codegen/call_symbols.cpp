@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "codegen/code.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -60,8 +61,11 @@ std::string CallSymbols::spell(Expr value) const {
 }
 
 std::string CallSymbols::spell_checked(Sym value) const {
-  return cpp_expression(
-      value, {.symbol = [&](Symbol symbol) { return "checked(" + spell(symbol) + ")"; }});
+  // A symbol with a definition is spelled in full inside the parentheses, as a plain integer.
+  const auto checked_symbol = [&](Symbol symbol) {
+    return call("checked", {{spell(Sym(symbol))}});
+  };
+  return index_code(value, checked_symbol).text;
 }
 
 }  // namespace ingot::compiler

@@ -179,6 +179,7 @@ class StepPrinter {
     scope.text +=
         fmt::format("for ({0} = 0;{1}; ++{0}) {{\n", symbols_.spell(repeat.counter), condition);
     print_nested(scope, [&](Scope& inner) {
+      allocated_.clear();  // An iteration may bind a size anew.
       if (!repeat.test.empty()) {
         print_block(repeat.test, inner);
         const std::string goes_on = spell(repeat.condition, inner);
