@@ -10,7 +10,9 @@
 
 namespace ingot::compiler {
 
-/// As in "encoder.fc (model.py:12): linear, relu", safe to put in a comment.
+/// As in "encoder.fc (model.py:12)".
+std::string describe_origin(const Step& step);
+/// The origin and the operators, safe to put in a comment.
 std::string describe_step(const Step& step);
 
 class KernelTable {

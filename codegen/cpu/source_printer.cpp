@@ -107,6 +107,10 @@ class MethodPrinter {
       text = steps.entry + "(call);\n";
     }
     if (method_.output_type == "void") return text + "return Error();\n";
+    const Tree& tree = function_.signature.output_tree;
+    if (tree.kind == Tree::Kind::kLeaf && function_.outputs[tree.port] != nullptr) {
+      return text + fmt::format("return {}{};\n", method_.output_type, output_value(tree.port));
+    }
     text += method_.output_type + " output;\n";
     for (std::size_t port = 0; port < function_.outputs.size(); ++port) {
       if (function_.signature.outputs[port].kind == Port::Kind::kAbsent) continue;

@@ -17,21 +17,26 @@ namespace {
 /// A branch or a loop body of more steps gets a function of its own.
 constexpr std::size_t kMaxNestedSteps = 4;
 
-/// The last two parts of a path are enough to tell a function's buffers apart.
-std::string_view short_name(std::string_view path) {
-  const std::size_t last = path.rfind('.');
-  if (last == std::string_view::npos || last == 0) return path;
-  return path.substr(path.rfind('.', last - 1) + 1);
+/// The buffer's name as seen from inside `module`.
+std::string pointer_name(const Buffer& buffer, const std::string& module) {
+  std::string name = buffer.name;
+  if (name.starts_with(module + '.')) name.erase(0, module.size() + 1);
+  if (name.empty()) return buffer.storage == Storage::kOutput ? "output" : "tensor";
+  if (name.starts_with("run_")) return "tensor_" + name;  // That is how functions start.
+  if (name.front() < '0' || name.front() > '9') return name;
+  return (buffer.storage == Storage::kOutput ? "output" : "module") + name;
 }
 
 /// The text of a pair of braces, and what it has declared.
 struct Scope {
-  NameScope* names;  ///< Of the enclosing function.
+  // These two are of the enclosing function.
+  NameScope* names;
+  std::string module;
   std::map<const Buffer*, std::string> pointers;
   std::string text;
   bool can_fail = false;
 
-  Scope nested() const { return {names, pointers}; }
+  Scope nested() const { return {names, module, pointers}; }
 };
 
 class StepPrinter {
@@ -62,7 +67,7 @@ class StepPrinter {
   /// Returns whether the function can fail.
   bool define_function(const std::string& name, const Outline& section) {
     NameScope locals = {"Index", "call", "checked"};
-    Scope scope = {&locals};
+    Scope scope = {&locals, section.module};
     for (std::size_t index = 0; index < section.entries.size(); ++index) {
       const Outline& entry = section.entries[index];
       if (entry.step != nullptr) {
@@ -80,7 +85,6 @@ class StepPrinter {
   }
 
   void call_function(const Outline& section, Scope& scope) {
-    // The prefix keeps these apart from the names of pointers.
     const std::string name =
         function_names_.claim("run_" + (section.module.empty() ? "part" : section.module));
     const bool can_fail = define_function(name, section);
@@ -205,8 +209,7 @@ class StepPrinter {
     if (addresses_.heap_placement(buffer) != nullptr) return addresses_.address_of(buffer);
     std::string& name = scope.pointers[buffer];
     if (name.empty()) {
-      const std::string_view given = short_name(buffer->name);
-      name = scope.names->claim((given.starts_with("run_") ? "tensor_" : "") + std::string(given));
+      name = scope.names->claim(pointer_name(*buffer, scope.module));
       scope.text += fmt::format("auto* {} = {};\n", name, addresses_.address_of(buffer));
     }
     return name;
@@ -218,7 +221,7 @@ class StepPrinter {
                 .buffer = [&](const Buffer* buffer) { return pointer_to(buffer, scope); }});
   }
 
-  static std::string origin_of(const Step& step) { return cpp_string(to_string(step.origin)); }
+  static std::string origin_of(const Step& step) { return cpp_string(describe_origin(step)); }
 
   static void fail_if(const std::string& condition, const std::string& result, Scope& scope) {
     scope.text += return_if(condition, result);
