@@ -20,6 +20,7 @@ namespace ingot::compiler {
 namespace {
 
 constexpr int kFailure = 1, kBadUsage = 2;
+constexpr std::string_view kPrefix = "ingot: ";
 
 /// Whatever any command takes. Only one runs.
 struct Arguments {
@@ -160,7 +161,7 @@ void add_ops(CLI::App& app, Arguments& given) {
 /// Unlike fmt::print, it does not throw if nobody is listening.
 int fail(int status, std::string_view message) {
   std::fflush(stdout);
-  std::fputs(fmt::format("ingot: {}\n", message).c_str(), stderr);
+  std::fputs(fmt::format("{}{}\n", kPrefix, message).c_str(), stderr);
   return status;
 }
 
@@ -191,7 +192,10 @@ int exit_status(int count, char** words) {
     run_command_line(count, words);
     return 0;
   } catch (const CLI::ParseError& error) {
-    return fail(kBadUsage, fmt::format("{} (see --help)", error.what()));
+    // Some of CLI11's messages name the program already.
+    std::string_view message = error.what();
+    if (message.starts_with(kPrefix)) message.remove_prefix(kPrefix.size());
+    return fail(kBadUsage, fmt::format("{} (see --help)", message));
   } catch (const UserError& error) {
     return fail(kFailure, error.what());
   } catch (const std::system_error& error) {
