@@ -62,7 +62,7 @@ ONE_ROW = """\
 
 #include "model.h"
 
-ingot::Block pages(ingot::Index bytes, int access) {
+ingot::MemoryBlock pages(ingot::Index bytes, int access) {
   return {mmap(nullptr, bytes + 1, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes};
 }
 

@@ -33,14 +33,14 @@ class Bend(nn.Module):
 
 @pytest.fixture
 def scorer(export):
-    shapes = {0: torch.export.Dim("batch", min=1, max=16)}, None
+    shapes = {0: torch.export.Dim("batch", min=3, max=16)}, None
     return export(Scorer(), torch.ones(4, 64), torch.ones(1), dynamic_shapes=shapes)
 
 
 def test_compile_says_which_sizes_vary_and_warns_of_unused_inputs(scorer, export, ingot):
     done = ingot("compile", scorer)
     assert "features: float32[" in done.stdout
-    assert "from 1 up to 16" in done.stdout
+    assert "from 3 up to 16" in done.stdout
     [warning] = done.stderr.splitlines()
     assert warning.startswith("ingot: warning: ")
     assert "unused" in warning
@@ -74,7 +74,7 @@ def test_inspect_gives_the_signature_dispatch_and_costs(scorer, ingot):
     report = json.loads(ingot("inspect", scorer, "--json").stdout)
     [method] = report["methods"]
     [batch] = method["symbols"]
-    assert (batch["min"], batch["max"], batch["example"]) == (1, 16, 4)
+    assert (batch["min"], batch["max"], batch["example"]) == (3, 16, 4)
     assert [port["shape"] for port in method["inputs"]] == [[batch["name"], 64], [1]]
     assert [port["name"] for port in method["outputs"]] == ["scores"]
     assert method["flops"] == pytest.approx(2 * 4 * 64 * 32, rel=0.01)
