@@ -2,19 +2,21 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "codegen/code.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
 namespace {
 
-/// The members of ingot::Frame, and those that the templates add to it.
+/// The members of ingot::Frame, those that the templates add to it, and names in use around it.
 NameScope frame_members() {
   return {"Call",    "Frame",       "Index",      "allocate", "arena",
           "attach",  "check_sizes", "context",    "fail",     "fail_in_kernel",
           "failure", "heap",        "heap_slots", "input",    "input_table",
           "inputs",  "kernels",     "narrow",     "output",   "sizes",
-          "state",   "use",         "weight"};
+          "state",   "use",         "weight",     "call",     "checked"};
 }
 
 }  // namespace
@@ -66,6 +68,23 @@ std::string CallSymbols::spell_checked(Sym value) const {
     return call("checked", {{spell(Sym(symbol))}});
   };
   return index_code(value, checked_symbol).text;
+}
+
+std::string CallSymbols::assign_checked(std::span<const std::pair<Symbol, Sym>> values) const {
+  std::string text;
+  std::set<Symbol> declared;
+  const auto local = [&](Symbol symbol) {
+    if (symbol->definition) return Code{spell_checked(symbol)};
+    if (declared.insert(symbol).second) {
+      text += fmt::format("const auto {} = {};\n", members_.at(symbol), spell_checked(symbol));
+    }
+    return Code{members_.at(symbol)};
+  };
+  for (const auto& [symbol, value] : values) {
+    const Code code = index_code(value, local);
+    text += fmt::format("{} = call.narrow({});\n", spell(symbol), code.text);
+  }
+  return text;
 }
 
 }  // namespace ingot::compiler

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
+#include <utility>
 
 #include "codegen/identifiers.h"
 #include "codegen/input_symbols.h"
@@ -25,6 +27,8 @@ class CallSymbols {
   std::string spell(Expr value) const;
   /// As an ingot::CheckedIndex, unless it is a constant.
   std::string spell_checked(Sym value) const;
+  /// The body of a function that computes these symbols in order, and records any overflow.
+  std::string assign_checked(std::span<const std::pair<Symbol, Sym>> values) const;
 
  private:
   void add(Symbol symbol, std::string_view name, DType dtype);

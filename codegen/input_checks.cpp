@@ -42,7 +42,7 @@ class CheckPrinter {
   /// An ingot::Size.
   std::string size_of(const InputNumber& number) const {
     const bool is_scalar = number.dimension == InputNumber::kScalar;
-    return fmt::format("{{{}, {}, {}}}", cpp_string(signature_.inputs[number.port].name),
+    return fmt::format("{{{}, {}, {}}}", cpp_string(python_path(signature_.inputs[number.port])),
                        is_scalar ? "ingot::Size::kScalar" : std::to_string(number.dimension),
                        value_of(number));
   }
@@ -119,7 +119,7 @@ class CheckPrinter {
     }
     std::string rule = inputs_.describe(guard.condition);
     if (!guard.reason.empty()) rule += " (" + guard.reason + ")";
-    refuse_if("!(" + symbols_.spell(guard.condition) + ")", "inputs_must_satisfy",
+    refuse_if(symbols_.spell(~guard.condition), "inputs_must_satisfy",
               {cpp_string(rule), fmt::format("{{{}}}", fmt::join(values, ", "))});
   }
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
+#include <string_view>
 
 #include "compiler/ir/error.h"
 
@@ -47,7 +49,39 @@ InputSymbol best_source(const std::vector<InputNumber>& numbers, Symbol symbol) 
   return *derived;
 }
 
+/// Words conditions as people write them, which is not always how they are stored.
+std::string python_text(Expr value) {
+  const std::vector<Expr>& operands = value->operands;
+  if (value.dtype() != DType::kBool) return to_string(value);
+  if (value->op == Op::kNot && operands[0]->op == Op::kEqual) {
+    return to_string(operands[0]->operands[0]) + " != " + to_string(operands[0]->operands[1]);
+  }
+  if ((value->op == Op::kLess || value->op == Op::kLessEqual) && operands[0]->op == Op::kConstant) {
+    return to_string(operands[1]) + (value->op == Op::kLess ? " > " : " >= ") +
+           to_string(operands[0]);
+  }
+  if (value->op != Op::kAnd && value->op != Op::kOr) return to_string(value);
+  const auto side = [&](Expr operand) {
+    const bool binds_loosely = operand->op == Op::kOr && value->op == Op::kAnd;
+    return binds_loosely ? "(" + python_text(operand) + ")" : python_text(operand);
+  };
+  return side(operands[0]) + (value->op == Op::kAnd ? " and " : " or ") + side(operands[1]);
+}
+
 }  // namespace
+
+std::string python_path(const Port& port) {
+  std::string path;
+  for (const auto letters : std::views::split(port.name, '.')) {
+    const std::string_view key(letters.begin(), letters.end());
+    const bool is_index =
+        !key.empty() && key.find_first_not_of("0123456789") == std::string_view::npos;
+    path += path.empty() ? std::string(key)
+            : is_index   ? fmt::format("[{}]", key)
+                         : fmt::format(".{}", key);
+  }
+  return path;
+}
 
 InputSymbols::InputSymbols(const Signature& signature)
     : signature_(signature), numbers_(numbers_of(signature.inputs)) {
@@ -76,13 +110,13 @@ Range InputSymbols::source_range(const InputSymbol& symbol) const {
 }
 
 std::string InputSymbols::describe(const InputNumber& number) const {
-  const std::string& name = signature_.inputs[number.port].name;
+  std::string name = python_path(signature_.inputs[number.port]);
   if (number.dimension == InputNumber::kScalar) return name;
   return fmt::format("{}.shape[{}]", name, number.dimension);
 }
 
 std::string InputSymbols::describe(Expr value) const {
-  return to_string(substitute(value, in_users_terms_));
+  return python_text(substitute(value, in_users_terms_));
 }
 
 }  // namespace ingot::compiler

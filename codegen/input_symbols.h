@@ -10,6 +10,9 @@
 
 namespace ingot::compiler {
 
+/// The port's name with its indices in brackets, as in "batch.pair[0]".
+std::string python_path(const Port& port);
+
 /// A number that the caller chooses: one size of a tensor, or a scalar argument.
 struct InputNumber {
   static constexpr int kScalar = -1;

@@ -10,6 +10,8 @@ namespace {
 
 /// A module of fewer steps reads better in the function of its parent.
 constexpr std::size_t kMinSectionSteps = 3;
+/// So few steps read best as one function, whatever their modules.
+constexpr std::size_t kMaxUndividedSteps = 12;
 
 /// The child of `parent` that holds the step, or `parent` itself if none does.
 std::string_view child_module(const Step& step, std::string_view parent) {
@@ -43,7 +45,7 @@ void shorten(Outline& section) {
 
 Outline section_of(std::span<const Step> steps) {
   Outline section = {.module = std::string(common_module(steps))};
-  const bool is_short = steps.size() <= kMaxSectionEntries;
+  const bool is_short = steps.size() <= kMaxUndividedSteps;
   while (!steps.empty()) {
     const std::string_view child = child_module(steps.front(), section.module);
     const auto end = std::ranges::find_if(

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <set>
 
 #include "codegen/buffer_addresses.h"
@@ -59,7 +60,7 @@ class MethodPrinter {
     values_["members"] += fmt::format("ingot::Input input_table[{}];\n", ports.size());
     for (std::size_t number = 0; number < ports.size(); ++number) {
       text += fmt::format("call.input_table[{}] = ingot::describe({}, {});\n", number,
-                          cpp_string(function_.signature.inputs[ports[number]].name),
+                          cpp_string(python_path(function_.signature.inputs[ports[number]])),
                           method_.input_paths[ports[number]]);
     }
     text += fmt::format("call.inputs = {{call.input_table, {}}};\n", ports.size());
@@ -69,11 +70,8 @@ class MethodPrinter {
     std::string& functions = values_["layout_functions"];
     const auto& derived = memory_.derived;
     for (std::size_t first = 0; first < derived.size(); first += kMaxOffsetsPerFunction) {
-      std::string body;
-      for (std::size_t index = first;
-           index < std::min(derived.size(), first + kMaxOffsetsPerFunction); ++index) {
-        body += assign(symbols_.spell(derived[index].first), derived[index].second);
-      }
+      const std::size_t count = std::min(kMaxOffsetsPerFunction, derived.size() - first);
+      const std::string body = symbols_.assign_checked({&derived[first], count});
       const std::string name = names_.claim("place_tensors");
       functions +=
           fmt::format("[[gnu::noinline]] void {}(Call& call) {{\n{}}}\n\n", name, indented(body));

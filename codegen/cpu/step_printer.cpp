@@ -163,7 +163,7 @@ class StepPrinter {
   }
 
   void print_action(const Require& require, const Step& step, Scope& scope) {
-    fail_if("!(" + spell(require.condition, scope) + ")",
+    fail_if(spell(~require.condition, scope),
             fmt::format("call.fail({}, {})", cpp_string(require.message), origin_of(step)), scope);
   }
 
@@ -186,8 +186,8 @@ class StepPrinter {
       allocated_.clear();  // An iteration may bind a size anew.
       if (!repeat.test.empty()) {
         print_block(repeat.test, inner);
-        const std::string goes_on = spell(repeat.condition, inner);
-        inner.text += "if (!(" + goes_on + ")) break;\n";
+        const std::string is_done = spell(~repeat.condition, inner);
+        inner.text += "if (" + is_done + ") break;\n";
       }
       print_block(repeat.body, inner);
     });

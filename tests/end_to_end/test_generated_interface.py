@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import nn
 from torch.export import Dim
+from torch.export.pt2_archive._package import package_pt2
 
 # No exceptions, no warnings, and one instruction set fewer to wait for.
 STRICT = """
@@ -18,7 +19,7 @@ PRELUDE = r"""
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
+#include <initializer_list>
 #include <new>
 
 #define EXPECT(...) ((__VA_ARGS__) ? void() : (std::puts(#__VA_ARGS__), std::exit(1)))
@@ -60,7 +61,7 @@ class Lookup(nn.Module):
 
 
 def test_inputs_are_checked_and_a_refused_call_changes_nothing(export, build_program):
-    length = Dim("length", min=2, max=16)
+    length = Dim("length", max=16)
     inputs = torch.ones(1, 4, dtype=torch.int64), torch.ones(1, 4), torch.ones(8)
     shapes = {1: length}, {1: length}, {0: 2 * length}
     source = """
@@ -93,7 +94,7 @@ def test_inputs_are_checked_and_a_refused_call_changes_nothing(export, build_pro
     *refusals, fault = run_program(build_program, source, lookup=archive)
     assert refusals == [
         "attention_mask: dimension 1 is 12, but input_ids has 14",
-        "input_ids: dimension 1 is 17, but must be from 2 to 16",
+        "input_ids: dimension 1 is 17, but must be from 0 to 16",
         "input_ids: dimension 0 is 2, but must be 1",
         "pairs: dimension 0 is 5, but must be 2 * input_ids.shape[1], which is 4",
         "input_ids: the data is null",
@@ -179,4 +180,42 @@ def test_pytrees_and_awkward_names_become_plain_types(export, build_program):
     }
     """
     lines = run_program(build_program, source, awkward=export(AwkwardNames(), *inputs))
-    assert lines == ["new: the model writes to it, so it must not overlap call.0"]
+    assert lines == ["new: the model writes to it, so it must not overlap call[0]"]
+
+
+class Extend(nn.Module):
+    def forward(self, x, count):
+        return torch.cat([x + 1, torch.zeros(count.item())])
+
+
+class Shrink(nn.Module):
+    def forward(self, x, amount):
+        return nn.functional.interpolate(x[None, None], scale_factor=0.6)[0, 0], x.shape[0] - amount
+
+
+def test_methods_share_a_runner_and_unbounded_outputs_feed_the_next_call(tmp_path, build_program):
+    x, sizes = torch.ones(10), {0: Dim.DYNAMIC}
+    methods = {
+        "extend": torch.export.export(Extend(), (x, torch.tensor(3)), dynamic_shapes=(sizes, None)),
+        "shrink": torch.export.export(Shrink(), (x, 3), dynamic_shapes=(sizes, Dim.DYNAMIC)),
+    }
+    package_pt2(str(tmp_path / "pair.pt2"), exported_programs=methods)
+    source = """
+    int main(int, char** argv) {
+      auto weights = pair::Weights::load(argv[1]);
+      pair::Runner runner(*weights);
+      const float start[] = {5, 5};
+      std::int64_t count = 1000;
+      ingot::View<const float, 1> x = {start, {2}};
+      for (int call = 0; call < 4; ++call) x = *runner.extend(x, {&count, {}});
+      EXPECT(x.size() == 4002 && x(0) == 9 && x(2) == 3 && x(4001) == 0);
+      auto [shorter, difference] = *runner.shrink(x, 2);
+      EXPECT(shorter.size() == 2401 && shorter(0) == 9 && difference == 4000);
+
+      for (const std::int64_t wrong : {std::int64_t{-1}, INT64_MAX / 2}) {
+        EXPECT(!runner.extend({start, {2}}, {&wrong, {}}));
+      }
+      show(runner.extend({start, {2}}, {&count, {}}));
+    }
+    """
+    assert run_program(build_program, source, pair=tmp_path / "pair.pt2") == ["ok"]

@@ -118,6 +118,9 @@ TEST_CASE("a symbol comes from a size that equals it, or else from one derived f
                                .symbols = {n, m}};
   const InputSymbols inputs(signature);
   CHECK(inputs.describe(integer(2 * n)) == to_string(2 * Symbol::size("y.shape[0]", {}, 0)));
+  CHECK(inputs.describe(less(Sym(4), Sym(n)) | ~equal(Sym(n), Sym(2))) ==
+        "y.shape[0] > 4 or y.shape[0] != 2");
+  CHECK(python_path({.name = "batch.pair.0"}) == "batch.pair[0]");
   CHECK(inputs.find(m)->scale == 3);
   CHECK(inputs.find(m)->shift == 1);
   CHECK(inputs.source_range(*inputs.find(m)).max == 25);
