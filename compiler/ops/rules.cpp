@@ -45,6 +45,8 @@ const Rules& all_rules() {
     add_matmul_rules(rules);
     add_einsum_rules(rules);
     add_softmax_rules(rules);
+    add_linear_algebra_rules(rules);
+    add_fourier_rules(rules);
     add_convolution_rules(rules);
     add_normalization_rules(rules);
     add_attention_rules(rules);

@@ -60,6 +60,8 @@ void add_loss_rules(Rules& rules);
 void add_matmul_rules(Rules& rules);
 void add_einsum_rules(Rules& rules);
 void add_softmax_rules(Rules& rules);
+void add_linear_algebra_rules(Rules& rules);
+void add_fourier_rules(Rules& rules);
 void add_convolution_rules(Rules& rules);
 void add_normalization_rules(Rules& rules);
 void add_attention_rules(Rules& rules);

@@ -1,4 +1,6 @@
 // The same numbers in other types: casts, complex numbers and their parts, and raw bits.
+#include "compiler/ops/rules/conversions.h"
+
 #include <numbers>
 
 #include "compiler/ops/rules/elementwise.h"
@@ -8,22 +10,9 @@ namespace {
 
 using enum Promotion;
 
-Expr conjugate(Expr x) {
-  return is_complex(x.dtype()) ? make_complex(real_part(x), -imaginary_part(x)) : x;
-}
-
 Expr angle(Expr x) {
   if (is_complex(x.dtype())) return function("atan2", {imaginary_part(x), real_part(x)});
   return select(is_nan(x), x, cast(x.dtype(), is_negative(x)) * std::numbers::pi);
-}
-
-/// With a last dimension of 2 for the parts.
-Tensor as_real(const Tensor& numbers) {
-  return {real_type(numbers.dtype()), inserted(numbers.shape(), numbers.rank(), 2),
-          [&](const Indices& index) {
-            const Expr z = numbers.at(without(index, numbers.rank()));
-            return select(equal(index.back(), 0), real_part(z), imaginary_part(z));
-          }};
 }
 
 Tensor as_complex(Builder& build, const Tensor& pairs) {
@@ -92,6 +81,18 @@ Results view_dtype(Operator& op) {
 }
 
 }  // namespace
+
+Expr conjugate(Expr x) {
+  return is_complex(x.dtype()) ? make_complex(real_part(x), -imaginary_part(x)) : x;
+}
+
+Tensor as_real(const Tensor& numbers) {
+  return {real_type(numbers.dtype()), inserted(numbers.shape(), numbers.rank(), 2),
+          [&](const Indices& index) {
+            const Expr z = numbers.at(without(index, numbers.rank()));
+            return select(equal(index.back(), 0), real_part(z), imaginary_part(z));
+          }};
+}
 
 void add_conversion_rules(Rules& rules) {
   rules.add("_to_copy to type_as", [](Operator& op) { return convert(op.self(), op.dtype()); });

@@ -6,15 +6,6 @@
 namespace ingot::compiler {
 namespace {
 
-Shape batch_of(const Tensor& matrices) {
-  return {matrices.shape().begin(), matrices.shape().end() - 2};
-}
-
-Shape joined(Shape front, const Shape& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 /// `a` and `b` have the batch dimensions of `shape`.
 Tensor multiply_in_loops(Builder& build, const Tensor& a, const Tensor& b, const Tensor& bias,
                          const Shape& shape) {

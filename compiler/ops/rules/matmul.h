@@ -5,6 +5,15 @@
 
 namespace ingot::compiler {
 
+inline Shape batch_of(const Tensor& matrices) {
+  return {matrices.shape().begin(), matrices.shape().end() - 2};
+}
+
+inline Shape joined(Shape front, const Shape& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
 /// torch.matmul, plus `bias` over the last dimension if it is given.
 Tensor matmul(Builder& build, const Tensor& a, const Tensor& b, const Tensor& bias = {});
 Tensor linear(Builder& build, const Tensor& input, const Tensor& weight, const Tensor& bias);

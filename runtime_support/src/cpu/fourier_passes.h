@@ -1,0 +1,158 @@
+// The Stockham FFT of lengths with small factors, for one instruction set.
+//
+// It needs no reordering pass, and its innermost loop runs over adjacent elements that share their
+// twiddle factors. Interleaving several rows makes that loop a whole vector from the first pass on.
+namespace ingot::INGOT_TARGET_NAMESPACE {
+
+/// A complex number, or a vector of them.
+template <typename Part>
+struct Parts {
+  Part real, imag;
+
+  INGOT_INLINE Parts operator+(const Parts& b) const { return {real + b.real, imag + b.imag}; }
+  INGOT_INLINE Parts operator-(const Parts& b) const { return {real - b.real, imag - b.imag}; }
+  template <typename Real>
+  INGOT_INLINE Parts operator*(Complex<Real> b) const {
+    return {real * b.real - imag * b.imag, real * b.imag + imag * b.real};
+  }
+  template <typename Real>
+  INGOT_INLINE Parts scaled(Real factor) const {
+    return {real * factor, imag * factor};
+  }
+  INGOT_INLINE Parts times_i() const { return {-imag, real}; }
+  INGOT_INLINE Parts conjugate() const { return {real, -imag}; }
+};
+
+/// Complex numbers with their real and imaginary parts apart.
+template <typename Real>
+struct Planes {
+  Real *real, *imag;
+
+  template <typename Part = Real>
+  INGOT_INLINE Parts<Part> get(Index at) const {
+    Parts<Part> value;
+    __builtin_memcpy(&value.real, real + at, sizeof(Part));
+    __builtin_memcpy(&value.imag, imag + at, sizeof(Part));
+    return value;
+  }
+  template <typename Part>
+  INGOT_INLINE void set(Index at, const Parts<Part>& value) const {
+    __builtin_memcpy(real + at, &value.real, sizeof(Part));
+    __builtin_memcpy(imag + at, &value.imag, sizeof(Part));
+  }
+};
+
+template <typename Real>
+struct Wide {
+  // GCC ignores the attribute in an alias of a dependent type.
+  typedef Real Type __attribute__((vector_size(sizeof(Vec))));  // NOLINT(modernize-use-using)
+  static constexpr Index kCount = sizeof(Vec) / sizeof(Real);
+};
+
+/// Splits each of `width` interleaved sequences into `radix` sequences of `groups` elements.
+template <typename Real>
+struct FourierPass {
+  Planes<Real> from, to;
+  Index radix, groups, width;
+  const Complex<Real>* roots;  ///< Every `step`th one is a root of order `radix * groups`.
+  Index step;
+};
+
+/// Inputs j and radix - j meet conjugate roots, so their sum and difference halve the products.
+template <typename Part, typename Real>
+INGOT_INLINE void odd_butterfly(Index radix, const Complex<Real>* roots, Index step,
+                                const Parts<Part>* x, Parts<Part>* y) {
+  y[0] = x[0];
+#pragma GCC unroll 2
+  for (Index k = 1; k <= radix / 2; ++k) {
+    Parts<Part> even = x[0], odd{};
+    Index power = 0;
+#pragma GCC unroll 2
+    for (Index j = 1; j <= radix / 2; ++j) {
+      power += power + k < radix ? k : k - radix;
+      even = even + (x[j] + x[radix - j]).scaled(roots[power * step].real);
+      odd = odd + (x[j] - x[radix - j]).scaled(roots[power * step].imag);
+    }
+    y[0] = y[0] + (x[k] + x[radix - k]);
+    y[k] = even + odd.times_i();
+    y[radix - k] = even - odd.times_i();
+  }
+}
+
+/// A `kRadix` of 0 stands for any odd one.
+template <Index kRadix, typename Part, typename Real>
+INGOT_INLINE void butterfly(const FourierPass<Real>& pass, Index group, Index at) {
+  constexpr Index kCapacity = kRadix != 0 ? kRadix : FourierSizes::kMaxRadix;
+  const Index radix = kRadix != 0 ? kRadix : pass.radix;
+  Parts<Part> x[kCapacity], y[kCapacity];
+  x[0] = pass.from.template get<Part>(group * pass.width + at);
+#pragma GCC unroll 4
+  for (Index j = 1; j < radix; ++j) {
+    x[j] = pass.from.template get<Part>((group + j * pass.groups) * pass.width + at);
+  }
+  if constexpr (kRadix == 2) {
+    y[0] = x[0] + x[1];
+    y[1] = x[0] - x[1];
+  } else if constexpr (kRadix == 4) {
+    y[0] = (x[0] + x[2]) + (x[1] + x[3]);
+    y[1] = (x[0] - x[2]) - (x[1] - x[3]).times_i();
+    y[2] = (x[0] + x[2]) - (x[1] + x[3]);
+    y[3] = (x[0] - x[2]) + (x[1] - x[3]).times_i();
+  } else {
+    odd_butterfly(radix, pass.roots, pass.groups * pass.step, x, y);
+  }
+  pass.to.set(radix * group * pass.width + at, y[0]);
+#pragma GCC unroll 4
+  for (Index k = 1; k < radix; ++k) {
+    pass.to.set((radix * group + k) * pass.width + at, y[k] * pass.roots[group * k * pass.step]);
+  }
+}
+
+template <Index kRadix, typename Real>
+void run_pass(const FourierPass<Real> pass) {
+  for (Index group = 0; group < pass.groups; ++group) {
+    Index at = 0;
+    for (; at + Wide<Real>::kCount <= pass.width; at += Wide<Real>::kCount) {
+      butterfly<kRadix, typename Wide<Real>::Type>(pass, group, at);
+    }
+    for (; at < pass.width; ++at) butterfly<kRadix, Real>(pass, group, at);
+  }
+}
+
+/// Rows of complex numbers, with element j of row r at j * count + r, and as much spare memory.
+template <typename Real>
+struct InterleavedRows {
+  InterleavedRows(Real* memory, Index length, Index rows)
+      : data{memory, memory + length * rows},
+        spare{memory + 2 * length * rows, memory + 3 * length * rows},
+        count(rows) {}
+
+  INGOT_INLINE Parts<Real> get(Index element, Index row) const {
+    return data.get(element * count + row);
+  }
+  INGOT_INLINE void set(Index element, Index row, const Parts<Real>& value) const {
+    data.set(element * count + row, value);
+  }
+
+  /// The forward transform. `roots` are the powers of exp(-2 pi i / length).
+  void transform(Index length, const Complex<Real>* roots) {
+    for (Index done = 1; done < length;) {
+      const Index rest = length / done;
+      Index radix = rest % 4 == 0 ? 4 : 2;
+      while (rest % radix != 0) ++radix;
+      const auto run = radix == 4   ? run_pass<4, Real>
+                       : radix == 2 ? run_pass<2, Real>
+                       : radix == 3 ? run_pass<3, Real>
+                       : radix == 5 ? run_pass<5, Real>
+                                    : run_pass<0, Real>;
+      run({data, spare, radix, rest / radix, count * done, roots, done});
+      std::swap(data, spare);
+      done *= radix;
+    }
+  }
+
+  Planes<Real> data, spare;
+  Index count;
+};
+
+}  // namespace ingot::INGOT_TARGET_NAMESPACE
