@@ -24,12 +24,8 @@ NameScope frame_members() {
 CallSymbols::CallSymbols(const Function& function, const MemoryPlan& memory,
                          const InputSymbols& inputs)
     : names_(frame_members()) {
-  // Archives name their symbols by a hash, as in "s77", so the source makes a better name.
-  for (const auto& [symbol, source, scale, shift] : inputs.symbols()) {
-    std::string name = function.signature.inputs[source.port].name;
-    if (source.dimension != InputNumber::kScalar) name += fmt::format("_dim{}", source.dimension);
-    if (scale != 1 || shift != 0) name += "_base";
-    add(symbol, name, source.expected.dtype());
+  for (const InputSymbol& input : inputs.symbols()) {
+    add(input.symbol, input.symbol->name, input.source.expected.dtype());
   }
   for (const auto& [symbol, value] : memory.derived) add(symbol, symbol->name, DType::kInt64);
   for_each_step(function.steps, [&](const Step& step) {
