@@ -14,9 +14,9 @@ namespace {
 constexpr std::string_view kIntroduction = R"(# Operators
 
 These {} operators compile to standalone code. A name without an overload stands for all of its
-overloads, and for its in-place form. An operator may still decline unusual arguments:
-`ingot inspect` shows what became of each one in a model, and `ingot compile --standalone` lists
-those that need libtorch.
+overloads, and for its in-place form. Composite operators that PyTorch defines in terms of
+these compile too. An operator may still decline unusual arguments: `ingot inspect` shows what became of each
+one in a model, and `ingot compile --standalone` lists those that cannot do without libtorch.
 
 `ingot ops --markdown` prints this page.
 

@@ -26,13 +26,19 @@ Checks::const_iterator first_mismatch(Checks::const_iterator begin, Checks::cons
                       [](const Check& check) { return !check.comparison.mismatch.empty(); });
 }
 
+/// Attention and recurrent layers are tagged as random for a dropout that inference leaves idle.
+bool is_random(const Node& node) {
+  const Schema* schema = find_schema(node.op);
+  return schema != nullptr && schema->is_random && node.find("train") == nullptr &&
+         node.find("training") == nullptr && node.find("dropout_p") == nullptr;
+}
+
 std::string describe_value(const Value& value) {
   const Node& node = *value.producer;
   const std::string origin = to_string(node.origin);
   std::string text = fmt::format("{:?}, from {}", value.name, node.op);
   if (!origin.empty()) text += " in " + origin;
-  const Schema* schema = find_schema(node.op);
-  return schema != nullptr && schema->is_random ? text + ", which may be random" : text;
+  return is_random(node) ? text + ", which is random" : text;
 }
 
 class Verifier {
@@ -56,7 +62,7 @@ class Verifier {
       if (wrong != checks.end()) {
         calls_.resize(number + 1);
         throw UserError(fmt::format("{}: {} differs from libtorch's: {}; {}", calls_.back().label,
-                                    wrong->label, wrong->comparison.mismatch, find_cause()));
+                                    wrong->label, wrong->comparison.mismatch, explain()));
       }
       fmt::println("{}: the generated code matches libtorch", calls_[number].label);
       for (const Check& check : checks) {
@@ -110,6 +116,17 @@ class Verifier {
       ++i;
     }
     return checks;
+  }
+
+  /// The mismatch is worth reporting even if the search for its cause fails.
+  std::string explain() const {
+    try {
+      return find_cause();
+    } catch (const std::exception& error) {
+      const std::string_view reason = error.what();
+      return fmt::format("the search for its cause failed: {}",
+                         reason.substr(0, reason.find('\n')));
+    }
   }
 
   /// The last call has gone wrong. A probe keeps its value from being fused or folded, and so can
