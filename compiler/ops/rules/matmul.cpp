@@ -121,7 +121,8 @@ Tensor outer_product(Builder& build, const Tensor& a, const Tensor& b, DType dty
 /// Rows from one offset to the next are multiplied by a matrix each; those after the last are zero.
 Tensor grouped_product(Operator& op) {
   Builder& build = op.build;
-  if (!op.has("offs") || op.has("bias") || argument(op, 0).rank() != 2 ||
+  if (!op.has("offs") && !op.has("bias")) return matmul(build, argument(op, 0), argument(op, 1));
+  if (op.has("bias") || argument(op, 0).rank() != 2 ||
       argument(op, 1).rank() != 3) {
     decline("only groups of rows, without a bias, are supported");
   }
