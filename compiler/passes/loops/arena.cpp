@@ -71,26 +71,65 @@ std::int64_t peak_live_bytes(const std::vector<Box>& boxes) {
   return peak;
 }
 
-/// The greatest of `values`. Where that depends on the sizes, it is named and computed once a call.
-Sym greatest(const std::vector<Sym>& values, MemoryPlan& plan) {
-  std::vector<Sym> rivals;
-  for (const Sym value : values) {
-    if (std::ranges::any_of(rivals, [&](Sym rival) { return known_le(value, rival); })) continue;
-    std::erase_if(rivals, [&](Sym rival) { return known_le(rival, value); });
-    rivals.push_back(value);
+/// Takes maxima of offsets. One that depends on the sizes is named, and computed once a call.
+class Maxima {
+ public:
+  explicit Maxima(MemoryPlan& plan) : plan_(plan) {}
+
+  Sym of(std::vector<Sym> values) {
+    // From the top down, so that most are covered at once.
+    std::ranges::sort(values, std::greater{},
+                      [](Sym value) { return std::pair(value.hint(), value.id()); });
+    values.erase(std::unique(values.begin(), values.end()), values.end());
+    std::vector<Sym> rivals;
+    for (const Sym value : values) {
+      if (std::ranges::any_of(rivals, [&](Sym rival) { return covers(rival, value); })) continue;
+      std::erase_if(rivals, [&](Sym rival) { return covers(value, rival); });
+      rivals.push_back(value);
+    }
+    if (rivals.size() <= 1) return rivals.empty() ? 0 : rivals[0];
+    std::ranges::sort(rivals, {}, &Sym::id);
+    const Sym named = derive(plan_, "offset",
+                             std::accumulate(rivals.begin() + 1, rivals.end(), rivals[0],
+                                             [](Sym a, Sym b) { return max(a, b); }));
+    operands_[*named.symbol()] = rivals;
+    return named;
   }
-  if (rivals.size() <= 1) return rivals.empty() ? 0 : rivals[0];
-  std::ranges::sort(rivals, {}, &Sym::id);
-  const Sym value = std::accumulate(rivals.begin() + 1, rivals.end(), rivals[0],
-                                    [](Sym a, Sym b) { return max(a, b); });
-  const auto known = std::ranges::find(plan.derived, value, &std::pair<Symbol, Sym>::second);
-  if (known != plan.derived.end()) return known->first;
-  const std::string name = "offset" + std::to_string(plan.derived.size() + 1);
-  return plan.derived.emplace_back(Symbol::size(name, {0, Range::kInfinity}, value.hint()), value)
-      .first;
-}
+
+ private:
+  /// Whether `upper` is never below `lower`, looking a few maxima deep into both.
+  bool covers(Sym upper, Sym lower, int depth = 4) {
+    if (upper.hint() < lower.hint()) return false;
+    if (known_le(lower, upper)) return true;
+    const Sym margin = upper - lower;
+    if (depth == 0 || margin.symbols().empty()) return false;
+    const auto newest = std::ranges::find_if(margin.symbols().rbegin(), margin.symbols().rend(),
+                                             [&](Symbol s) { return operands_.contains(s); });
+    if (newest == margin.symbols().rend()) return false;
+    const auto holds_for = [&](Sym operand) {
+      return covers(substitute(margin, {{*newest, operand}}), 0, depth - 1);
+    };
+    const std::vector<Sym>& operands = operands_.at(*newest);
+    return stride_along(margin, *newest)->hint() > 0 ? std::ranges::any_of(operands, holds_for)
+                                                     : std::ranges::all_of(operands, holds_for);
+  }
+
+  MemoryPlan& plan_;
+  std::map<Symbol, std::vector<Sym>> operands_;
+};
 
 }  // namespace
+
+Sym derive(MemoryPlan& plan, const std::string& stem, Sym value) {
+  const auto known = std::ranges::find(plan.derived, value, &std::pair<Symbol, Sym>::second);
+  if (known != plan.derived.end()) return known->first;
+  const auto earlier = std::ranges::count_if(
+      plan.derived, [&](const auto& entry) { return entry.first->name.starts_with(stem); });
+  const Symbol symbol =
+      Symbol::size(stem + std::to_string(earlier + 1), {0, Range::kInfinity}, value.hint());
+  plan.derived.emplace_back(symbol, value);
+  return symbol;
+}
 
 void pack_arena(const std::vector<Placement*>& placements, MemoryPlan& plan) {
   std::vector<Box> boxes;
@@ -101,16 +140,17 @@ void pack_arena(const std::vector<Placement*>& placements, MemoryPlan& plan) {
 
   // Each buffer rests on those that are below it at the hinted sizes, whatever the sizes are.
   std::ranges::stable_sort(boxes, {}, &Box::offset);
+  Maxima maxima(plan);
   std::vector<Sym> ends;
   for (const Box& box : boxes) {
     std::vector<Sym> below;
     for (std::size_t k = 0; k < ends.size(); ++k) {
       if (box.meets(boxes[k])) below.push_back(ends[k]);
     }
-    box.placement->offset = greatest(below, plan);
+    box.placement->offset = maxima.of(below);
     ends.push_back(box.placement->offset + box.placement->bytes);
   }
-  plan.arena_bytes = greatest(ends, plan);
+  plan.arena_bytes = maxima.of(ends);
 }
 
 }  // namespace ingot::compiler

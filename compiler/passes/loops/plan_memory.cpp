@@ -101,6 +101,9 @@ class FunctionPlanner {
       return;
     }
     placement.bytes = ceil_div(max(*bytes, 0), kAlignment) * kAlignment;
+    // Rounded sizes compare with no others anyway, and would make every offset above them long.
+    if (placement.bytes != *bytes && !placement.bytes.constant())
+      placement.bytes = derive(plan_, "bytes", placement.bytes);
     if (buffer.storage != Storage::kOutput) return;
     placement.region = Placement::Region::kOutputs;
     placement.offset = plan_.output_bytes;
