@@ -1,23 +1,37 @@
 // Allocates aligned blocks.
 #include <ingot/memory.h>
+#include <sys/mman.h>
 
 #include <new>
 
 namespace ingot {
 namespace {
 
-constexpr std::align_val_t kAlignment{kBlockAlignment};
+constexpr Index kHugePageBytes = Index{1} << 21;
+
+/// A block that fills most of a huge page gets whole ones. Besides sparing the TLB, they spread
+/// evenly over the cache's sets, where scattered small pages collide.
+Index granule_of(Index bytes) {
+  return bytes > kHugePageBytes / 4 * 3 ? kHugePageBytes : kBlockAlignment;
+}
 
 }  // namespace
 
 Allocation::Allocation(Index bytes) {
-  if (bytes <= 0 || bytes > PTRDIFF_MAX - kBlockAlignment) return;
-  block_.data = ::operator new(static_cast<std::size_t>(bytes), kAlignment, std::nothrow);
-  if (block_.data != nullptr) block_.bytes = bytes;
+  if (bytes <= 0 || bytes > PTRDIFF_MAX - kHugePageBytes) return;
+  const Index granule = granule_of(bytes);
+  const auto padded = static_cast<std::size_t>(round_up(bytes, granule));
+  block_.data = ::operator new(padded, static_cast<std::align_val_t>(granule), std::nothrow);
+  if (block_.data == nullptr) return;
+  block_.bytes = bytes;
+#ifdef MADV_HUGEPAGE
+  if (granule == kHugePageBytes) madvise(block_.data, padded, MADV_HUGEPAGE);
+#endif
 }
 
 Allocation::~Allocation() {
-  if (block_.data != nullptr) ::operator delete(block_.data, kAlignment);
+  if (block_.data == nullptr) return;
+  ::operator delete(block_.data, static_cast<std::align_val_t>(granule_of(block_.bytes)));
 }
 
 bool Allocation::grow(Index bytes) {
