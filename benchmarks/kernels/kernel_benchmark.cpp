@@ -1,7 +1,7 @@
 // Times the tuned kernels at the shapes of the benchmark's models, against the FMA peak of one
 // core.
 //
-//   kernel_benchmark [PART_OF_A_NAME [THREADS]]
+//   kernel_benchmark [REGULAR_EXPRESSION [THREADS]]
 #ifdef INGOT_TARGET
 namespace ingot::INGOT_TARGET_NAMESPACE {
 
@@ -35,12 +35,14 @@ double saturate(float* result) {
 }  // namespace ingot::INGOT_TARGET_NAMESPACE
 #else
 #include <ingot/cpu/winograd_matrices.h>
+#include <ingot/memory.h>
 #include <ingot/thread_pool.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
+#include <regex>
 #include <string>
 #include <vector>
 
@@ -52,40 +54,31 @@ double saturate(float* result) {
 namespace ingot {
 namespace {
 
-/// The shortest of the runs that fit a few hundredths of a second, which other processes touch
-/// least.
-double best_seconds(FunctionRef<void()> run, int repeats = 1) {
-  using Clock = std::chrono::steady_clock;
-  const auto deadline = Clock::now() + std::chrono::milliseconds(40);
-  std::chrono::duration<double> best = std::chrono::hours(1);
-  for (int count = 0; count < 5 || Clock::now() < deadline; ++count) {
-    const auto start = Clock::now();
-    for (int i = 0; i < repeats; ++i) run();
-    best = std::min<decltype(best)>(best, Clock::now() - start);
-  }
-  return best.count() / repeats;
+double read_clock(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
 }
 
-struct alignas(64) Line {
-  float values[16];
-};
-
-class Memory {
+/// Small numbers, in the kind of memory that a runner works in.
+class Floats {
  public:
-  explicit Memory(Index megabytes) : lines_(megabytes << 14) {
-    for (Index i = 0; i < size(); ++i) data()[i] = static_cast<float>(i * 37 % 101 - 50) / 512;
+  explicit Floats(Index megabytes) : allocation_(megabytes << 20) {
+    constexpr Index kPeriod = 1 << 14;
+    for (Index i = 0; i < kPeriod; ++i) data()[i] = static_cast<float>(i * 37 % 101 - 50) / 512;
+    for (Index i = kPeriod; i < size(); i += kPeriod) std::copy_n(data(), kPeriod, data() + i);
   }
-  float* data() { return lines_.data()->values; }
-  Index size() const { return std::ssize(lines_) * 16; }
+  float* data() { return reinterpret_cast<float*>(allocation_.data()); }
+  Index size() const { return allocation_.bytes() / Index{sizeof(float)}; }
 
  private:
-  std::vector<Line> lines_;
+  Allocation allocation_;
 };
 
 class Benchmark {
  public:
-  Benchmark(std::string filter, int threads)
-      : filter_(std::move(filter)),
+  Benchmark(const char* filter, int threads)
+      : filter_(filter),
         pool_(threads),
         scratch_(threads * kScratchBytesPerThread >> 20),
         context_(&pool_, reinterpret_cast<std::byte*>(scratch_.data())) {
@@ -98,6 +91,7 @@ class Benchmark {
   void gemm(const char* model, Index m, Index n, Index k) {
     Gemm gemm{m, n, k, 1, 1, input_.data(), k};
     gemm.b_is_packed = true;
+    gemm.destination = {output_.data(), n};
     measure(name("gemm", model, {m, n, k}), m * n * k, n, [&](Epilogue epilogue) {
       gemm.b = weights(k * round_up(n, kPanelWidth), m * n * k);
       INGOT_BEST(gemm)(context_, gemm, epilogue);
@@ -106,6 +100,7 @@ class Benchmark {
 
   void convolution(const char* model, Index inputs, Index outputs, Window height, Window width) {
     Convolution c{1, 1, inputs, outputs, {}, height, width, input_.data()};
+    c.destination = {output_.data(), outputs};
     const Index k = inputs * height.kernel * width.kernel;
     const Index work = height.output * width.output * outputs * k;
     measure(name("convolution", model, {inputs, outputs, width.input, width.kernel, width.stride}),
@@ -177,6 +172,21 @@ class Benchmark {
   /// A layer with less work than this belongs to a model that fits the cache.
   static constexpr Index kSmallWork = 1 << 20;
 
+  /// One of the shortest runs, which other processes disturbed least. Not the very shortest, since
+  /// a virtual machine's CPU clock sometimes counts too little.
+  double best_seconds(FunctionRef<void()> run, int repeats = 1) const {
+    const clockid_t clock = pool_.threads() == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
+    const double deadline = read_clock(clock) + 0.03;
+    std::vector<double> times;
+    while (times.size() < 4 || read_clock(clock) < deadline) {
+      const double start = read_clock(clock);
+      for (int i = 0; i < repeats; ++i) run();
+      times.push_back(read_clock(clock) - start);
+    }
+    std::ranges::sort(times);
+    return times[times.size() / 8] / repeats;
+  }
+
   static std::string name(const char* kernel, const char* model, std::vector<Index> sizes) {
     std::string text = std::string(kernel) + " " + model;
     for (const Index size : sizes) text += " " + std::to_string(size);
@@ -192,19 +202,19 @@ class Benchmark {
 
   void measure(const std::string& name, Index multiply_adds, Index columns,
                FunctionRef<void(Epilogue)> run) {
-    if (name.find(filter_) == std::string::npos) return;
+    if (!std::regex_search(name, filter_)) return;
     const auto store = [&, store_block = INGOT_BEST(store_block)](const Block& block) {
       store_block(block, input_.data(), output_.data(), columns);
     };
-    const double seconds = best_seconds([&] { run(store); }, multiply_adds < kSmallWork ? 50 : 1);
+    const double seconds = best_seconds([&] { run(store); }, multiply_adds < kSmallWork ? 200 : 1);
     const double rate = 2 * static_cast<double>(multiply_adds) / seconds;
     std::printf("%-42s %10.2f us %6.1f GFLOP/s %4.0f%%\n", name.c_str(), seconds * 1e6, rate / 1e9,
                 100 * rate / peak_);
   }
 
-  std::string filter_;
+  std::regex filter_;
   ThreadPool pool_;
-  Memory scratch_, input_{16}, output_{16}, weights_{160};
+  Floats scratch_, input_{16}, output_{16}, weights_{128};
   Context context_;
   Index next_weight_ = 0;
   double peak_ = 0;

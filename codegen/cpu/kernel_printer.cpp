@@ -100,6 +100,20 @@ void print_epilogue(const Call& call, BodyPrinter& body) {
             });
 }
 
+/// Tells a product where a large result goes, if that is a matrix with adjacent columns.
+void print_destination(const Call& call, BodyPrinter& body) {
+  if (call.kernel != "gemm" && call.kernel != "convolution") return;
+  const auto& [row, column, block, store] = *call.epilogue;
+  if (known_lt(*row->extent * *column->extent, kMinFetchedResult)) return;
+  const std::optional<Sym> stride = stride_along(store.offset, row);
+  if (!stride || store.buffer->dtype != DType::kFloat32 || !is_true(store.condition)) return;
+  const Sym start = store.offset - row * *stride - column;
+  if (stride->depends_on(column) || start.depends_on(column)) return;
+  const Code address = body.address(store.buffer, start);
+  body.scopes().add(
+      fmt::format("arguments.destination = {{{}, {}}};", address.text, body.index(*stride).text));
+}
+
 void print_call(const Call& call, BodyPrinter& body) {
   const Overloaded field_text{
       [&](Expr value) {
@@ -132,6 +146,7 @@ void print_call(const Call& call, BodyPrinter& body) {
     scopes.add(head + ");");
     return;
   }
+  print_destination(call, body);
   // Guarded, because a kernel with an empty result never calls it.
   scopes.open(true);
   print_epilogue(call, body);

@@ -93,15 +93,14 @@ void check_matrix(const std::vector<double>& expected, Index columns, double tol
   check_values(expected, tolerance, [&](const Kernels& kernels, Context& context) {
     std::vector<float> result(expected.size());
     std::vector<std::atomic<int> > visits(expected.size());
-    const auto store = [&](const Block& block) {
+    compute(kernels, context, [&](const Block& block) {
       for (Index row = block.row_begin; row < block.row_end; ++row) {
         for (Index column = block.column_begin; column < block.column_end; ++column) {
           result.at(row * columns + column) = block.row(row)[column - block.column_begin];
           ++visits[row * columns + column];
         }
       }
-    };
-    compute(kernels, context, {store, {result.data(), columns}});
+    });
     REQUIRE(std::ranges::all_of(visits, [](const auto& count) { return count == 1; }));
     return result;
   });

@@ -41,6 +41,8 @@ void check_gemm(Index m, Index n, Index k, Layout layout, Index outer = 1, Index
     }
   }
   const Floats panels(packed(b.data(), inner, k, n));
+  const Floats destination(std::ssize(expected));
+  gemm.destination = {destination.data(), n};
   gemm.a = a.data();
   gemm.b_is_packed = layout == Layout::kPacked;
   gemm.b = gemm.b_is_packed ? panels.data() : b.data();
@@ -173,7 +175,7 @@ TEST_CASE("gemm is right across blocks, passes and layouts") {
                                  {1, 1000, 300},
                                  {7, 33, 37},
                                  {530, 17, 20},
-                                 {251, 210, 40},
+                                 {331, 210, 40},
                                  {20, 230, 1100},
                                  {9, 20, 4200}}) {
       check_gemm(m, n, k, layout);

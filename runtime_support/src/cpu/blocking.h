@@ -86,7 +86,7 @@ struct ProductBlocks {
 /// if the result likely stays in L2, or if the product is too shallow to hide any fetching.
 inline Destination worth_fetching(Destination whole, Index row, Index column, Index m, Index n,
                                   Index k) {
-  if (whole.values == nullptr || m * n < (1 << 16) || k < 32) return {};
+  if (whole.values == nullptr || m * n < kMinFetchedResult || k < 32) return {};
   return {whole.values + row * whole.row_stride + column, whole.row_stride};
 }
 

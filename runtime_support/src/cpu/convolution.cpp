@@ -79,9 +79,9 @@ void convolution(Context& context, const Convolution& arguments, Epilogue epilog
     product.a_row_stride = k;
     product.b = arguments.weight;
     product.b_is_packed = true;
+    product.destination = arguments.destination;
     for (Index group = 0; group < groups; ++group) {
-      gemm(context, product,
-           {[&](const Block& block) { finish(block, group); }, epilogue.destination()});
+      gemm(context, product, [&](const Block& block) { finish(block, group); });
     }
     return;
   }
@@ -94,7 +94,7 @@ void convolution(Context& context, const Convolution& arguments, Epilogue epilog
     const Block block = blocks.block(task / groups, scratch);
     const Index group = task % groups;
     const Destination destination = worth_fetching(
-        epilogue.destination(), block.row_begin, group * n + block.column_begin, m, n * groups, k);
+        arguments.destination, block.row_begin, group * n + block.column_begin, m, n * groups, k);
     compute_block(arguments, segments, group, block, destination, scratch);
     finish(block, group);
   });

@@ -115,7 +115,7 @@ void gemm(Context& context, const Gemm& arguments, Epilogue epilogue) {
     const Index inner = batch % gemm.inner_batches;
     Block block = blocks.block(task % per_batch, scratch);
     const Destination destination =
-        worth_fetching(epilogue.destination(), batch * gemm.m + block.row_begin, block.column_begin,
+        worth_fetching(gemm.destination, batch * gemm.m + block.row_begin, block.column_begin,
                        batches * gemm.m, gemm.n, gemm.k);
     compute_block(gemm, gemm.a + outer * gemm.a_outer_stride + inner * gemm.a_inner_stride,
                   gemm.b + outer * gemm.b_outer_stride + inner * gemm.b_inner_stride, block,

@@ -30,22 +30,13 @@ struct Destination {
   Index row_stride = 0;
 };
 
+/// A result of fewer elements likely stays in L2, so kernels ignore its destination.
+constexpr Index kMinFetchedResult = Index{1} << 16;
+
 /// Receives every element of the result exactly once, possibly from several threads at a time, and
 /// stores it. `column_begin` is a multiple of kPanelWidth, counted from the start of the group in a
 /// grouped convolution.
-class Epilogue {
- public:
-  template <typename Store>
-  Epilogue(const Store& store, Destination destination = {})  // NOLINT(google-explicit-constructor)
-      : store_(store), destination_(destination) {}
-
-  void operator()(const Block& block) const { store_(block); }
-  Destination destination() const { return destination_; }
-
- private:
-  FunctionRef<void(const Block&)> store_;
-  Destination destination_;
-};
+using Epilogue = FunctionRef<void(const Block&)>;
 
 /// result[(outer * inner_batches + inner) * m + i, j] = sum over p of a[i, p] * b[p, j].
 struct Gemm {
@@ -57,6 +48,7 @@ struct Gemm {
   bool b_is_packed = false;  ///< If not, the kernel packs it as it goes, from the next two strides.
   Index b_row_stride = 0, b_column_stride = 0;
   Index b_outer_stride = 0, b_inner_stride = 0;
+  Destination destination{};
 };
 
 /// One spatial axis of a convolution. `padding` comes before the input; `output` implies the rest.
@@ -72,6 +64,7 @@ struct Convolution {
   const float* input = nullptr;  ///< Dense [batch][depth][height][width][input_channels].
   /// For each group, a packed [depth tap][height tap][width tap][input channel] x [output channel].
   const float* weight = nullptr;
+  Destination destination{};
 };
 
 /// A 3x3 Convolution of stride 1, dilation 1 and one group, with the same result matrix, in fewer
