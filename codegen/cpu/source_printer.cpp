@@ -134,8 +134,11 @@ std::string print_state_layout(const Plan& plan) {
   if (state.empty()) return "constexpr ingot::StateLayout kStateLayout = {};\n";
   std::string entries;
   for (std::size_t index = 0; index < state.size(); ++index) {
-    entries += fmt::format("{{{}, {}, {}}},  // {}\n", plan.state_offsets[index],
-                           plan.weight_offsets.at(state[index].initial_weight),
+    const std::string source =
+        state[index].is_generator()
+            ? "ingot::kFromSeed"
+            : std::to_string(plan.weight_offsets.at(state[index].initial_weight));
+    entries += fmt::format("{{{}, {}, {}}},  // {}\n", plan.state_offsets[index], source,
                            to_string(state[index].buffer->bytes()),
                            comment_text(state[index].buffer->name));
   }

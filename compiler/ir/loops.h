@@ -154,7 +154,11 @@ struct Weight {
 
 struct State {
   Buffer* buffer = nullptr;
-  int initial_weight = -1;  ///< Indexes Program::weights.
+  /// Indexes Program::weights. The generator of random numbers has none: the runner gives it its
+  /// first values, which are the seed and a count of draws.
+  int initial_weight = -1;
+
+  bool is_generator() const { return initial_weight < 0; }
 };
 
 struct Function {

@@ -38,6 +38,7 @@ const Rules& all_rules() {
     add_function_rules(rules);
     add_conversion_rules(rules);
     add_factory_rules(rules);
+    add_random_rules(rules);
     add_reduction_rules(rules);
     add_scan_rules(rules);
     add_distance_rules(rules);

@@ -25,7 +25,11 @@ RunnerStorage::OwnedExecutor& RunnerStorage::OwnedExecutor::operator=(
 
 RunnerStorage::RunnerStorage(const std::byte* weights, const StateLayout& state,
                              RunnerOptions options)
-    : weights_(weights), state_layout_(state), executor_(options.executor), state_(state.bytes) {
+    : weights_(weights),
+      state_layout_(state),
+      seed_(options.seed),
+      executor_(options.executor),
+      state_(state.bytes) {
   if (executor_ == nullptr) {
     const int threads = options.threads == 0 ? default_thread_count() : options.threads;
     if (threads > 1) executor_ = pool_.pointer = new (std::nothrow) ThreadPool(threads);
@@ -91,7 +95,12 @@ void RunnerStorage::set_weights(const std::byte* weights) {
 }
 
 void RunnerStorage::reset() {
-  is_state_initialized_ = !initialize_state(state_layout_, weights_, state_.block());
+  is_state_initialized_ = !initialize_state(state_layout_, weights_, state_.block(), seed_);
+}
+
+void RunnerStorage::reset(std::uint64_t seed) {
+  seed_ = seed;
+  reset();
 }
 
 Error RunnerStorage::check_state_copy(const void* data, Index bytes) const {

@@ -6,13 +6,19 @@
 
 namespace ingot {
 
-Error initialize_state(const StateLayout& layout, const std::byte* weights, MemoryBlock state) {
+Error initialize_state(const StateLayout& layout, const std::byte* weights, MemoryBlock state,
+                       std::uint64_t seed) {
   if (weights == nullptr) return missing_weights();
   if (Error error = check_block("state", state, layout.bytes)) return error;
   for (const StateEntry* entry = layout.entries; entry != layout.entries + layout.count; ++entry) {
     if (entry->bytes == 0) continue;
     std::byte* target = static_cast<std::byte*>(state.data) + entry->state_offset;
-    std::memcpy(target, weights + entry->weights_offset, entry->bytes);
+    if (entry->weights_offset == kFromSeed) {
+      const std::uint64_t generator[] = {seed, 0};
+      std::memcpy(target, generator, sizeof generator);
+    } else {
+      std::memcpy(target, weights + entry->weights_offset, entry->bytes);
+    }
     // Zero padding makes equal states equal as bytes, and keeps stray memory out of saved ones.
     const Index padded =
         min(round_up(entry->bytes, kBlockAlignment), layout.bytes - entry->state_offset);

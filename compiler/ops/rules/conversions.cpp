@@ -80,6 +80,26 @@ Results view_dtype(Operator& op) {
   return as_complex(op.build, reshape(result, inserted(op.shape(), std::ssize(op.shape()), 2)));
 }
 
+/// Rounds to the values that a quantized tensor could hold. The second result marks those in range.
+Results fake_quantize(Operator& op) {
+  const Tensor input = op.self();
+  const auto parameter = [&](const char* name) {
+    Shape shape(input.rank(), 1);
+    if (op.has("axis")) shape[op.dim("axis", input.rank())] = op.tensor(name).elements();
+    const Tensor values = reshape(convert(op.tensor(name), DType::kFloat32), shape);
+    return op.build.broadcast(values, input.shape()).body();
+  };
+  const DType dtype = compute_type(input.dtype());
+  const Expr scale = parameter("scale"), zero_point = cast(dtype, parameter("zero_point"));
+  const Expr level = math("round", input.body() * cast(dtype, 1.0 / scale)) + zero_point;
+  const Expr low = cast(dtype, op.scalar("quant_min")), high = cast(dtype, op.scalar("quant_max"));
+  const Expr clamped = select(less(low, level), minimum(level, high), low);
+  return {
+      Tensor(dtype, input.shape(),
+             [&](const Indices&) { return (clamped - zero_point) * cast(dtype, scale); }),
+      Tensor(DType::kBool, input.shape(), [&](const Indices&) { return equal(level, clamped); })};
+}
+
 }  // namespace
 
 Expr conjugate(Expr x) {
@@ -95,6 +115,10 @@ Tensor as_real(const Tensor& numbers) {
 }
 
 void add_conversion_rules(Rules& rules) {
+  for (const std::string scope : {"tensor", "channel"}) {
+    rules.add("fake_quantize_per_" + scope + "_affine", fake_quantize);
+    rules.add("fake_quantize_per_" + scope + "_affine_cachemask", fake_quantize);
+  }
   rules.add("_to_copy to type_as", [](Operator& op) { return convert(op.self(), op.dtype()); });
   rules.add("copy", [](Operator& op) {
     return op.build.broadcast(convert(op.tensor("src"), op.dtype()), op.shape());

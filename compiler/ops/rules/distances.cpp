@@ -1,4 +1,6 @@
-// Norms of vectors, and the distances and similarities between vectors.
+// The geometry of vectors: norms, distances, similarities and cross products.
+#include <cmath>
+
 #include "compiler/ops/rules/reductions.h"
 
 namespace ingot::compiler {
@@ -14,12 +16,42 @@ Tensor length(const Tensor& vectors, double order, bool keep_dims = false) {
   return vector_norm(vectors, order, {vectors.rank() - 1}, keep_dims);
 }
 
+Tensor in_requested_type(const Operator& op) {
+  return convert(op.self(), op.optional_dtype("dtype").value_or(op.self().dtype()));
+}
+
 Rule norm(const char* order) {
   return [=](Operator& op) {
-    const Tensor input = convert(op.self(), op.optional_dtype("dtype").value_or(op.self().dtype()));
+    const Tensor input = in_requested_type(op);
     return vector_norm(input, op.has(order) ? op.real(order) : 2, reduced_dims(op, input.rank()),
                        op.flag("keepdim"));
   };
+}
+
+/// torch.linalg.norm, which takes two dimensions for those of a matrix.
+Results vector_or_matrix_norm(Operator& op) {
+  const Dims dims = reduced_dims(op, op.self().rank());
+  if (op.overload() == "ord_str" ? op.text("ord") == "fro" : !op.has("ord")) return norm("p")(op);
+  if (dims.size() != 2) return norm("ord")(op);
+  if (op.overload() == "ord_str" || std::fabs(op.real("ord")) == 2)
+    decline("this norm needs singular values");
+  // The greatest or least sum of a row, or of a column for the orders 1 and -1.
+  const double order = op.real("ord");
+  const int summed = std::isinf(order) ? 1 : 0;
+  const Tensor sums = op.build.realize(vector_norm(in_requested_type(op), 1, {dims[summed]}, true));
+  return reshape(vector_norm(sums, std::copysign(INFINITY, order), {dims[1 - summed]}), op.shape());
+}
+
+Results cross_product(Operator& op) {
+  const Shape shape = op.build.broadcast_shape({op.self(), op.tensor("other")});
+  const int dim = op.dim("dim", static_cast<int>(shape.size()));
+  const Tensor a = op.build.broadcast(op.build.reused(op.self()), shape);
+  const Tensor b = op.build.broadcast(op.build.reused(op.tensor("other")), shape);
+  return Tensor(a.dtype(), shape, [&](const Indices& index) {
+    const Indices next = with(index, dim, mod(index[dim] + 1, 3)),
+                  last = with(index, dim, mod(index[dim] + 2, 3));
+    return a.at(next) * b.at(last) - a.at(last) * b.at(next);
+  });
 }
 
 Results renormalize(Operator& op) {
@@ -87,6 +119,8 @@ Results cosine_similarity(Operator& op) {
 void add_distance_rules(Rules& rules) {
   rules.add("linalg_vector_norm", norm("ord"));
   rules.add("norm frobenius_norm", norm("p"));
+  rules.add("linalg_norm", vector_or_matrix_norm);
+  rules.add("linalg_cross", cross_product);
   rules.add("renorm", renormalize);
   rules.add("dist", distance);
   rules.add("pairwise_distance", pairwise_distance);

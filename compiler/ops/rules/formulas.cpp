@@ -98,6 +98,11 @@ Expr log_sigmoid(Expr x) {
   return minimum(x, number_like(x, 0)) - math("log1p", math("exp", -magnitude(x)));
 }
 
+Expr checked_probability(Expr p) {
+  return checked(~is_negative(p) & less_equal(p, number_like(p, 1)), p, p,
+                 "a probability is not between 0 and 1");
+}
+
 Expr times_logarithm(Expr x, Expr y, Expr logarithm) {
   return zero_where(is_zero(x) & ~is_nan(y), x * logarithm);
 }

@@ -43,6 +43,8 @@ inline Expr positive_part(Expr x) { return maximum(x, number_like(x, 0)); }
 Expr power(Expr base, Expr exponent);
 Expr log_add_exp(Expr a, Expr b);
 Expr log_sigmoid(Expr x);
+/// `p`; the call fails unless it is between 0 and 1.
+Expr checked_probability(Expr p);
 /// x * logarithm, but zero where x is, unless y is NaN.
 Expr times_logarithm(Expr x, Expr y, Expr logarithm);
 

@@ -1,5 +1,7 @@
 // Loss functions.
 #include "compiler/ops/rules/reductions.h"
+#include "compiler/ops/rules/selection.h"
+#include "compiler/ops/rules/views.h"
 
 namespace ingot::compiler {
 namespace {
@@ -37,11 +39,8 @@ Expr huber(Expr x, Expr target, Expr delta) {
 }
 
 Expr binary_cross_entropy(Expr x, Expr target, Expr weight) {
-  const auto probability = [](Expr p) {
-    return checked(equal(p, clamp(p, number_like(p, 0), number_like(p, 1))), p, p,
-                   "binary_cross_entropy needs probabilities between 0 and 1");
-  };
-  const Expr p = probability(x), q = probability(target), floor = number_like(x, -100);
+  const Expr p = checked_probability(x), q = checked_probability(target);
+  const Expr floor = number_like(x, -100);
   return weighted((q - 1) * maximum(math("log1p", -p), floor) - q * maximum(math("log", p), floor),
                   weight);
 }
@@ -85,11 +84,7 @@ class Classification {
   Expr target(const Indices& sample) const {
     return cast(DType::kInt64, reshape(target_, samples()).at(sample));
   }
-  Sym label(Expr target) const {
-    const Expr is_valid = ~is_negative(target) & less(target, integer(classes()));
-    return as_index(checked(is_valid, target, integer(0), "a target is not one of the classes"),
-                    classes());
-  }
+  Sym label(Expr target) const { return checked_position(target, classes()); }
   Expr over_classes(const std::function<Expr(Sym)>& term) const {
     return sum_over({classes()}, [&](const Indices& label) { return term(label[0]); });
   }
@@ -105,7 +100,7 @@ class Classification {
 /// The loss and the total weight, for targets that are class numbers.
 Results negative_log_likelihood(Operator& op, const Tensor& log_probabilities, double smoothing) {
   const Classification task(op, log_probabilities);
-  op.build.require(less(0, task.classes()), "there must be at least one class");
+  require_elements(op.build, task.classes(), element_count(task.samples()));
   const auto unless_ignored = [&](const std::function<Expr(const Indices&, Sym)>& element) {
     return task.for_samples([&](const Indices& sample) {
       const Expr target = task.target(sample),
@@ -151,12 +146,8 @@ Results cross_entropy(Operator& op) {
   }));
 }
 
-Tensor at_least_vector(const Tensor& tensor) {
-  return tensor.rank() == 0 ? unsqueeze(tensor, 0) : tensor;
-}
-
 Results multi_margin(Operator& op) {
-  const Classification task(op, op.build.reused(at_least_vector(op.self())));
+  const Classification task(op, op.build.reused(at_least_1d(op.self())));
   const Tensor losses = task.for_samples([&](const Indices& sample) {
     const Sym label = task.label(task.target(sample));
     const Expr sum = task.over_classes([&](Sym k) {
@@ -170,8 +161,8 @@ Results multi_margin(Operator& op) {
 
 /// Each row of the target lists the right classes, up to its first negative entry.
 Results multilabel_margin(Operator& op) {
-  const Tensor scores = op.build.reused(at_least_vector(op.self()));
-  const Tensor targets = op.build.reused(at_least_vector(op.tensor("target")));
+  const Tensor scores = op.build.reused(at_least_1d(op.self()));
+  const Tensor targets = op.build.reused(at_least_1d(op.tensor("target")));
   const Classification task(op, scores);
   const int last = scores.rank() - 1;
   const Tensor lengths = op.build.realize(

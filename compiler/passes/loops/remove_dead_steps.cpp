@@ -58,15 +58,18 @@ void remove_dead_steps(Program& program) {
     sweep(function.steps, needed);
   }
   std::vector<const Buffer*> initial_values;
-  for (const State& state : program.state)
-    initial_values.push_back(program.weights[state.initial_weight].buffer);
+  for (const State& state : program.state) {
+    initial_values.push_back(state.is_generator() ? nullptr
+                                                  : program.weights[state.initial_weight].buffer);
+  }
   needed.insert(initial_values.begin(), initial_values.end());
   std::erase_if(program.weights,
                 [&](const Weight& weight) { return !needed.contains(weight.buffer); });
   for (int slot = 0; slot < std::ssize(program.weights); ++slot)
     program.weights[slot].buffer->slot = slot;
-  for (std::size_t k = 0; k < program.state.size(); ++k)
-    program.state[k].initial_weight = initial_values[k]->slot;
+  for (std::size_t k = 0; k < program.state.size(); ++k) {
+    if (initial_values[k]) program.state[k].initial_weight = initial_values[k]->slot;
+  }
 }
 
 }  // namespace ingot::compiler

@@ -158,6 +158,21 @@ inline T with_bits(T /*like*/, BitsOf<T> bits) {
   return bit_cast<T>(bits);
 }
 
+/// Half a block of Philox4x32-10 (Salmon and others, "Parallel random numbers: as easy as 1, 2,
+/// 3").
+inline std::uint64_t random_bits(std::uint64_t seed, std::uint64_t draw, std::uint64_t position) {
+  constexpr std::uint64_t kLow = 0xffffffff;
+  std::uint64_t a = position & kLow, b = position >> 32, c = draw & kLow, d = draw >> 32;
+  for (std::uint64_t step = 0; step < 10; ++step) {
+    const std::uint64_t left = a * 0xd2511f53, right = c * 0xcd9e8d57;
+    a = (right >> 32 ^ b ^ (seed + step * 0x9e3779b9)) & kLow;
+    b = right & kLow;
+    c = (left >> 32 ^ d ^ ((seed >> 32) + step * 0xbb67ae85)) & kLow;
+    d = left & kLow;
+  }
+  return a | b << 32;
+}
+
 template <typename Real>
 inline Real real(Complex<Real> z) {
   return z.real;

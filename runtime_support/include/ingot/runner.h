@@ -9,6 +9,7 @@
 #include <ingot/state.h>
 
 #include <cstddef>
+#include <cstdint>
 
 namespace ingot {
 
@@ -19,6 +20,8 @@ struct RunnerOptions {
   int threads = 1;
   /// If set, it does the work instead of threads of the runner's own, and must outlive the runner.
   Executor* executor = nullptr;
+  /// Decides all the random numbers that the model draws.
+  std::uint64_t seed = 0;
 };
 
 class RunnerStorage {
@@ -34,6 +37,7 @@ class RunnerStorage {
   int threads() const { return threads_; }
 
   void reset();
+  void reset(std::uint64_t seed);
   Error save_state(void* data, Index bytes) const;
   Error restore_state(const void* data, Index bytes);
   Error copy_state_from(const RunnerStorage& other);
@@ -58,6 +62,7 @@ class RunnerStorage {
 
   const std::byte* weights_;
   StateLayout state_layout_;
+  std::uint64_t seed_;
   bool is_state_initialized_ = false;
   OwnedExecutor pool_;
   Executor* executor_;

@@ -6,8 +6,12 @@
 #include <ingot/result.h>
 
 #include <cstddef>
+#include <cstdint>
 
 namespace ingot {
+
+/// The `weights_offset` of the generator of random numbers, which holds a seed and counts draws.
+inline constexpr Index kFromSeed = -1;
 
 struct StateEntry {
   Index state_offset;
@@ -21,7 +25,8 @@ struct StateLayout {
   Index bytes = 0;
 };
 
-Error initialize_state(const StateLayout& layout, const std::byte* weights, MemoryBlock state);
+Error initialize_state(const StateLayout& layout, const std::byte* weights, MemoryBlock state,
+                       std::uint64_t seed);
 
 }  // namespace ingot
 

@@ -86,6 +86,7 @@ inline double zeta(double s, double q) {
 
 inline double polygamma(double x, double order) {
   if (order == 0) return digamma(x);
+  if (order == 1 && x == kInfinity) return 0;
   if (order == 1 && x < 0.5) return std::pow(kPi / std::sin(kPi * x), 2) - zeta(2, 1 - x);
   return (std::fmod(order, 2) == 0 ? -1 : 1) * std::tgamma(order + 1) * zeta(order + 1, x);
 }
