@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "codegen/cpu/body_printer.h"
+#include "codegen/cpu/vectorization.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -48,6 +49,7 @@ std::vector<Code> with_count(std::vector<Code> arguments, const Lanes& lanes) {
 
 Code BodyPrinter::vector_operation(Expr value, const Lanes& lanes) {
   if (value->op == Op::kLoad) return vector_load(value, lanes);
+  if (is_position(value, lanes.axis)) return infix({"iota()"}, "+", scalar(value));
   if (const std::optional<Sym> margin = margin_of(value)) {
     if (stride_along(*margin, lanes.axis) == Sym(-1)) return call("first_lanes", {index(*margin)});
     return prefix("~", call("first_lanes", {index(1 - *margin)}));

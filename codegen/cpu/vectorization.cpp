@@ -36,7 +36,7 @@ struct Survey {
     strided += is_strided;
     repeated_losses +=
         (is_repeated && (!is_native || is_strided)) || (!is_native && value->has_reduction);
-    if (!is_native || margin_of(value)) return;
+    if (!is_native || margin_of(value) || is_position(value, axis)) return;
     operations += value->op != Op::kLoad;
     functions += value->op == Op::kFunction;
     for (const Expr operand : value->operands)
@@ -52,8 +52,16 @@ struct Survey {
 
 }  // namespace
 
+bool is_position(Expr value, Symbol axis) {
+  if (value->op != Op::kCast || value.dtype() != DType::kFloat32) return false;
+  const Expr source = value->operands[0];
+  return source->op == Op::kIndex && stride_along(source->index, axis) == Sym(1) &&
+         known_le(0, source->index) && known_le(source->index, 1 << 24);
+}
+
 bool has_vector_form(Expr value, Symbol axis) {
   if (!is_vector_type(value.dtype())) return false;
+  if (is_position(value, axis)) return true;
   if (const std::optional<Sym> margin = margin_of(value)) {
     return stride_along(*margin, axis) == Sym(1) || stride_along(*margin, axis) == Sym(-1);
   }
