@@ -219,3 +219,35 @@ def test_methods_share_a_runner_and_unbounded_outputs_feed_the_next_call(tmp_pat
     }
     """
     assert run_program(build_program, source, pair=tmp_path / "pair.pt2") == ["ok"]
+
+    assert lines == ["new: the model writes to it, so it must not overlap call.0"]
+
+
+class Noise(nn.Module):
+    def forward(self, x):
+        return x + torch.rand_like(x)
+
+
+def test_the_seed_decides_the_random_numbers_and_a_reset_replays_them(export, build_program):
+    source = """
+    float draw(noise::Runner& runner) {
+      const float zero = 0;
+      return (*runner.forward({&zero, {1}}))(0);
+    }
+
+    int main(int, char** argv) {
+      auto weights = noise::Weights::load(argv[1]);
+      ingot::RunnerOptions options;
+      options.seed = 7;
+      noise::Runner plain(*weights), seeded(*weights, options);
+      // The published first block of Philox4x32-10 starts with 0x6627e8d5, 0xe169c58d.
+      EXPECT(draw(plain) == 0xe169c5p-24F);
+      const float first = draw(seeded), second = draw(seeded);
+      EXPECT(first != second && first != 0xe169c5p-24F);
+      seeded.reset();
+      plain.reset(7);
+      EXPECT(draw(seeded) == first && draw(plain) == first && draw(plain) == second);
+      std::puts("ok");
+    }
+    """
+    assert run_program(build_program, source, noise=export(Noise(), torch.ones(1))) == ["ok"]
