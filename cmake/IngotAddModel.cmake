@@ -1,5 +1,5 @@
 # ingot_add_model(<name> MODEL <file.pt2> [STANDALONE] [OP_LIBRARIES <file or target>...]
-#                 [OPTIONS <option of `ingot compile`>...])
+#                 [SHARE_STATE <name of a buffer>...] [OPTIONS <option of `ingot compile`>...])
 #
 # Adds the static library <name>, generated from the archive at build time. What links it can
 # include "<name>.h", and finds the weights file at the string literal <NAME>_WEIGHTS_PATH. The
@@ -7,7 +7,7 @@
 cmake_policy(VERSION 3.20...3.24)
 
 function(ingot_add_model name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "STANDALONE" "MODEL" "OP_LIBRARIES;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "STANDALONE" "MODEL" "OP_LIBRARIES;SHARE_STATE;OPTIONS")
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ingot_add_model: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
@@ -25,6 +25,9 @@ function(ingot_add_model name)
   set(outputs "${stem}.cpp" "${stem}.h" "${stem}.weights")
 
   set(options ${arg_OPTIONS})
+  foreach(buffer IN LISTS arg_SHARE_STATE)
+    list(APPEND options "--share-state=${buffer}")
+  endforeach()
   set(libraries)
   foreach(library IN LISTS arg_OP_LIBRARIES)
     if(TARGET "${library}")

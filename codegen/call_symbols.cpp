@@ -31,6 +31,8 @@ CallSymbols::CallSymbols(const Function& function, const MemoryPlan& memory,
   for_each_step(function.steps, [&](const Step& step) {
     if (const auto* bind = std::get_if<Bind>(&step.action)) {
       add(bind->symbol, bind->symbol->name, bind->value.dtype());
+    } else if (const auto* call = std::get_if<LibtorchCall>(&step.action)) {
+      for (const Symbol size : call->sizes) add(size, size->name, DType::kInt64);
     } else if (const auto* repeat = std::get_if<Repeat>(&step.action)) {
       add(repeat->counter, "iteration", DType::kInt64);
     }

@@ -9,6 +9,7 @@
 #include "codegen/buffer_addresses.h"
 #include "codegen/call_symbols.h"
 #include "codegen/cpu/kernel_table.h"
+#include "codegen/cpu/libtorch_printer.h"
 #include "codegen/cpu/step_printer.h"
 #include "codegen/input_checks.h"
 #include "codegen/templates.h"
@@ -146,8 +147,9 @@ std::string print_state_layout(const Plan& plan) {
                        {{"entries", entries}, {"count", std::to_string(state.size())}});
 }
 
-std::string print_includes(const KernelTable& kernels) {
+std::string print_includes(const Program& program, const KernelTable& kernels) {
   std::set<std::string> headers = kernels.headers();
+  headers.merge(libtorch_headers(program));
   headers.insert({"ingot/arithmetic.h", "ingot/cpu/prelude.h", "ingot/frame.h", "ingot/math.h"});
   std::string text;
   for (const std::string& header : headers) text += fmt::format("#include <{}>\n", header);
@@ -165,7 +167,7 @@ std::string print_source(const Plan& plan, const Interface& interface) {
   return fill_template("model.cpp",
                        {{"file_stem", interface.file_stem},
                         {"namespace", interface.name_space},
-                        {"includes", print_includes(kernels)},
+                        {"includes", print_includes(plan.program, kernels)},
                         {"layout_hash", fmt::format("{:#018x}", weights_layout_hash(plan))},
                         {"weight_bytes", std::to_string(plan.weight_bytes)},
                         {"state_layout", print_state_layout(plan)},

@@ -8,6 +8,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "codegen/cpu/libtorch_printer.h"
 #include "codegen/outline.h"
 #include "codegen/templates.h"
 
@@ -108,6 +109,11 @@ class StepPrinter {
     if (const std::string comment = describe_step(step); !comment.empty()) {
       scope.text += "// " + comment + '\n';
     }
+    if (!std::holds_alternative<LibtorchCall>(step.action)) allocate_buffers(step, scope);
+    std::visit([&](const auto& action) { print_action(action, step, scope); }, step.action);
+  }
+
+  void allocate_buffers(const Step& step, Scope& scope) {
     for (const Buffer* buffer : allocations_[&step]) allocate(buffer, step, scope);
     if (blocks_of(step).empty()) {
       // The step that the plan allocates a buffer before may be in the other side of a branch.
@@ -116,7 +122,6 @@ class StepPrinter {
           allocate(buffer, step, scope);
       }
     }
-    std::visit([&](const auto& action) { print_action(action, step, scope); }, step.action);
   }
 
   void allocate(const Buffer* buffer, const Step& step, Scope& scope) {
@@ -148,6 +153,24 @@ class StepPrinter {
       fail_if("call.context.fault()", "call.fail_in_kernel(" + origin_of(step) + ")", scope);
     }
     result_.uses_scratch |= kernel.uses_scratch;
+  }
+
+  void print_action(const LibtorchCall& call, const Step& step, Scope& scope) {
+    // Pointers are declared first, so that the block's own names avoid theirs.
+    for (const Pointer* pointer : pointers_of(step)) pointer_to(pointer->buffer, scope);
+    for (const Buffer* buffer : accesses_of(step).reads) pointer_to(buffer, scope);
+    NameScope locals = *scope.names;
+    const std::string guard = locals.claim("inference");
+    const LibtorchStatements statements = print_libtorch_call(call, spelling_in(scope), locals);
+    // Results whose sizes depend on data get their memory once the operator has returned.
+    Scope block = scope.nested();
+    allocate_buffers(step, call.sizes.empty() ? scope : block);
+    scope.text += fmt::format(
+        "try {{\n  const ingot::libtorch::Inference {};\n{}"
+        "}} catch (const std::exception& error) {{\n"
+        "  return ingot::libtorch::fail(call, error, {});\n}}\n",
+        guard, indented(statements.invocation + block.text + statements.stores), origin_of(step));
+    scope.can_fail = true;
   }
 
   void print_action(const Copy& copy, const Step& /*step*/, Scope& scope) {
@@ -215,11 +238,12 @@ class StepPrinter {
     return name;
   }
 
-  std::string spell(Expr value, Scope& scope) {
-    return cpp_expression(
-        value, {.symbol = [&](Symbol symbol) { return symbols_.spell(symbol); },
-                .buffer = [&](const Buffer* buffer) { return pointer_to(buffer, scope); }});
+  Spelling spelling_in(Scope& scope) {
+    return {.symbol = [this](Symbol symbol) { return symbols_.spell(symbol); },
+            .buffer = [this, &scope](const Buffer* buffer) { return pointer_to(buffer, scope); }};
   }
+
+  std::string spell(Expr value, Scope& scope) { return cpp_expression(value, spelling_in(scope)); }
 
   static std::string origin_of(const Step& step) { return cpp_string(describe_origin(step)); }
 

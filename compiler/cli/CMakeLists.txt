@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 # Generated code that calls libtorch is built against the same one.
 get_directory_property(TORCH_INSTALL_PREFIX DIRECTORY ../aten DEFINITION TORCH_INSTALL_PREFIX)
+get_directory_property(Torch_VERSION DIRECTORY ../aten DEFINITION Torch_VERSION)
 
 configure_file(configuration.h.in configuration.h @ONLY ESCAPE_QUOTES)
 

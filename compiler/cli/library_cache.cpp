@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <functional>
 #include <iomanip>
 #include <set>
 #include <sstream>
@@ -21,6 +22,10 @@ namespace {
 
 namespace fs = std::filesystem;
 using Command = std::vector<std::string>;
+
+void append(Command& command, const Command& words) {
+  command.insert(command.end(), words.begin(), words.end());
+}
 
 std::string environment_variable(const char* name) {
   const char* value = std::getenv(name);
@@ -55,9 +60,13 @@ std::string version_of(Command compiler) {
   }
 }
 
-Command build_flags() {
-  Command flags = {"-std=c++17", "-O2", "-pipe", "-fPIC", "-shared", "-pthread"};
-  flags.insert(flags.end(), {"-fvisibility=hidden", "-Wl,--exclude-libs,ALL", "-Wl,--gc-sections"});
+/// What a precompiled header and the source that uses it must agree on.
+Command language_flags() {
+  return {"-std=c++17", "-O2", "-pipe", "-fPIC", "-pthread", "-fvisibility=hidden"};
+}
+
+Command library_flags() {
+  Command flags = {"-shared", "-Wl,--exclude-libs,ALL", "-Wl,--gc-sections"};
   // Only the chosen instruction set will run, and each of the others would take as long to build.
   for (const auto& [isa, macro] : {std::pair{Isa::kPortable, "INGOT_WITH_PORTABLE"},
                                    {Isa::kNeon, "INGOT_WITH_NEON"},
@@ -124,6 +133,39 @@ class FolderLock {
                               first_error.empty() ? "" : ": ", first_error));
 }
 
+/// Runs a command that lacks only its output. `product` is never seen half written.
+void produce(Command command, const fs::path& product) {
+  TemporaryFile output(product);
+  append(command, {"-o", output.path()});
+  const ProcessResult result = run_process(std::move(command));
+  if (!result.succeeded) report_failure(result.output, product.parent_path() / "build.log");
+  output.keep_as(product);
+}
+
+/// Calls `make` unless the file exists, or another process makes it meanwhile.
+void make_once(const fs::path& file, const std::function<void()>& make) {
+  if (fs::exists(file)) return;
+  make_folder(file.parent_path());
+  const FolderLock lock(file.parent_path());
+  if (!fs::exists(file)) make();
+}
+
+/// A header of libtorch's declarations. Given to `-include`, GCC and Clang load the precompiled
+/// form that lies beside it.
+fs::path precompiled_libtorch(Command compiler, Fingerprint fingerprint,
+                              const SupportLibrary& support) {
+  const std::string text = read_file(support.include / "ingot" / "libtorch" / "prelude.h");
+  fingerprint.add(text);
+  fs::path header = cache_folder() / ("libtorch." + fingerprint.text()) / "prelude.h";
+  const fs::path precompiled = fs::path(header) += ".gch";
+  make_once(precompiled, [&] {
+    write_file(header, text);
+    append(compiler, {"-c", "-x", "c++-header", header});
+    produce(std::move(compiler), precompiled);
+  });
+  return header;
+}
+
 void build(Command command, const SupportLibrary& support, const GeneratedSource& source,
            const std::string& name, const fs::path& library) {
   const fs::path folder = library.parent_path();
@@ -132,36 +174,37 @@ void build(Command command, const SupportLibrary& support, const GeneratedSource
   write_file(model, source.source);
   write_file(harness, source.harness);
 
-  TemporaryFile output(library);
   // As one translation unit, the two files pay once for the headers, which dominate a small model.
-  command.insert(command.end(), {"-I", support.include, "-iquote", folder, "-include", model,
-                                 harness, support.archive, "-o", output.path()});
-  const ProcessResult result = run_process(std::move(command));
-  if (!result.succeeded) report_failure(result.output, folder / "build.log");
-  output.keep_as(library);
+  append(command,
+         {"-I", support.include, "-iquote", folder, "-include", model, harness, support.archive});
+  produce(std::move(command), library);
 }
 
 }  // namespace
 
 fs::path cached_library(const GeneratedSource& source, const std::string& name,
-                        const std::vector<std::string>& extra_flags) {
+                        const std::vector<std::string>& libtorch_flags) {
   const SupportLibrary support;
   Command command = compiler_command();
-  Fingerprint fingerprint;
-  fingerprint.add(version_of(command));
-  for (const Command& flags : {build_flags(), extra_flags}) {
-    command.insert(command.end(), flags.begin(), flags.end());
-  }
-  fingerprint.add(command);
+  Fingerprint toolchain;
+  toolchain.add(version_of(command));
+  append(command, language_flags());
+  append(command, libtorch_flags);
+  toolchain.add(command);
+  if (!libtorch_flags.empty()) toolchain.add(kLibtorchVersion);
+
+  Fingerprint fingerprint = toolchain;
+  fingerprint.add(library_flags());
   fingerprint.add(support);
   for (const auto* text : {&source.header, &source.source, &source.harness}) fingerprint.add(*text);
-
-  const fs::path folder = cache_folder() / fmt::format("{}-{}", name, fingerprint.text());
-  fs::path library = folder / "model.so";
-  if (fs::exists(library)) return library;
-  make_folder(folder);
-  const FolderLock lock(folder);
-  if (!fs::exists(library)) build(std::move(command), support, source, name, library);
+  fs::path library = cache_folder() / fmt::format("{}-{}", name, fingerprint.text()) / "model.so";
+  make_once(library, [&] {
+    if (!libtorch_flags.empty()) {
+      append(command, {"-include", precompiled_libtorch(command, toolchain, support)});
+    }
+    append(command, library_flags());
+    build(std::move(command), support, source, name, library);
+  });
   return library;
 }
 

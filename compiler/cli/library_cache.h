@@ -10,8 +10,9 @@
 namespace ingot::compiler {
 
 /// The library defines `ingot_make_harness`. Any number of processes may ask at once. Throws
-/// UserError if there is no C++ compiler or it fails.
+/// UserError if there is no C++ compiler or it fails. `libtorch_flags` is empty unless the source
+/// calls libtorch.
 std::filesystem::path cached_library(const GeneratedSource& source, const std::string& name,
-                                     const std::vector<std::string>& extra_flags);
+                                     const std::vector<std::string>& libtorch_flags);
 
 }  // namespace ingot::compiler

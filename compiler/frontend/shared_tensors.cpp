@@ -150,8 +150,9 @@ class Sharer {
     if (is_shared)
       refuse("cannot share {}: its type or initial value differs between methods", name);
     if (looks_shared) {
-      model_.warnings.push_back(
-          fmt::format("{} is state, so each method has its own copy of it", name));
+      model_.warnings.push_back(fmt::format(
+          "{} is state, so each method has its own copy of it; to have one, give --share-state {}",
+          name, name));
     }
     for (const StoredTensor* tensor : kept)
       tensor->value->name = owners_.at(tensor->value)->name + "." + name;

@@ -61,6 +61,30 @@ void rewrite_loads(Call& call, const std::function<Expr(Expr)>& replacement) {
   if (call.epilogue) call.epilogue->store = rewrite_loads(call.epilogue->store, replacement);
 }
 
+/// Calls `on_tensor` with each operand and result, and `on_number` with each scalar argument.
+template <typename MaybeConstCall, typename OnTensor, typename OnNumber>
+void for_each_part(MaybeConstCall& call, const OnTensor& on_tensor, const OnNumber& on_number) {
+  for (auto& argument : call.arguments) {
+    for (auto& element : argument.elements) {
+      if (auto* tensor = std::get_if<DenseTensor>(&element)) on_tensor(*tensor);
+      if (auto* number = std::get_if<Expr>(&element)) on_number(*number);
+    }
+  }
+  for (auto& result : call.results) {
+    if (result) on_tensor(*result);
+  }
+}
+
+void rewrite_loads(LibtorchCall& call, const std::function<Expr(Expr)>& replacement) {
+  for_each_part(
+      call,
+      [&](DenseTensor& tensor) {
+        tensor.pointer.offset = replace_loads(tensor.pointer.offset, replacement);
+        for (Sym& size : tensor.shape) size = replace_loads(size, replacement);
+      },
+      [&](Expr& number) { number = replace_loads(number, replacement); });
+}
+
 /// The iterations of `axes`; an extent that varies with an outer loop counts as its hint.
 Sym trip_count(const std::vector<Symbol>& axes) {
   Sym count = 1;
@@ -116,6 +140,10 @@ std::vector<const Pointer*> pointers_of(const Step& step) {
     for (const Field& field : call->fields) {
       if (const auto* pointer = std::get_if<Pointer>(&field.value)) pointers.push_back(pointer);
     }
+  } else if (const auto* libtorch = std::get_if<LibtorchCall>(&step.action)) {
+    for_each_part(
+        *libtorch, [&](const DenseTensor& tensor) { pointers.push_back(&tensor.pointer); },
+        [](Expr /*number*/) {});
   }
   return pointers;
 }
@@ -129,6 +157,10 @@ std::vector<Expr> expressions_of(const Step& step) {
                              [&](const Pointer& pointer) { add_index(pointer.offset); },
                              [&](const Shape& sizes) { std::ranges::for_each(sizes, add_index); },
                              [](const std::string& /*text*/) {}};
+  const auto add_tensor = [&](const DenseTensor& tensor) {
+    add_field(tensor.pointer);
+    add_field(tensor.shape);
+  };
   std::visit(
       Overloaded{[&](const Loop& loop) {
                    for (const Axis& axis : loop.axes) add_index(*axis.symbol->extent);
@@ -136,6 +168,7 @@ std::vector<Expr> expressions_of(const Step& step) {
                  [&](const Call& call) {
                    for (const Field& field : call.fields) std::visit(add_field, field.value);
                  },
+                 [&](const LibtorchCall& call) { for_each_part(call, add_tensor, add_field); },
                  [](const Copy& /*copy*/) {}, [&](const Bind& bind) { all.push_back(bind.value); },
                  [&](const auto& guarded) { all.push_back(guarded.condition); }},
       step.action);
@@ -170,7 +203,8 @@ void replace_loads(Step& step, const std::function<Expr(Expr)>& replacement) {
   std::visit(
       Overloaded{
           [&](Loop& loop) { rewrite_loads(loop, replacement); },
-          [&](Call& call) { rewrite_loads(call, replacement); }, [](Copy& /*copy*/) {},
+          [&](Call& call) { rewrite_loads(call, replacement); },
+          [&](LibtorchCall& call) { rewrite_loads(call, replacement); }, [](Copy& /*copy*/) {},
           [&](Bind& bind) { bind.value = replace_loads(bind.value, replacement); },
           [&](auto& other) { other.condition = replace_loads(other.condition, replacement); }},
       step.action);

@@ -90,6 +90,46 @@ struct Call {
   Sym column_groups = 1;
 };
 
+/// Row-major elements, as libtorch takes and gives them.
+struct DenseTensor {
+  Pointer pointer;
+  Shape shape;
+};
+
+struct LibtorchArgument {
+  /// As much of the schema's type as the C++ for it depends on. All but the first two are lists.
+  enum class Form : std::uint8_t {
+    kPlain,
+    kTensor,  ///< A number is made into a tensor, and None is an undefined one.
+    kTensors,
+    kOptionalTensors,
+    kScalars,
+    kIntegers,
+    kSizes,
+    kReals,
+    kFlags,
+  };
+  /// std::monostate is None.
+  using Element = std::variant<std::monostate, DenseTensor, Expr, std::string, DType, Option>;
+
+  std::string name;
+  Form form = Form::kPlain;
+  std::vector<Element> elements;  ///< Just one, unless it is a list.
+
+  bool is_list() const { return form > Form::kTensor; }
+};
+
+/// A call of one of libtorch's operators. It may fail, and may have effects that no buffer shows.
+struct LibtorchCall {
+  std::string op;      ///< As a node names it.
+  std::string schema;  ///< As PyTorch prints it.
+  std::vector<LibtorchArgument> arguments;
+  /// Where to copy what it returns, with lists flattened. Those that nothing needs are empty.
+  std::vector<std::optional<DenseTensor>> results;
+  /// The symbols that it binds. Each is one dimension of a result, and has no upper bound.
+  std::vector<Symbol> sizes;
+};
+
 /// Copies a whole buffer to another of the same type and size.
 struct Copy {
   Buffer* from;
@@ -125,9 +165,9 @@ struct Repeat {
   Steps body;
 };
 
-/// The expressions of Bind, Require, Branch and Repeat may load, but hold no reduction or check.
+/// The expressions of any but a Loop or a Call may load, but hold no reduction or check.
 struct Step {
-  std::variant<Loop, Call, Copy, Bind, Require, Branch, Repeat> action;
+  std::variant<Loop, Call, LibtorchCall, Copy, Bind, Require, Branch, Repeat> action;
   /// The operators that it computes, by their short names, in order.
   std::vector<std::string> operators;
   Origin origin;

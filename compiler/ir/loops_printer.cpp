@@ -47,6 +47,31 @@ std::string call_text(const Call& call, const std::string& indent) {
                      axis_text(call.epilogue->column), indent, store_text(call.epilogue->store));
 }
 
+std::string tensor_text(const DenseTensor& tensor) {
+  return fmt::format("&{}[{}] as {}", tensor.pointer.buffer->name, to_string(tensor.pointer.offset),
+                     to_string(tensor.shape));
+}
+
+std::string libtorch_text(const LibtorchCall& call) {
+  const Overloaded print{[](std::monostate) { return std::string("None"); },
+                         [](const DenseTensor& tensor) { return tensor_text(tensor); },
+                         [](Expr value) { return to_string(value); },
+                         [](const std::string& text) { return fmt::format("{:?}", text); },
+                         [](DType dtype) { return std::string(name_of(dtype)); },
+                         [](Option option) { return std::to_string(option.number); }};
+  std::vector<std::string> arguments, results;
+  for (const LibtorchArgument& argument : call.arguments) {
+    std::vector<std::string> elements;
+    for (const auto& element : argument.elements) elements.push_back(std::visit(print, element));
+    arguments.push_back(
+        argument.name + "=" +
+        (argument.is_list() ? fmt::format("[{}]", fmt::join(elements, ", ")) : elements[0]));
+  }
+  for (const auto& result : call.results) results.push_back(result ? tensor_text(*result) : "_");
+  return fmt::format("{}{}libtorch {}({})", fmt::join(results, ", "), results.empty() ? "" : " = ",
+                     call.op, fmt::join(arguments, ", "));
+}
+
 std::string steps_text(const Steps& steps, const std::string& indent);
 
 std::string step_text(const Step& step, const std::string& indent) {
@@ -54,6 +79,7 @@ std::string step_text(const Step& step, const std::string& indent) {
   const Overloaded print{
       [&](const Loop& loop) { return loop_text(loop, indent) + "\n"; },
       [&](const Call& call) { return call_text(call, indent) + "\n"; },
+      [](const LibtorchCall& call) { return libtorch_text(call) + "\n"; },
       [](const Copy& copy) { return copy.to->name + " = copy of " + copy.from->name + "\n"; },
       [](const Bind& bind) { return bind.symbol->name + " = " + to_string(bind.value) + "\n"; },
       [](const Require& require) { return "require " + to_string(require.condition) + "\n"; },

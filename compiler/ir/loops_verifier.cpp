@@ -30,6 +30,9 @@ class Verifier {
       verify(repeat->body);
       return;
     }
+    if (const auto* call = std::get_if<LibtorchCall>(&step.action)) {
+      bound_.insert(bound_.end(), call->sizes.begin(), call->sizes.end());
+    }
     verify_symbols(step);
     if (const auto* bind = std::get_if<Bind>(&step.action)) bound_.push_back(bind->symbol);
     const std::vector<const Steps*> blocks = blocks_of(step);

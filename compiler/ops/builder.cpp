@@ -272,6 +272,24 @@ void Builder::add(decltype(Step::action) action, Provenance provenance) {
       {std::move(action), std::move(provenance.operators), std::move(provenance.origin)});
 }
 
+Builder::Checkpoint Builder::checkpoint() const {
+  return {steps_->size(), program_.buffers.size(), bound_.size(),
+          function_.signature.guards.size()};
+}
+
+void Builder::roll_back(const Checkpoint& checkpoint) {
+  const auto truncate = [](auto& list, std::size_t size) {
+    list.erase(list.begin() + size, list.end());
+  };
+  truncate(*steps_, checkpoint.steps);
+  truncate(bound_, checkpoint.bound);
+  truncate(function_.signature.guards, checkpoint.guards);
+  for (std::size_t k = checkpoint.buffers; k < program_.buffers.size(); ++k) {
+    const Buffer* buffer = &program_.buffers[k];
+    std::erase_if(stored_, [&](const auto& entry) { return entry.second.buffer == buffer; });
+  }
+}
+
 Steps Builder::capture(const std::function<void()>& body) {
   struct Restore {
     Builder& builder;

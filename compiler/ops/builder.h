@@ -76,6 +76,15 @@ class Builder {
   /// The steps that `body` emits, for a Branch or a Repeat.
   Steps capture(const std::function<void()>& body);
 
+  /// How much had been emitted at some moment, in the block that was open then.
+  struct Checkpoint {
+    std::size_t steps, buffers, bound, guards;
+  };
+  Checkpoint checkpoint() const;
+  /// Forgets the steps, symbols and guards that came after it. No step then uses the buffers and
+  /// weights that did, so later passes drop them.
+  void roll_back(const Checkpoint& checkpoint);
+
   Program& program() { return program_; }
   WeightTable& weights() { return weights_; }
   ProvenanceTracker& provenance() { return provenance_; }

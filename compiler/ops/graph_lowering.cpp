@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "compiler/ir/error.h"
-#include "compiler/ops/rules.h"
+#include "compiler/ops/libtorch_call.h"
 
 namespace ingot::compiler {
 namespace {
@@ -40,7 +41,8 @@ bool only_rearranges(const Tensor& result, const Tensor& source) {
 
 }  // namespace
 
-GraphLowering::GraphLowering(const Method& method, Builder& builder) : builder_(builder) {
+GraphLowering::GraphLowering(const Method& method, Builder& builder, const LoweringOptions& options)
+    : builder_(builder), options_(options) {
   std::unordered_map<const Value*, const Graph*> homes;
   count_uses(method.graph, homes);
   for (const Mutation& mutation : method.mutations) {
@@ -122,8 +124,9 @@ void GraphLowering::detach_readers(const Value& value) {
   std::vector<Binding*> readers;
   for (auto& [other, binding] : bindings_) {
     if (other == &value || !reads(binding.tensor.body(), view->buffer)) continue;
-    if (binding.tensor.elements().hint() < element_count(view->shape).hint())
-      readers.push_back(&binding);
+    if (binding.tensor.elements().hint() >= element_count(view->shape).hint()) continue;
+    readers.push_back(&binding);
+    detached_.emplace_back(other, binding);
   }
   std::ranges::sort(readers, {}, &Binding::sequence);
   for (Binding* reader : readers) {
@@ -133,51 +136,73 @@ void GraphLowering::detach_readers(const Value& value) {
 }
 
 void GraphLowering::lower_node(const Node& node) {
-  const std::vector<Value*> operands = distinct_operands(node);
-  const bool has_name = !node.results.empty() && node.results[0];
-  builder_.provenance().begin({{std::string(Operator(*this, node, builder_).name())},
-                               node.origin,
-                               has_name ? node.results[0]->name : "temporary"});
-  for (const Value* operand : operands) {
-    const auto found = bindings_.find(operand);
-    if (found == bindings_.end()) continue;
-    builder_.provenance().add_operand(found->second.tensor.body(), found->second.pending);
-  }
-  try {
-    apply_rule(node);
-  } catch (const Declined& declined) {
+  if (const std::optional<std::string> reason = dispatch(node)) {
     // Carrying on with stand-ins lets one run report every such node.
-    unsupported_.push_back({&node, declined.reason});
+    unsupported_.push_back({&node, *reason});
     define_placeholders(node);
-  } catch (const InternalError& error) {
-    throw InternalError(fmt::format("{}, while lowering {}", error.what(), to_string(node)));
   }
-  for (const Value* operand : operands) {
+  for (const Value* operand : distinct_operands(node)) {
     Uses& uses = uses_[operand];
     if (--uses.remaining == 0 && !uses.is_pinned) bindings_.erase(operand);
   }
 }
 
-void GraphLowering::apply_rule(const Node& node) {
+std::optional<std::string> GraphLowering::dispatch(const Node& node) {
   const Rule* rule = all_rules().find(node.op);
-  if (!rule) decline("");
+  std::optional<std::string> reason = rule ? try_rule(node, *rule) : "";
+  if (!reason) return reason;
+  const Schema* schema = find_schema(node.op);
+  if (!schema && !rule) return "libtorch does not know it; name its library with --op-library";
+  if (!schema || options_.standalone) return reason;
+  return try_rule(node, [&](Operator& op) { return call_libtorch(op, *schema); });
+}
+
+std::optional<std::string> GraphLowering::try_rule(const Node& node, const Rule& rule) {
+  const bool has_name = !node.results.empty() && node.results[0];
+  builder_.provenance().begin({{std::string(Operator(*this, node, builder_).name())},
+                               node.origin,
+                               has_name ? node.results[0]->name : "temporary"});
+  for (const Value* operand : distinct_operands(node)) {
+    const auto found = bindings_.find(operand);
+    if (found == bindings_.end()) continue;
+    builder_.provenance().add_operand(found->second.tensor.body(), found->second.pending);
+  }
+  const Builder::Checkpoint checkpoint = builder_.checkpoint();
+  detached_.clear();
+  try {
+    apply_rule(node, rule);
+    return std::nullopt;
+  } catch (const Declined& declined) {
+    builder_.roll_back(checkpoint);
+    for (; !detached_.empty(); detached_.pop_back()) {
+      bindings_[detached_.back().first] = detached_.back().second;
+    }
+    return declined.reason;
+  } catch (const InternalError& error) {
+    throw InternalError(fmt::format("{}, while lowering {}", error.what(), to_string(node)));
+  }
+}
+
+Dispatch::Kind GraphLowering::kind_of(const Node& node, const std::vector<Tensor>& results,
+                                      std::size_t first_step) {
+  const auto emitted = std::span(builder_.steps()).subspan(first_step);
+  for (const Step& step : emitted) {
+    if (std::holds_alternative<LibtorchCall>(step.action)) return Dispatch::Kind::kLibtorch;
+    if (std::holds_alternative<Call>(step.action)) return Dispatch::Kind::kKernel;
+  }
+  const std::vector<Value*> operands = operands_of(node);
+  const bool is_view = emitted.empty() && !results.empty() && !operands.empty() &&
+                       std::ranges::all_of(results, [&](const Tensor& result) {
+                         return only_rearranges(result, tensor_of(*operands[0]));
+                       });
+  return is_view ? Dispatch::Kind::kView : Dispatch::Kind::kLoops;
+}
+
+void GraphLowering::apply_rule(const Node& node, const Rule& rule) {
   const std::size_t first_step = builder_.steps().size();
   Operator op(*this, node, builder_);
-  const std::vector<Tensor> results = (*rule)(op).tensors;
-
-  const std::vector<Value*> operands = operands_of(node);
-  const bool is_view =
-      !results.empty() && !operands.empty() &&
-      std::ranges::all_of(
-          results,
-          [&](const Tensor& result) { return only_rearranges(result, tensor_of(*operands[0])); }) &&
-      builder_.steps().size() == first_step;
-  const bool calls =
-      std::any_of(builder_.steps().begin() + first_step, builder_.steps().end(),
-                  [](const Step& step) { return std::holds_alternative<Call>(step.action); });
-  count_dispatch(node, calls     ? Dispatch::Kind::kKernel
-                       : is_view ? Dispatch::Kind::kView
-                                 : Dispatch::Kind::kLoops);
+  const std::vector<Tensor> results = rule(op).tensors;
+  const Dispatch::Kind kind = kind_of(node, results, first_step);
 
   for (std::size_t k = 0; k < node.results.size(); ++k) {
     const Value* value = node.results[k];
@@ -199,9 +224,11 @@ void GraphLowering::apply_rule(const Node& node) {
     if (find_strided(tensor)) continue;
     Provenance& pending = bindings_[value].pending;
     pending = builder_.provenance().of({tensor.body()});
-    if (is_view)
-      pending = bindings_.contains(operands[0]) ? bindings_[operands[0]].pending : Provenance();
+    if (kind != Dispatch::Kind::kView) continue;
+    const Value* source = operands_of(node)[0];
+    pending = bindings_.contains(source) ? bindings_[source].pending : Provenance();
   }
+  count_dispatch(node, kind);
 }
 
 Tensor GraphLowering::conform(const Value& value, const Tensor& tensor) {
@@ -250,6 +277,9 @@ void GraphLowering::count_dispatch(const Node& node, Dispatch::Kind kind) {
 void GraphLowering::define_placeholders(const Node& node) {
   for (const Value* result : node.results) {
     if (!result) continue;
+    if (result->scalar) {
+      for (const Symbol symbol : result->scalar->symbols) builder_.mark_bound(symbol);
+    }
     for (const Symbol symbol : element_count(result->type.shape).symbols())
       builder_.mark_bound(symbol);
     define(*result, builder_.allocate(result->type.dtype, result->type.shape).tensor());

@@ -1,13 +1,15 @@
 // Runs the rules over one method's graph, and decides which values are kept in memory.
 #pragma once
 
-#include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "compiler/ir/model.h"
 #include "compiler/ops/builder.h"
+#include "compiler/ops/lower.h"
+#include "compiler/ops/rules.h"
 
 namespace ingot::compiler {
 
@@ -18,7 +20,7 @@ struct Unsupported {
 
 class GraphLowering {
  public:
-  GraphLowering(const Method& method, Builder& builder);
+  GraphLowering(const Method& method, Builder& builder, const LoweringOptions& options);
 
   void define(const Value& value, Tensor tensor);
   Tensor tensor_of(const Value& value);
@@ -50,15 +52,23 @@ class GraphLowering {
 
   void count_uses(const Graph& graph, std::unordered_map<const Value*, const Graph*>& homes);
   void lower_node(const Node& node);
-  void apply_rule(const Node& node);
+  /// These two give the reason, if they decline. They have then emitted nothing.
+  std::optional<std::string> dispatch(const Node& node);
+  std::optional<std::string> try_rule(const Node& node, const Rule& rule);
+  void apply_rule(const Node& node, const Rule& rule);
+  Dispatch::Kind kind_of(const Node& node, const std::vector<Tensor>& results,
+                         std::size_t first_step);
   Tensor conform(const Value& value, const Tensor& tensor);
   void bind_scalar(const Value& value, const Tensor& tensor);
   void count_dispatch(const Node& node, Dispatch::Kind kind);
   void define_placeholders(const Node& node);
 
   Builder& builder_;
+  LoweringOptions options_;
   std::unordered_map<const Value*, Binding> bindings_;
   std::unordered_map<const Value*, Uses> uses_;
+  /// What `detach_readers` has replaced for the current node, in case its rule declines.
+  std::vector<std::pair<const Value*, Binding>> detached_;
   std::vector<Unsupported> unsupported_;
   int definitions_ = 0;
 };

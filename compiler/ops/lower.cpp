@@ -39,12 +39,12 @@ std::vector<Buffer*> without_gaps(std::vector<Buffer*> buffers) {
 
 /// `homes` has the buffers of the state.
 std::vector<Unsupported> lower_method(const Method& method, Homes homes, Program& program,
-                                      WeightTable& weights) {
+                                      WeightTable& weights, const LoweringOptions& options) {
   Function& function = program.functions.emplace_back(Function{method.name, method.signature});
   function.inputs = make_ports(program, method.signature.inputs, Storage::kInput);
   function.outputs = make_ports(program, method.signature.outputs, Storage::kOutput);
   Builder builder(program, function, weights);
-  GraphLowering graph(method, builder);
+  GraphLowering graph(method, builder, options);
 
   const std::vector<Buffer*> inputs = without_gaps(function.inputs),
                              outputs = without_gaps(function.outputs);
@@ -74,7 +74,7 @@ std::vector<Unsupported> lower_method(const Method& method, Homes homes, Program
 }
 
 /// A line for each operator and reason, with the first few places where it is used.
-std::string describe(const std::vector<Unsupported>& unsupported) {
+std::string describe(const std::vector<Unsupported>& unsupported, const LoweringOptions& options) {
   constexpr std::size_t kPlacesShown = 3;
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> places;
   for (const auto& [node, reason] : unsupported) {
@@ -83,7 +83,8 @@ std::string describe(const std::vector<Unsupported>& unsupported) {
     if (!place.empty() && std::ranges::count(list, place) == 0) list.push_back(place);
   }
   std::string text =
-      fmt::format("cannot compile {} operator{}:", places.size(), places.size() == 1 ? "" : "s");
+      fmt::format("cannot compile {} operator{}{}:", places.size(), places.size() == 1 ? "" : "s",
+                  options.standalone ? " without libtorch" : "");
   for (auto& [key, list] : places) {
     if (list.size() > kPlacesShown) {
       list[kPlacesShown] = fmt::format("{} more", list.size() - kPlacesShown);
@@ -97,7 +98,7 @@ std::string describe(const std::vector<Unsupported>& unsupported) {
 
 }  // namespace
 
-Program lower(const Model& model, const LoweringOptions& /*options*/) {
+Program lower(const Model& model, const LoweringOptions& options) {
   invariant(model.is_pure, "lowering needs a model without mutation");
   Program program;
   WeightTable weights(program);
@@ -110,15 +111,36 @@ Program lower(const Model& model, const LoweringOptions& /*options*/) {
   }
   std::vector<Unsupported> unsupported;
   for (const Method& method : model.methods) {
-    std::ranges::copy(lower_method(method, state, program, weights),
+    std::ranges::copy(lower_method(method, state, program, weights, options),
                       std::back_inserter(unsupported));
   }
-  if (!unsupported.empty()) throw UserError(describe(unsupported));
+  if (!unsupported.empty()) throw UserError(describe(unsupported, options));
   std::ranges::stable_sort(program.dispatch, {}, &Dispatch::op);
   return program;
 }
 
-bool has_lowering(const Node& node) { return all_rules().find(node.op) != nullptr; }
+bool has_lowering(const Node& node) {
+  if (!all_rules().find(node.op)) return false;
+  if (!regions_of(node).empty()) return true;
+  // Only the rule knows what it declines, so it runs on stand-ins, in a program that is discarded.
+  Node trial = node;
+  Method method{.graph = {.inputs = operands_of(node), .nodes = {&trial}}};
+  if (!node.results.empty() && node.results[0]) method.graph.outputs = {node.results[0]};
+  Program program;
+  WeightTable weights(program);
+  Builder builder(program, program.functions.emplace_back(), weights);
+  GraphLowering graph(method, builder, {.standalone = true});
+  for (const Value* operand : method.graph.inputs) {
+    graph.define(*operand, builder.allocate(operand->type.dtype, operand->type.shape).tensor());
+  }
+  try {
+    graph.lower_nodes(method.graph);
+  } catch (const InternalError&) {
+    // The graph passes have yet to establish what rules rely on. A real fault will show again.
+    return true;
+  }
+  return graph.unsupported().empty();
+}
 
 std::vector<std::string> native_operators() { return all_rules().names(); }
 

@@ -18,8 +18,8 @@ struct LoweringOptions {
 /// Throws one UserError that lists every operator that cannot be compiled.
 Program lower(const Model& model, const LoweringOptions& options);
 
-/// Whether the node's operator has a rule. One that writes in place has none: its pure overload
-/// may.
+/// Whether the node's operator has a rule that accepts its arguments. One that writes in place has
+/// none: its pure overload may.
 bool has_lowering(const Node& node);
 
 /// The operators that have a lowering, sorted: "aten.add" stands for all its overloads.

@@ -16,6 +16,8 @@ struct ModelOptions {
   std::string target = "cpu";
   std::string precision = "archive";
   std::vector<std::filesystem::path> operator_libraries;
+  /// The tensors that an archive's methods have in common although they change.
+  std::vector<std::string> shared_state;
   PipelineOptions pipeline;
 };
 

@@ -44,7 +44,7 @@ std::unique_ptr<Model> read_model(const ModelOptions& options) {
         options.precision));
   }
   for (const auto& library : options.operator_libraries) load_operator_library(library);
-  return read_archive(options.archive);
+  return read_archive(options.archive, options.shared_state);
 }
 
 void print_warnings(const Model& model) {

@@ -56,6 +56,9 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
   command->add_option("--op-library", model.operator_libraries, "Registers custom operators")
       ->type_name("FILE")
       ->allow_extra_args(false);
+  command->add_option("--share-state", model.shared_state, "A buffer that the methods share")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
   command->add_option("--target", model.target, "What the code runs on")
       ->capture_default_str()
       ->check(CLI::IsMember({"cpu", "cuda"}));

@@ -10,7 +10,8 @@ namespace {
 using BufferSet = std::unordered_set<const Buffer*>;
 
 bool is_live(const Step& step, const BufferSet& needed) {
-  if (std::holds_alternative<Require>(step.action) || std::holds_alternative<Bind>(step.action))
+  if (std::holds_alternative<Require>(step.action) || std::holds_alternative<Bind>(step.action) ||
+      std::holds_alternative<LibtorchCall>(step.action))
     return true;
   const std::vector<const Steps*> blocks = blocks_of(step);
   if (blocks.empty()) {
