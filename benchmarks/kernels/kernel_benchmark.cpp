@@ -187,7 +187,8 @@ class Benchmark {
     return times[times.size() / 8] / repeats;
   }
 
-  static std::string name(const char* kernel, const char* model, std::vector<Index> sizes) {
+  static std::string name(const char* kernel, const char* model,
+                          std::initializer_list<Index> sizes) {
     std::string text = std::string(kernel) + " " + model;
     for (const Index size : sizes) text += " " + std::to_string(size);
     return text;

@@ -74,8 +74,8 @@ struct IntegerPair {
 IntegerPair read_integers(const char* path) {
   IntegerPair pair;
   if (std::FILE* file = std::fopen(path, "re")) {
-    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel writes these
-    // files.
+    // The operating system writes these files, so their numbers are in range.
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
     if (std::fscanf(file, "%lld %lld", &pair.first, &pair.second) < 1) pair = {};
     std::fclose(file);
   }

@@ -40,9 +40,9 @@ inline Index useful_threads(const Context& context, double multiply_adds) {
   return max(static_cast<Index>(multiply_adds / kMinThreadWork), 1);
 }
 
-/// Whether `tasks` of equal size leave `threads` idle for under a tenth of the time.
+/// Whether `tasks` of equal size leave `threads` idle for under a twentieth of the time.
 inline bool is_balanced(Index tasks, Index threads) {
-  return round_up(tasks, threads) * 9 <= tasks * 10;
+  return round_up(tasks, threads) * 19 <= tasks * 20;
 }
 
 /// Calls `task(index, scratch)` for each index below `count`, in order if `threads` is 1.

@@ -1,6 +1,8 @@
 // Finds the input under each output pixel of a convolution.
 #include "cpu/patch_table.h"
 
+#include <algorithm>
+
 namespace ingot {
 namespace {
 
@@ -105,10 +107,9 @@ void fill_patch_table(const Convolution& convolution, const PatchSegments& segme
     const Index tap_y = kernel_row - tap_z * height.kernel;
     const bool copies =
         height.dilation == 1 && tap_y >= height.stride && segment >= stride_segments;
-    if (copies) {
-      __builtin_memcpy(table + segment * pixels,
-                       table + (segment - stride_segments) * pixels + min(width.output, pixels),
-                       copied * sizeof(*table));
+    if (copies && copied > 0) {
+      const float** above = table + (segment - stride_segments) * pixels;
+      std::copy_n(above + width.output, copied, table + segment * pixels);
     }
     PixelRun run = copies ? run_after_copies : first_run;
     for (Index done = copies ? copied : 0; done < pixels;
