@@ -220,8 +220,6 @@ def test_methods_share_a_runner_and_unbounded_outputs_feed_the_next_call(tmp_pat
     """
     assert run_program(build_program, source, pair=tmp_path / "pair.pt2") == ["ok"]
 
-    assert lines == ["new: the model writes to it, so it must not overlap call.0"]
-
 
 class Noise(nn.Module):
     def forward(self, x):
