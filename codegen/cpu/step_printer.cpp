@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "codegen/cpu/libtorch_printer.h"
+#include "codegen/cpu/rebase.h"
 #include "codegen/outline.h"
 #include "codegen/templates.h"
 
@@ -140,12 +141,16 @@ class StepPrinter {
   }
 
   void call_kernel(const Step& step, Scope& scope) {
-    const KernelFunction kernel = print_kernel(step);
+    const auto [rebased, starts] = rebase(step);
+    const KernelFunction kernel = print_kernel(rebased);
     std::vector<std::string> arguments = {"call.context"};
     for (const auto& argument : kernel.arguments) {
       const auto* buffer = std::get_if<Buffer*>(&argument);
       arguments.push_back(buffer ? pointer_to(*buffer, scope)
                                  : symbols_.spell(std::get<Symbol>(argument)));
+      if (buffer && starts.contains(*buffer))
+        arguments.back() =
+            fmt::format("&{}[{}]", arguments.back(), symbols_.spell(starts.at(*buffer)));
     }
     scope.text += fmt::format("call.kernels->{}({});\n", kernels_.add(step, kernel),
                               fmt::join(arguments, ", "));

@@ -7,6 +7,8 @@ import pytest
 import torch
 from torch import nn
 
+from conformance import Function
+
 
 @torch.library.custom_op("ingot_test::soften", mutates_args=())
 def soften(x: torch.Tensor) -> torch.Tensor:
@@ -62,6 +64,12 @@ def test_two_seeds_give_the_same_source_and_different_weights(export, ingot, tmp
     assert first["model.h"] == second["model.h"]
     assert first["model.cpp"] == second["model.cpp"]
     assert first["model.weights"] != second["model.weights"]
+
+
+def test_the_turns_of_an_unrolled_loop_share_a_kernel(export, ingot, tmp_path):
+    by_row = Function(lambda x: torch.stack([row.erf() for row in x]))
+    ingot("compile", export(by_row, torch.ones(12, 32)), "-o", "gen")
+    assert (tmp_path / "gen" / "model.cpp").read_text().count("erf(") == 1
 
 
 def test_compiling_twice_gives_the_same_bytes(export, ingot, tmp_path):

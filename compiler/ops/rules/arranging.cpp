@@ -175,6 +175,9 @@ Tensor concatenate(Builder& build, std::vector<Tensor> parts, int dim) {
   const Strided target = build.allocate(dtype, shape, natural_order(largest));
   Sym start;
   for (const Tensor& part : parts) {
+    // Spelling out each sum of many different sizes would make the source grow quadratically.
+    constexpr std::size_t kMaxTerms = 8;
+    if (start.terms().size() > kMaxTerms) start = build.bind_size(integer(start), std::nullopt);
     build.assign(target.narrow(dim, start, part.size(dim)), part);
     start += part.size(dim);
   }

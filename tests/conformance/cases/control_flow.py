@@ -60,6 +60,11 @@ def unbounded_size(count, scale):
     return torch.ones(n, 3).cumsum(0) * scale.item()
 
 
+def positives_by_column(x):
+    kept = [column[column > 0] * 2 for column in x.unbind(1)]
+    return torch.cat(kept), torch.cat([torch.full_like(part, k) for k, part in enumerate(kept)])
+
+
 def calls_of(function, *calls, **settings):
     return lambda: Case(Function(function), list(calls), **settings)
 
@@ -82,5 +87,6 @@ CASES = {
         *[(randn(6, 4), tensor(n)) for n in (3, 0, 6)],
         refused=(randn(6, 4), tensor(7)),
     ),
+    "many_sizes_joined": calls_of(positives_by_column, (randn(5, 20),), (-torch.rand(5, 20),)),
     "unbounded_size": calls_of(unbounded_size, *[(tensor(n), tensor(0.5)) for n in (3, 5000, 0)]),
 }
