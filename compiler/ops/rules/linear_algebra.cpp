@@ -227,6 +227,22 @@ Results solve(Operator& op) {
   return {x, a.info};
 }
 
+/// `dims` move to the end, where the dimensions of the unknowns are.
+Results tensor_solve(Operator& op) {
+  const Tensor b = op.tensor("other");
+  Dims order = all_dims(op.self().rank());
+  for (const int dim : op.has("dims") ? op.dims("dims", op.self().rank()) : Dims()) {
+    std::erase(order, dim);
+    order.push_back(dim);
+  }
+  const Sym size = element_count(op.shape());
+  op.build.require_equal(b.elements(), size, "the sizes of a linear system must match");
+  op.build.require_equal(op.self().elements(), size * size, "the matrix must be square");
+  const Factors a = factor_lu(op.build, reshape(permute(op.self(), order), {size, size}));
+  check(op, a.info, kSingular);
+  return reshape(solve_lu(op.build, a, reshape(b, {size, 1})), op.shape());
+}
+
 Factors factor_argument(Operator& op) {
   if (!op.flag("pivot")) decline("PyTorch needs pivoting on the CPU");
   return factor_lu(op.build, op.self());
@@ -327,6 +343,7 @@ void add_linear_algebra_rules(Rules& rules) {
   rules.add("logdet", log_determinant);
   rules.add("inverse linalg_inv linalg_inv_ex", inverse);
   rules.add("linalg_solve linalg_solve_ex _linalg_solve_ex", solve);
+  rules.add("linalg_tensorsolve", tensor_solve);
   rules.add("linalg_lu_factor linalg_lu_factor_ex _lu_with_info", lu_factor);
   rules.add("linalg_lu", [](Operator& op) {
     const Factors a = factor_argument(op);

@@ -9,10 +9,9 @@ from conformance import Case, Function, case
 
 def any_length(x):
     z = torch.complex(x, x.flip(1))
+    spectra = fft.fft(x), fft.rfft(x, norm="ortho"), fft.ifft2(z)
     return (
-        fft.fft(x),
-        fft.rfft(x, norm="ortho"),
-        fft.ifft2(z),
+        [torch.view_as_real(spectrum) for spectrum in spectra],
         fft.irfft(z),
         fft.hfft(z, n=2 * x.shape[1] + 1),
         fft.fftshift(x),
@@ -46,6 +45,16 @@ def kalman_gain(covariance, observed):
     )
 
 
+def complex_systems(a, b):
+    factor = linalg.cholesky(a @ a.mH, upper=True)
+    return (
+        linalg.lu_solve(*linalg.lu_factor(a), b, left=False, adjoint=True),
+        linalg.solve(a, b, left=False),
+        (factor, torch.cholesky_inverse(factor, upper=True)),
+        (linalg.det(a), *linalg.slogdet(a)),
+    )
+
+
 def failing(function):
     good, bad = torch.eye(2) + 0.5, torch.tensor([[1.0, 2.0], [2.0, 4.0]])
     return case(
@@ -64,6 +73,9 @@ CASES = {
         Function(kalman_gain),
         [(randn(batch, n, n), randn(batch, n, 2)) for batch, n in [(3, 4), (1, 1), (2, 37)]],
         dynamic=({0: Dim("batch"), 1: Dim("n"), 2: Dim("n")}, {0: Dim("batch"), 1: Dim("n")}),
+    ),
+    "complex_systems": case(
+        complex_systems, randn(2, 3, 3, dtype=torch.cfloat), randn(3, 3, dtype=torch.cfloat)
     ),
     "singular_inverse": failing(linalg.inv),
     "singular_cholesky": failing(linalg.cholesky),
