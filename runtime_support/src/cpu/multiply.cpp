@@ -35,10 +35,11 @@ INGOT_INLINE void add_outer_product(Vec (&sums)[kRows][kVectors], const float* c
                                     Index depth, const float* b, Index panel_stride) {
   Vec right[kVectors];
 #pragma GCC unroll 16
-  for (int j = 0; j < kVectors; ++j) right[j] = load_packed(b, panel_stride, j);
+  for (int j = 0; j < kVectors; ++j) right[j] = pin(load_packed(b, panel_stride, j));
 #pragma GCC unroll 16
   for (int i = 0; i < kRows; ++i) {
-    const Vec left = broadcast(a[i][depth]);
+    // With a single use, the broadcast folds into the FMA.
+    const Vec left = kVectors > 1 ? pin(broadcast(a[i][depth])) : broadcast(a[i][depth]);
 #pragma GCC unroll 16
     for (int j = 0; j < kVectors; ++j) sums[i][j] = pin(fma(left, right[j], sums[i][j]));
   }
