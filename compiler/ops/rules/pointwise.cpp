@@ -53,11 +53,11 @@ Expr lerp(Expr start, Expr end, Expr weight) {
 
 void add_arithmetic(Rules& rules) {
   rules.add("add",
-            elementwise(kCommon, 2, [](Expr a, Expr b, Expr alpha) { return a + alpha * b; }));
+            elementwise(kExact, 2, [](Expr a, Expr b, Expr alpha) { return a + alpha * b; }));
   rules.add("sub subtract",
-            elementwise(kCommon, 2, [](Expr a, Expr b, Expr alpha) { return a - alpha * b; }));
+            elementwise(kExact, 2, [](Expr a, Expr b, Expr alpha) { return a - alpha * b; }));
   rules.add("rsub",
-            elementwise(kCommon, 2, [](Expr a, Expr b, Expr alpha) { return b - alpha * a; }));
+            elementwise(kExact, 2, [](Expr a, Expr b, Expr alpha) { return b - alpha * a; }));
   rules.add("mul multiply", elementwise(kCommon, [](Expr a, Expr b) { return a * b; }));
   rules.add("div divide true_divide", divide);
   rules.add("floor_divide", elementwise(kCommon, floor_divide));

@@ -291,7 +291,7 @@ void add_random_rules(Rules& rules) {
   rules.add("multinomial", multinomial);
   rules.add("dropout feature_dropout alpha_dropout feature_alpha_dropout native_dropout", dropout);
   rules.add("native_dropout_backward",
-            elementwise(Promotion::kCommon, 1,
+            elementwise(Promotion::kFloating, 1,
                         [](Expr x, Expr kept, Expr scale) { return x * kept * scale; }));
   rules.add("rrelu rrelu_with_noise_functional", randomized_relu);
 }

@@ -44,7 +44,13 @@ def promotion(flags, small, unsigned, half, single):
         *(small.abs(), small**2, small**unsigned, small / 2, small // -3, small % -3, small.sum()),
         *(small << small, small >> small, unsigned - 7, unsigned < 3.5, small.clamp(-0.5, 0.5)),
         *(half + single, half == 0.1, half * small, small + single, torch.where(flags, small, 0.5)),
-        *(small.clone().add_(unsigned), half.clone().mul_(single[None]), small.gcd(unsigned)),
+        *(
+            half - 1e5 + 1e5,
+            small == 131,
+            small.clone().add_(unsigned),
+            half.clone().mul_(single[None]),
+            small.gcd(unsigned),
+        ),
     )
 
 
