@@ -26,35 +26,35 @@ DType unsigned_like(DType dtype) {
   return size_of(dtype) == 4 ? DType::kUInt32 : DType::kUInt64;
 }
 
-/// The bytes of one real tensor, little-endian, as those of another.
-Tensor reinterpret(const Tensor& source, DType dtype, const Shape& shape) {
+/// The bits of an element, in the low end of a `word`.
+Expr bits_at(const Tensor& source, const Indices& index, DType word) {
+  const Expr x = cast(source.dtype(), source.at(index));
+  const DType own = unsigned_like(x.dtype());
+  return cast(word, is_whole(x.dtype()) ? cast(own, x) : function(own, "bits_of", {x}));
+}
+
+/// The bits of an element of `dtype` that lies over the bytes of `source`, little-endian.
+Expr overlaid_bits(const Tensor& source, DType dtype, const Indices& index) {
   const std::int64_t old_size = size_of(source.dtype()), new_size = size_of(dtype);
   const DType word = unsigned_like(old_size < new_size ? dtype : source.dtype());
-  const auto bits_at = [&](const Indices& index) {
-    const Expr x = cast(source.dtype(), source.at(index));
-    return cast(word, is_whole(x.dtype()) ? cast(unsigned_like(x.dtype()), x)
-                                          : function(unsigned_like(x.dtype()), "bits_of", {x}));
+  if (old_size == new_size) return bits_at(source, index, word);
+  const auto piece = [&](Sym position, const char* shift, Sym bytes) {
+    const Expr bits = bits_at(source, with(index, source.rank() - 1, position), word);
+    return function(shift, {bits, cast(word, integer(bytes * 8))});
   };
-  const auto shifted = [&](const char* direction, Expr bits, Sym bytes) {
-    return function(direction, {bits, cast(word, integer(bytes * 8))});
-  };
-  const int last = source.rank() - 1;
-  return {
-      dtype, shape, [&](const Indices& index) {
-        Expr bits = old_size == new_size ? bits_at(index) : constant(word, 0);
-        if (old_size > new_size) {
-          const Sym byte = index[last] * new_size;
-          bits = shifted("shift_right",
-                         bits_at(with(index, last, floor_div(index[last], old_size / new_size))),
-                         mod(byte, old_size));
-        }
-        for (std::int64_t k = 0; old_size < new_size && k < new_size / old_size; ++k) {
-          const Expr piece = bits_at(with(index, last, index[last] * (new_size / old_size) + k));
-          bits = bits | shifted("shift_left", piece, k * old_size);
-        }
-        bits = cast(unsigned_like(dtype), bits);
-        return is_whole(dtype) ? bits : function("with_bits", {constant(dtype, 0), bits});
-      }};
+  const Sym first_byte = index.back() * new_size, first = floor_div(first_byte, old_size);
+  if (old_size > new_size) return piece(first, "shift_right", mod(first_byte, old_size));
+  Expr bits = constant(word, 0);
+  for (std::int64_t k = 0; k < new_size / old_size; ++k)
+    bits = bits | piece(first + k, "shift_left", k * old_size);
+  return bits;
+}
+
+Tensor reinterpret(const Tensor& source, DType dtype, const Shape& shape) {
+  return {dtype, shape, [&](const Indices& index) {
+            const Expr bits = cast(unsigned_like(dtype), overlaid_bits(source, dtype, index));
+            return is_whole(dtype) ? bits : function("with_bits", {constant(dtype, 0), bits});
+          }};
 }
 
 /// The shape of the real numbers that a tensor of this type consists of.

@@ -15,14 +15,14 @@ class Formula {
  public:
   template <typename Function>
   Formula(Function function)  // NOLINT(google-explicit-constructor)
-      : Formula(std::function(function), 0) {}
+      : Formula(std::function(std::move(function)), 0) {}
 
   std::size_t arity() const { return arity_; }
   Expr operator()(const std::vector<Expr>& operands) const { return apply_(operands); }
 
  private:
   template <typename... Operands>
-  Formula(std::function<Expr(Operands...)> function, int /*tag*/)
+  Formula(const std::function<Expr(Operands...)>& function, int /*tag*/)
       : arity_(sizeof...(Operands)), apply_([function](const std::vector<Expr>& operands) {
           return [&]<std::size_t... kPositions>(std::index_sequence<kPositions...>) {
             return function(operands.at(kPositions)...);

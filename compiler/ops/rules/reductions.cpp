@@ -47,7 +47,7 @@ Results trace(Operator& op) {
 
 Rule quantifier(Reduction reduction) {
   return [=](Operator& op) {
-    const Tensor truths = convert(op.self(), DType::kBool);
+    Tensor truths = convert(op.self(), DType::kBool);
     // Unlike the other reductions, these take an empty list at its word.
     if (op.has("dim") && op.scalars("dim").empty()) return truths;
     return reduce_as_asked(op, reduction, truths);
