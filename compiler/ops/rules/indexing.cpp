@@ -197,7 +197,10 @@ Tensor segment_reduce(Operator& op) {
             const Indices segment(index.begin(), index.begin() + dim + 1);
             const Expr start = offsets.at(segment),
                        end = offsets.at(with(segment, dim, index[dim] + 1));
-            const Run run = checked_run(start, end, size, boolean(true));
+            const Expr is_whole =
+                equal(offsets.at(with(segment, dim, offsets.size(dim) - 1)), integer(size));
+            const Run run = checked_run(start, end, size,
+                                        is_whole | boolean(op.has("offsets") || op.flag("unsafe")));
             Expr result = reduce_over(reduction, {run.length}, [&](const Indices& member) {
               return data.at(with(index, dim, run.start + member[0]));
             });

@@ -87,6 +87,9 @@ Tensor extend(Operator& op, const Extension& extension) {
 }
 
 Tensor pad(Operator& op) {
+  for (const Sym size : op.shape()) {
+    op.build.require(less_equal(0, size), "negative padding must not exceed its dimension");
+  }
   const std::string_view mode = op.has("mode") ? op.text("mode") : op.name();
   if (mode.starts_with("reflect")) return extend(op, kReflect);
   if (mode.starts_with("replicat")) return extend(op, kReplicate);

@@ -58,6 +58,17 @@ Spans sliding(Operator& op) {
   const Shape stride = op.sizes("stride").empty() ? kernel : spatial_sizes(op, "stride", rank);
   const Shape padding = spatial_sizes(op, "padding", rank);
   const Shape dilation = op.has("dilation") ? spatial_sizes(op, "dilation", rank) : Shape(rank, 1);
+  for (int axis = 0; axis < rank; ++axis) {
+    const Sym size = sizes[first + axis], step = stride[axis];
+    const Sym room = size + 2 * padding[axis] - dilation[axis] * (kernel[axis] - 1) - 1;
+    // When rounding up, the last window must still start before the padding at the end.
+    const Sym count = op.flag("ceil_mode")
+                          ? min(ceil_div(room, step) + 1, ceil_div(size + padding[axis], step))
+                          : floor_div(room, step) + 1;
+    op.build.require(less(0, count), "a window must fit in the padded input");
+    op.build.require_equal(count, op.shape().at(first + axis),
+                           "the windows must fall as they did at export");
+  }
   return [=](int axis, const Indices& index) {
     const Sym size = sizes[first + axis], step = dilation[axis];
     const Sym origin = index[first + axis] * stride[axis] - padding[axis];

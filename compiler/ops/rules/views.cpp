@@ -20,6 +20,16 @@ Tensor reshape_view(Operator& op, const Tensor& self) {
   return reshape(self, op.shape());
 }
 
+Tensor squeeze_view(Operator& op, const Tensor& self) {
+  // The rank of the result is fixed, so a dynamic size that was kept must not become 1.
+  for (const int dim : op.has("dim") ? op.dims("dim", self.rank()) : all_dims(self.rank())) {
+    if (self.rank() == 0 || self.size(dim) == 1) continue;
+    op.build.require(~equal(self.size(dim), 1),
+                     "a dimension that squeeze kept at export must not have size 1");
+  }
+  return reshape_view(op, self);
+}
+
 Tensor slice_between(const Tensor& self, int dim, Sym start, Sym end, Sym step) {
   const Sym size = self.size(dim);
   const auto clamp = [&](Sym bound) {
@@ -159,6 +169,8 @@ Results split(Operator& op) {
   for (int piece = 0; piece < std::ssize(op.node.results); ++piece) {
     const Sym length = op.shape(piece).at(dim);
     Expr fits = less_equal(0, length);
+    if (op.has("chunks") || op.overload() == "Tensor")
+      fits = less(0, length) | equal(self.size(dim), 0);
     if (op.overload() == "Tensor") fits = fits & less_equal(length, op.size("split_size"));
     op.build.require(fits, "a split must give as many pieces as it did at export");
     pieces.push_back(narrow(self, dim, start, length));
@@ -244,9 +256,10 @@ void add_view_rules(Rules& rules) {
       [](Operator& op) { return op.self(); });
   rules.add(
       "view.default view_copy.default view_as _unsafe_view reshape reshape_as _reshape_copy "
-      "flatten unflatten ravel squeeze squeeze_copy unsqueeze unsqueeze_copy "
+      "flatten unflatten ravel unsqueeze unsqueeze_copy "
       "atleast_1d.default atleast_2d.default atleast_3d.default",
       reading(reshape_view));
+  rules.add("squeeze squeeze_copy", reading(squeeze_view));
   rules.add("expand expand_copy expand_as broadcast_to", reading(expand_view));
   rules.add("permute permute_copy", reading(permute_view));
   rules.add("transpose transpose_copy swapaxes swapdims", reading(transpose_view));
