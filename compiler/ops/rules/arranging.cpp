@@ -76,7 +76,7 @@ Tensor roll_along(const Tensor& self, const Dims& dims, const Shape& shifts) {
 }
 
 Tensor roll(Operator& op) {
-  const Tensor self = op.self();
+  Tensor self = op.self();
   if (self.rank() == 0) return self;
   const Dims dims = op.dims("dims", self.rank());
   if (!dims.empty()) return roll_along(self, dims, op.sizes("shifts"));

@@ -7,7 +7,7 @@
 namespace ingot::compiler {
 namespace {
 
-Strided at_least_1d(Strided memory) {
+Strided at_least_1d(const Strided& memory) {
   return memory.shape.empty() ? Strided{memory.buffer, memory.offset, {1}, {1}} : memory;
 }
 
