@@ -33,8 +33,10 @@ struct FourierSizes {
   static constexpr Index kRowsAtOnce = 256;
   /// A pass costs its radix for each element. Beyond this, a convolution is cheaper.
   static constexpr Index kMaxRadix = 31;
+  /// The table is padded to whole cache lines, so that the rows after it are aligned.
+  static constexpr Index kTableUnit = 8;
   /// `table()` and `row()` are at most these multiples of the length.
-  static constexpr Index kTableBound = 7, kRowBound = 6;
+  static constexpr Index kTableBound = 8, kRowBound = 6;
 
   constexpr FourierSizes(FourierKind kind, Index length)
       : is_halved(kind != FourierKind::kComplex && length % 2 == 0),
@@ -52,9 +54,11 @@ struct FourierSizes {
 
   constexpr bool is_convolution() const { return padded != points; }
   constexpr Index table() const {
-    return padded + (is_convolution() ? points + padded : 0) + (is_halved ? points + 1 : 0);
+    const Index convolution = is_convolution() ? points + padded : 0;
+    return round_up(padded + convolution + (is_halved ? points + 1 : 0), kTableUnit);
   }
-  constexpr Index row() const { return 2 * padded; }
+  /// Two copies, with room for the last element of a halved spectrum.
+  constexpr Index row() const { return 2 * (padded + 1); }
 
   bool is_halved;  ///< Whether two real numbers travel as one complex number.
   Index points;    ///< The length of the complex transform.

@@ -2,6 +2,8 @@
 #ifndef INGOT_TARGET
 #include <ingot/fourier.h>
 
+#include <type_traits>
+
 #define INGOT_TARGET_SOURCE "cpu/fourier.cpp"
 #include <ingot/cpu/for_each_target.h>
 
@@ -50,8 +52,7 @@ class Transform {
         sizes_(arguments.kind, arguments.length),
         roots_(arguments.work),
         half_roots_(roots_ + sizes_.padded),
-        chirp_(half_roots_ + (sizes_.is_halved ? sizes_.points + 1 : 0)),
-        sign_(arguments.is_inverse ? -1 : 1) {
+        chirp_(half_roots_ + (sizes_.is_halved ? sizes_.points + 1 : 0)) {
     fill_roots(roots_, sizes_.padded, sizes_.padded);
     if (sizes_.is_halved) fill_roots(half_roots_, sizes_.points + 1, arguments.length);
     if (sizes_.is_convolution()) prepare_convolution();
@@ -62,137 +63,119 @@ class Transform {
     return sizes_.padded * passes;
   }
 
-  /// Transforms up to a vector's count of rows from `first`, in the memory of those from `place`.
+  /// Transforms `count` rows from `first`, in the working memory of those from `place`. `Part` is a
+  /// vector if they fill one, and otherwise Real.
+  template <typename Part>
   void run(Index first, Index count, Index place) const {
-    const Index length = arguments_.length, half = length / 2 + 1;
+    const FourierKind kind = arguments_.kind;
+    const Index points = sizes_.points, half = arguments_.length / 2 + 1;
+    const auto* input = static_cast<const Real*>(arguments_.input);
+    auto* output = static_cast<Real*>(arguments_.output);
+    // The inverse transform is the forward one between two conjugations.
+    const Real sign = arguments_.is_inverse ? -1 : 1, scale = static_cast<Real>(arguments_.scale);
     Rows rows = rows_at(place, count);
-    if (arguments_.kind == FourierKind::kFromReal) {
-      read_real(locate(first, count, length), rows);
-    } else if (arguments_.kind == FourierKind::kToReal) {
-      read_symmetric(locate(first, count, half), rows);
+    if (kind == FourierKind::kFromReal) {
+      real_rows(first, count).load(input, points, rows.data, 1);
+    } else if (kind == FourierKind::kToReal) {
+      complex_rows(first, count, half).load(input, half, rows.spare, sign);
+      unfold_spectrum<Part>(rows);
     } else {
-      read_complex(locate(first, count, length), rows);
+      complex_rows(first, count, points).load(input, points, rows.data, sign);
     }
     if (sizes_.is_convolution()) {
-      convolve(rows);
+      convolve<Part>(rows);
     } else {
-      rows.transform(sizes_.points, roots_);
+      rows.transform(points, roots_);
     }
-    if (arguments_.kind == FourierKind::kFromReal) {
-      write_symmetric(rows, locate(first, count, half));
-    } else if (arguments_.kind == FourierKind::kToReal) {
-      write_real(rows, locate(first, count, length));
+    if (kind == FourierKind::kFromReal) {
+      fold_spectrum<Part>(rows);
+      complex_rows(first, count, half).store(output, half, rows.spare, {scale, scale * sign});
+    } else if (kind == FourierKind::kToReal) {
+      real_rows(first, count).store(output, points, rows.data, {scale, scale});
     } else {
-      write_complex(rows, locate(first, count, length));
+      complex_rows(first, count, points).store(output, points, rows.data, {scale, scale * sign});
     }
   }
 
  private:
   using Rows = InterleavedRows<Real>;
-  using Number = Parts<Real>;
 
-  /// Where some rows lie in the input or the output.
-  struct Places {
-    Index starts[Wide<Real>::kCount];
-    Index stride;
-    INGOT_INLINE Index of(Index element, Index row) const { return starts[row] + element * stride; }
-  };
+  template <typename Part>
+  static constexpr Index kStep = std::is_same_v<Part, Real> ? 1 : Wide<Real>::kCount;
 
-  Places locate(Index first, Index count, Index length) const {
+  /// Each of a row's `length` elements takes `width` real numbers.
+  StridedRows<Real> located(StridedRows<Real> rows, Index first, Index length, Index width) const {
     const Index inner = arguments_.inner;
-    Places places{{}, inner};
-    for (Index row = first; row < first + count; ++row) {
-      places.starts[row - first] = row / inner * length * inner + row % inner;
+    for (Index row = first; row < first + rows.count; ++row) {
+      rows.starts[row - first] = (row / inner * length * inner + row % inner) * width;
     }
-    return places;
+    return rows;
+  }
+
+  StridedRows<Real> complex_rows(Index first, Index count, Index length) const {
+    return located({count, 2 * arguments_.inner, 1, {}}, first, length, 2);
+  }
+
+  StridedRows<Real> real_rows(Index first, Index count) const {
+    const Index inner = arguments_.inner, to_imag = sizes_.is_halved ? inner : 0;
+    return located({count, inner + to_imag, to_imag, {}}, first, arguments_.length, 1);
   }
 
   Rows rows_at(Index place, Index count) const {
     Complex<Real>* memory = arguments_.work + sizes_.table() + place * sizes_.row();
-    return {reinterpret_cast<Real*>(memory), sizes_.padded, count};
-  }
-
-  // The inverse transform is the forward one between two conjugations.
-  INGOT_INLINE Number input(Index at) const {
-    const Complex<Real> value = static_cast<const Complex<Real>*>(arguments_.input)[at];
-    return {value.real, value.imag * sign_};
-  }
-  INGOT_INLINE void output(Index at, Number value) const {
-    const auto scale = static_cast<Real>(arguments_.scale);
-    static_cast<Complex<Real>*>(arguments_.output)[at] =
-        Complex<Real>(value.real * scale, value.imag * scale * sign_);
+    return {reinterpret_cast<Real*>(memory), sizes_.row() / 2, count};
   }
 
   /// The elements of a real sequence's spectrum that are their own conjugates have no phase.
-  INGOT_INLINE Number symmetric(Index element, Number value) const {
-    return element == 0 || 2 * element == arguments_.length ? Number{value.real, 0} : value;
-  }
-
-  void read_complex(const Places& places, const Rows& rows) const {
-    for (Index k = 0; k < sizes_.points; ++k) {
-      for (Index row = 0; row < rows.count; ++row) rows.set(k, row, input(places.of(k, row)));
+  void clear_phases(const Rows& rows) const {
+    for (Index row = 0; row < rows.count; ++row) {
+      rows.spare.imag[row] = 0;
+      if (sizes_.is_halved) rows.spare.imag[sizes_.points * rows.count + row] = 0;
     }
   }
 
-  void write_complex(const Rows& rows, const Places& places) const {
-    for (Index k = 0; k < sizes_.points; ++k) {
-      for (Index row = 0; row < rows.count; ++row) output(places.of(k, row), rows.get(k, row));
-    }
-  }
-
-  void read_real(const Places& places, const Rows& rows) const {
-    const auto* values = static_cast<const Real*>(arguments_.input);
-    for (Index k = 0; k < sizes_.points; ++k) {
-      for (Index row = 0; row < rows.count; ++row) {
-        rows.set(k, row,
-                 sizes_.is_halved
-                     ? Number{values[places.of(2 * k, row)], values[places.of(2 * k + 1, row)]}
-                     : Number{values[places.of(k, row)], 0});
-      }
-    }
-  }
-
-  void write_real(const Rows& rows, const Places& places) const {
-    auto* values = static_cast<Real*>(arguments_.output);
-    for (Index k = 0; k < sizes_.points; ++k) {
-      for (Index row = 0; row < rows.count; ++row) {
-        const Number value = rows.get(k, row).scaled(static_cast<Real>(arguments_.scale));
-        values[places.of(sizes_.is_halved ? 2 * k : k, row)] = value.real;
-        if (sizes_.is_halved) values[places.of(2 * k + 1, row)] = value.imag;
-      }
-    }
-  }
-
-  /// If halved, forms the spectrum whose transform has even and odd elements as its two parts.
-  void read_symmetric(const Places& places, const Rows& rows) const {
-    const Index points = sizes_.points;
+  /// From half a spectrum in `spare` to the whole, or if halved to the spectrum whose transform has
+  /// the even and the odd elements as its two parts.
+  template <typename Part>
+  void unfold_spectrum(const Rows rows) const {
+    const Index points = sizes_.points, count = rows.count;
+    clear_phases(rows);
     for (Index k = 0; k < points; ++k) {
-      for (Index row = 0; row < rows.count; ++row) {
+      for (Index row = 0; row < count; row += kStep<Part>) {
+        const Index at = k * count + row, opposite = (points - k) * count + row;
         if (sizes_.is_halved) {
-          const Number low = symmetric(k, input(places.of(k, row)));
-          const Number high = symmetric(k, input(places.of(points - k, row))).conjugate();
-          rows.set(k, row, low + high + ((low - high) * half_roots_[k]).times_i());
-        } else if (2 * k < points) {
-          rows.set(k, row, symmetric(k, input(places.of(k, row))));
+          const auto low = rows.spare.template get<Part>(at);
+          const auto high = rows.spare.template get<Part>(opposite).conjugate();
+          rows.data.set(at, low + high + ((low - high) * half_roots_[k]).times_i());
         } else {
-          rows.set(k, row, input(places.of(points - k, row)).conjugate());
+          const auto value = rows.spare.template get<Part>(min(at, opposite));
+          rows.data.set(at, at < opposite ? value : value.conjugate());
         }
       }
     }
   }
 
-  /// If halved, separates the spectra of the even and odd elements, and joins them into one.
-  void write_symmetric(const Rows& rows, const Places& places) const {
-    const Index points = sizes_.points;
+  /// Leaves half a spectrum in `spare`. If halved, that joins those of the even and odd elements.
+  template <typename Part>
+  void fold_spectrum(const Rows rows) const {
+    const Index points = sizes_.points, count = rows.count;
     for (Index k = 0; k <= arguments_.length / 2; ++k) {
-      for (Index row = 0; row < rows.count; ++row) {
-        Number value = rows.get(k == points ? 0 : k, row);
+      for (Index row = 0; row < count; row += kStep<Part>) {
+        auto value = rows.data.template get<Part>((k == points ? 0 : k) * count + row);
         if (sizes_.is_halved) {
-          const Number other = rows.get(k == 0 ? 0 : points - k, row).conjugate();
+          const auto other =
+              rows.data.template get<Part>((k == 0 ? 0 : points - k) * count + row).conjugate();
           value = (value + other - ((value - other) * half_roots_[k]).times_i()).scaled(Real{0.5});
         }
-        output(places.of(k, row), symmetric(k, value));
+        rows.spare.set(k * count + row, value);
       }
+    }
+    clear_phases(rows);
+  }
+
+  static void clear_from(Index first, Index length, const Rows rows) {
+    for (Index at = first * rows.count; at < length * rows.count; ++at) {
+      rows.data.set(at, Parts<Real>{});
     }
   }
 
@@ -200,45 +183,50 @@ class Transform {
   void prepare_convolution() const {
     const Index points = sizes_.points, padded = sizes_.padded;
     Rows filter = rows_at(0, 1);
-    for (Index k = 0; k < padded; ++k) filter.set(k, 0, {0, 0});
+    clear_from(points, padded, filter);
     for (Index k = 0, square = 0; k < points; square = (square + 2 * k + 1) % (2 * points), ++k) {
       chirp_[k] = Complex<Real>(root_of_unity(square, 2 * points));
-      filter.set(k, 0, {chirp_[k].real, -chirp_[k].imag});
-      filter.set(k == 0 ? 0 : padded - k, 0, filter.get(k, 0));
+      filter.data.set(k, Parts<Real>{chirp_[k].real, -chirp_[k].imag});
+      if (k != 0) filter.data.set(padded - k, filter.data.get(k));
     }
     filter.transform(padded, roots_);
     for (Index k = 0; k < padded; ++k) {
-      const Number value = filter.get(k, 0).scaled(1 / static_cast<Real>(padded));
+      const Parts<Real> value = filter.data.get(k).scaled(1 / static_cast<Real>(padded));
       chirp_[points + k] = Complex<Real>(value.real, value.imag);
     }
   }
 
-  /// Bluestein's method: as 2 j k = j^2 + k^2 - (k - j)^2, the transform is a convolution.
-  void convolve(Rows& rows) const {
-    const Index points = sizes_.points, padded = sizes_.padded;
-    for (Index k = 0; k < padded; ++k) {
-      for (Index row = 0; row < rows.count; ++row) {
-        rows.set(k, row, k < points ? rows.get(k, row) * chirp_[k] : Number{0, 0});
-      }
-    }
-    rows.transform(padded, roots_);
-    for (Index k = 0; k < padded; ++k) {
-      for (Index row = 0; row < rows.count; ++row) {
-        rows.set(k, row, (rows.get(k, row) * chirp_[points + k]).conjugate());
-      }
-    }
-    rows.transform(padded, roots_);
-    for (Index k = 0; k < points; ++k) {
-      for (Index row = 0; row < rows.count; ++row) {
-        rows.set(k, row, rows.get(k, row).conjugate() * chirp_[k]);
+  enum class Conjugate : std::uint8_t { kNever, kBefore, kAfter };
+
+  /// Multiplies element k of each row by `factors[k]`.
+  template <typename Part, Conjugate kWhen>
+  static void multiply(const Rows rows, const Complex<Real>* factors, Index length) {
+    for (Index k = 0; k < length; ++k) {
+      for (Index at = k * rows.count; at < (k + 1) * rows.count; at += kStep<Part>) {
+        auto value = rows.data.template get<Part>(at);
+        value = (kWhen == Conjugate::kBefore ? value.conjugate() : value) * factors[k];
+        rows.data.set(at, kWhen == Conjugate::kAfter ? value.conjugate() : value);
       }
     }
   }
 
+  /// Bluestein's method: as 2 j k = j^2 + k^2 - (k - j)^2, the transform is a convolution.
+  template <typename Part>
+  void convolve(Rows& rows) const {
+    const Index points = sizes_.points, padded = sizes_.padded;
+    multiply<Part, Conjugate::kNever>(rows, chirp_, points);
+    clear_from(points, padded, rows);
+    rows.transform(padded, roots_);
+    multiply<Part, Conjugate::kAfter>(rows, chirp_ + points, padded);
+    rows.transform(padded, roots_);
+    multiply<Part, Conjugate::kBefore>(rows, chirp_, points);
+  }
+
   Fourier<Real> arguments_;
   FourierSizes sizes_;
-  Complex<Real>*roots_, *half_roots_, *chirp_;
-  Real sign_;
+  Complex<Real>* roots_;
+  Complex<Real>* half_roots_;
+  Complex<Real>* chirp_;
 };
 
 template <typename Real>
@@ -248,11 +236,17 @@ void transform_rows(Context& context, const Fourier<Real>& arguments) {
   if (rows == 0 || arguments.length == 0) return;
   const Transform<Real> transform(arguments);
   const Index shares = min(min(groups, context.threads()), FourierSizes::kRowsAtOnce / kGroup);
-  parallel_for(
-      context, shares, rows / shares * transform.cost_per_row(), [&](Index begin, Index end) {
-        for (Index group = groups * begin / shares; group < groups * end / shares; ++group)
-          transform.run(group * kGroup, min(kGroup, rows - group * kGroup), begin * kGroup);
-      });
+  const auto run_shares = [&](Index begin, Index end) {
+    for (Index group = groups * begin / shares; group < groups * end / shares; ++group) {
+      const Index first = group * kGroup, place = begin * kGroup;
+      if (rows - first >= kGroup) {
+        transform.template run<typename Wide<Real>::Type>(first, kGroup, place);
+      } else {
+        transform.template run<Real>(first, rows - first, place);
+      }
+    }
+  };
+  parallel_for(context, shares, rows / shares * transform.cost_per_row(), run_shares);
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 //
 // It needs no reordering pass, and its innermost loop runs over adjacent elements that share their
 // twiddle factors. Interleaving several rows makes that loop a whole vector from the first pass on.
+#include "cpu/transpose.h"
+
 namespace ingot::INGOT_TARGET_NAMESPACE {
 
 /// A complex number, or a vector of them.
@@ -119,6 +121,68 @@ void run_pass(const FourierPass<Real> pass) {
   }
 }
 
+/// Rows of complex numbers in the caller's memory. Distances count real numbers.
+template <typename Real>
+struct StridedRows {
+  static constexpr int kCount = Wide<Real>::kCount;
+  using Vector = typename Wide<Real>::Type;
+
+  /// Reads `length` elements of each row into interleaved planes.
+  void load(const Real* source, Index length, Planes<Real> planes, Real imag_factor) const {
+    Index k = 0;
+    for (; has_squares() && k + kCount / 2 <= length; k += kCount / 2) {
+      Vector square[kCount];
+#pragma GCC unroll 16
+      for (int row = 0; row < kCount; ++row) {
+        __builtin_memcpy(&square[row], source + starts[row] + 2 * k, sizeof(Vector));
+      }
+      transpose<kCount / 2>(square, std::make_integer_sequence<int, kCount>{});
+#pragma GCC unroll 8
+      for (Index j = 0; j < kCount / 2; ++j) {
+        planes.set((k + j) * kCount, Parts<Vector>{square[2 * j], square[2 * j + 1] * imag_factor});
+      }
+    }
+    for (; k < length; ++k) {
+      for (Index row = 0; row < count; ++row) {
+        const Real* at = source + starts[row] + k * stride;
+        planes.set(k * count + row, Parts<Real>{*at, to_imag == 0 ? 0 : at[to_imag] * imag_factor});
+      }
+    }
+  }
+
+  void store(Real* target, Index length, Planes<Real> planes, Parts<Real> factors) const {
+    Index k = 0;
+    for (; has_squares() && k + kCount / 2 <= length; k += kCount / 2) {
+      Vector square[kCount];
+#pragma GCC unroll 8
+      for (Index j = 0; j < kCount / 2; ++j) {
+        const Parts<Vector> value = planes.template get<Vector>((k + j) * kCount);
+        square[2 * j] = value.real * factors.real;
+        square[2 * j + 1] = value.imag * factors.imag;
+      }
+      transpose<kCount / 2>(square, std::make_integer_sequence<int, kCount>{});
+#pragma GCC unroll 16
+      for (int row = 0; row < kCount; ++row) {
+        __builtin_memcpy(target + starts[row] + 2 * k, &square[row], sizeof(Vector));
+      }
+    }
+    for (; k < length; ++k) {
+      for (Index row = 0; row < count; ++row) {
+        Real* at = target + starts[row] + k * stride;
+        *at = planes.real[k * count + row] * factors.real;
+        if (to_imag != 0) at[to_imag] = planes.imag[k * count + row] * factors.imag;
+      }
+    }
+  }
+
+  bool has_squares() const { return count == kCount && stride == 2 && to_imag == 1; }
+
+  Index count;
+  Index stride;
+  Index to_imag;  ///< From a real part; 0 if there are no imaginary parts.
+  Index starts[kCount];
+};
+
 /// Rows of complex numbers, with element j of row r at j * count + r, and as much spare memory.
 template <typename Real>
 struct InterleavedRows {
@@ -126,13 +190,6 @@ struct InterleavedRows {
       : data{memory, memory + length * rows},
         spare{memory + 2 * length * rows, memory + 3 * length * rows},
         count(rows) {}
-
-  INGOT_INLINE Parts<Real> get(Index element, Index row) const {
-    return data.get(element * count + row);
-  }
-  INGOT_INLINE void set(Index element, Index row, const Parts<Real>& value) const {
-    data.set(element * count + row, value);
-  }
 
   /// The forward transform. `roots` are the powers of exp(-2 pi i / length).
   void transform(Index length, const Complex<Real>* roots) {

@@ -4,25 +4,10 @@
 #include <ingot/cpu/for_each_target.h>
 #else
 #include "cpu/multiply.h"
+#include "cpu/transpose.h"
 
 namespace ingot::INGOT_TARGET_NAMESPACE {
 namespace {
-
-/// Transposes a square of vectors by exchanging off-diagonal blocks of each size in turn.
-template <int kSize, int... kLane>
-INGOT_INLINE void transpose(Vec (&square)[kLanes], std::integer_sequence<int, kLane...> lanes) {
-#pragma GCC unroll 16
-  for (int row = 0; row < kLanes; ++row) {
-    if ((row & kSize) != 0) continue;
-    const Vec upper = square[row];
-    const Vec lower = square[row | kSize];
-    square[row] = __builtin_shufflevector(
-        upper, lower, ((kLane & kSize) != 0 ? kLanes + kLane - kSize : kLane)...);
-    square[row | kSize] = __builtin_shufflevector(
-        upper, lower, ((kLane & kSize) != 0 ? kLanes + kLane : kLane + kSize)...);
-  }
-  if constexpr (kSize > 1) transpose<kSize / 2>(square, lanes);
-}
 
 /// Packs one vector's width: `count` columns from `source`, then zeros.
 void pack_vector_column(const StridedMatrix& matrix, const float* source, Index count, Vec scale,

@@ -20,7 +20,7 @@ def any_length(x):
 
 def lengths_case(dtype):
     # Every radix, and primes too large for one; too few rows for a vector, and more than fit.
-    sizes = [(3, 60), (1, 2), (17, 7 * 11 * 31), (2, 37), (40, 2 * 257), (300, 16), (1, 4099)]
+    sizes = [(3, 60), (1, 2), (17, 7 * 11 * 31), (18, 37), (40, 2 * 257), (300, 16), (1, 4099)]
     return lambda: Case(
         Function(any_length),
         [(randn(size, dtype=dtype),) for size in sizes],
