@@ -98,8 +98,14 @@ class Maxima {
 
  private:
   /// Whether `upper` is never below `lower`, looking a few maxima deep into both.
-  bool covers(Sym upper, Sym lower, int depth = 4) {
-    if (upper.hint() < lower.hint()) return false;
+  bool covers(Sym upper, Sym lower) {
+    // The search branches at every maximum. Giving up only leaves a formula longer.
+    steps_left_ = 24;
+    return covers(upper, lower, 4);
+  }
+
+  bool covers(Sym upper, Sym lower, int depth) {
+    if (upper.hint() < lower.hint() || --steps_left_ < 0) return false;
     if (known_le(lower, upper)) return true;
     const Sym margin = upper - lower;
     if (depth == 0 || margin.symbols().empty()) return false;
@@ -107,7 +113,7 @@ class Maxima {
                                              [&](Symbol s) { return operands_.contains(s); });
     if (newest == margin.symbols().rend()) return false;
     const auto holds_for = [&](Sym operand) {
-      return covers(substitute(margin, {{*newest, operand}}), 0, depth - 1);
+      return steps_left_ > 0 && covers(substitute(margin, {{*newest, operand}}), 0, depth - 1);
     };
     const std::vector<Sym>& operands = operands_.at(*newest);
     return stride_along(margin, *newest)->hint() > 0 ? std::ranges::any_of(operands, holds_for)
@@ -116,6 +122,7 @@ class Maxima {
 
   MemoryPlan& plan_;
   std::map<Symbol, std::vector<Sym>> operands_;
+  int steps_left_ = 0;
 };
 
 }  // namespace
