@@ -63,9 +63,10 @@ Results differences(Operator& op) {
     if (op.has(name)) parts.push_back(convert(op.tensor(name), op.dtype()));
   }
   Tensor values = concatenate(op.build, parts, dim);
+  const Sym size = values.size(dim);
   for (std::int64_t order = 0; order < op.integer("n") && values.size(dim) != 0; ++order) {
     values = op.build.reused(values);
-    const Sym length = max(values.size(dim) - 1, 0);
+    const Sym length = max(size - order - 1, 0);
     values = map_as(op.build, op.dtype(),
                     {narrow(values, dim, 1, length), narrow(values, dim, 0, length)},
                     [](Expr next, Expr previous) { return next - previous; });
