@@ -42,9 +42,18 @@ Results vector_or_matrix_norm(Operator& op) {
   return reshape(vector_norm(sums, std::copysign(INFINITY, order), {dims[1 - summed]}), op.shape());
 }
 
+int first_of_size_three(const Tensor& tensor) {
+  for (int dim = 0; dim < tensor.rank(); ++dim) {
+    if (tensor.size(dim) == 3) return dim;
+    if (!is_false(equal(tensor.size(dim), 3))) break;
+  }
+  decline("with these sizes, 'dim' must be given");
+}
+
 Results cross_product(Operator& op) {
   const Shape shape = op.build.broadcast_shape({op.self(), op.tensor("other")});
-  const int dim = op.dim("dim", static_cast<int>(shape.size()));
+  const int dim = op.has("dim") ? op.dim("dim", static_cast<int>(shape.size()))
+                                : first_of_size_three(op.self());
   const Tensor a = op.build.broadcast(op.build.reused(op.self()), shape);
   const Tensor b = op.build.broadcast(op.build.reused(op.tensor("other")), shape);
   return Tensor(a.dtype(), shape, [&](const Indices& index) {
@@ -120,7 +129,7 @@ void add_distance_rules(Rules& rules) {
   rules.add("linalg_vector_norm", norm("ord"));
   rules.add("norm frobenius_norm", norm("p"));
   rules.add("linalg_norm", vector_or_matrix_norm);
-  rules.add("linalg_cross", cross_product);
+  rules.add("cross linalg_cross", cross_product);
   rules.add("renorm", renormalize);
   rules.add("dist", distance);
   rules.add("pairwise_distance", pairwise_distance);
