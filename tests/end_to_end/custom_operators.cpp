@@ -4,7 +4,6 @@
 
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace {
@@ -17,12 +16,14 @@ at::Tensor blend(std::vector<at::Tensor> parts, std::vector<double> weights,
   return (mode == "negated" ? sum.neg() : sum).mul(repeats);
 }
 
-/// The elements above and below zero, and how many more lie above.
-std::tuple<std::vector<at::Tensor>, std::int64_t> partition(const at::Tensor& x) {
+/// The elements above and below zero.
+std::vector<at::Tensor> partition(const at::Tensor& x) {
   TORCH_CHECK(!x.isnan().any().item<bool>(), "NaN has no side.\nA second line");
-  const at::Tensor above = x.masked_select(x.gt(0)), below = x.masked_select(x.lt(0));
-  return {{above, below}, above.numel() - below.numel()};
+  return {x.masked_select(x.gt(0)), x.masked_select(x.lt(0))};
 }
+
+/// How many more elements lie above zero than below.
+c10::SymInt balance(const at::Tensor& x) { return x.sign().sum().item<std::int64_t>(); }
 
 void accumulate(at::Tensor& total, const at::Tensor& x) { total.add_(x); }
 
@@ -31,12 +32,14 @@ void accumulate(at::Tensor& total, const at::Tensor& x) { total.add_(x); }
 TORCH_LIBRARY(customer, library) {
   library.def(
       "blend(Tensor[] parts, float[] weights, Tensor? bias, str mode, SymInt repeats) -> Tensor");
-  library.def("partition.signs(Tensor x) -> (Tensor[], SymInt)");
+  library.def("partition.signs(Tensor x) -> Tensor[]");
+  library.def("balance(Tensor x) -> SymInt");
   library.def("accumulate(Tensor(a!) total, Tensor x) -> ()");
 }
 
 TORCH_LIBRARY_IMPL(customer, CPU, library) {
   library.impl("blend", blend);
   library.impl("partition.signs", partition);
+  library.impl("balance", balance);
   library.impl("accumulate", accumulate);
 }

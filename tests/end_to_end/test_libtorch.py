@@ -73,10 +73,13 @@ def library(tmp_path_factory):
 
     def partition(x):
         size = torch.library.get_ctx().new_dynamic_size
-        difference = x.fake_mode.shape_env.create_unbacked_symint()
-        return [x.new_empty(size()), x.new_empty(size())], difference
+        return [x.new_empty(size()), x.new_empty(size())]
+
+    def balance(x):
+        return x.fake_mode.shape_env.create_unbacked_symint()
 
     torch.library.register_fake("customer::partition.signs", partition)
+    torch.library.register_fake("customer::balance", balance)
     torch.library.register_fake("customer::blend", lambda parts, *_: torch.empty_like(parts[0]))
     torch.library.register_fake("customer::accumulate", lambda total, x: None)
     return path
@@ -92,8 +95,8 @@ class Custom(nn.Module):
         customer.accumulate(self.total[1], x[0])
         first = customer.blend([x, x * x], [2.0, 0.5], self.total[1], "plain", 1)
         second = customer.blend([first], [1.0], None, "negated", x.shape[0])
-        (above, below), difference = customer.partition.signs(x)
-        return second + difference, above, below.abs(), self.total.clone()
+        above, below = customer.partition.signs(x)
+        return second + customer.balance(x), above, below.abs(), self.total.clone()
 
 
 # Decomposing turns the call that writes into auto_functionalized.
@@ -106,8 +109,13 @@ def test_custom_operators_match_eager(library, tmp_path, ingot, decompose):
     ingot("verify", "model.pt2", *options)
 
     first, *lines = ingot("compile", "model.pt2", status=1).stderr.splitlines()
-    assert first == "ingot: cannot compile 3 operators:"
+    assert first == "ingot: cannot compile 4 operators:"
     assert all("--op-library" in line for line in lines)
+
+
+class Above(nn.Module):
+    def forward(self, x):
+        return torch.ops.customer.partition.signs(x)[0]
 
 
 SOURCE = """\
@@ -128,10 +136,9 @@ int main() {
 
 
 def test_cmake_links_libtorch_and_the_operator_library(library, export, build_program):
-    model = Function(lambda x: torch.ops.customer.partition.signs(x)[0][0])
     cmake = f"""
-        ingot_add_model(signs MODEL "{export(model, torch.ones(3))}" OP_LIBRARIES "{library}")
+        ingot_add_model(signs MODEL "{export(Above(), torch.ones(3))}" OP_LIBRARIES "{library}")
         target_link_libraries(app PRIVATE signs)"""
     message, *values = build_program(SOURCE, cmake).run().stdout.splitlines()
-    assert message.startswith("NaN has no side, in ")
+    assert message.startswith(f"NaN has no side, in {Path(__file__).name}:")
     assert values == ["2", "3"]

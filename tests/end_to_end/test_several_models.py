@@ -42,10 +42,12 @@ def test_state_is_shared_only_on_request_and_weights_always(memory, ingot, tmp_p
     calls = [word for name in ("write", "read") for word in ("--method", name, "--input", "in")]
     calls += ["--output", "written", "--output", "read"]
 
-    assert "--share-state total" in ingot("run", "memory.pt2", *calls).stderr
+    assert "--share-state total" in ingot("compile", "memory.pt2").stderr
+    ingot("run", "memory.pt2", *calls)
     torch.testing.assert_close(load_file(tmp_path / "read")["0"], memory.read(x))
 
-    assert not ingot("run", "memory.pt2", *calls, "--share-state", "total").stderr
+    assert not ingot("compile", "memory.pt2", "--share-state", "total").stderr
+    ingot("run", "memory.pt2", *calls, "--share-state", "total")
     memory.write(x)
     torch.testing.assert_close(load_file(tmp_path / "read")["0"], memory.read(x))
 
