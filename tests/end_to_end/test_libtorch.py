@@ -52,6 +52,23 @@ def test_results_match_eager_and_errors_name_the_line(tmp_path, ingot):
     assert (tmp_path / "model.cpp").read_text().count("at::_ops::linalg_ldl_factor_out::call(") == 1
 
 
+def awkward_calls(x):
+    aten, image, square = torch.ops.aten, x[None, None], x.T @ x
+    # Lists of sizes and of flags, and results that are None.
+    spatial = [1, 1], [0, 0], [1, 1], False, [0, 0]
+    gradient, _, _ = aten.convolution_backward(
+        image, image, image[..., :1, :1], None, *spatial, 1, [True, False, False]
+    )
+    [turned] = torch._foreach_mul([x.cfloat()], 1j)
+    chosen = torch.cond(x.sum() > 0, torch.linalg.eigvalsh, torch.linalg.svdvals, (square,))
+    return gradient, turned, chosen
+
+
+def test_unusual_arguments_and_calls_in_branches(tmp_path):
+    calls = [(torch.rand(5, 3),), (-torch.rand(7, 3),)]
+    check(Case(Function(awkward_calls), calls, ROWS, libtorch=True), tmp_path)
+
+
 def test_an_operator_whose_rule_declines_is_expanded(export, ingot):
     # The rule for attention has no dropout, but has its parts.
     attend = Function(lambda x: nn.functional.scaled_dot_product_attention(x, x, x, dropout_p=1.0))
