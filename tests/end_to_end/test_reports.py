@@ -115,3 +115,8 @@ def test_ops_lists_native_operators(ingot):
     assert operators == sorted(operators)
     assert "aten.linear" in operators
     assert "`linear`" in ingot("ops", "--markdown").stdout
+
+
+def test_the_page_of_operators_is_up_to_date(ingot):
+    page = Path(__file__).parents[2] / "docs" / "operators.md"
+    assert page.read_text() == ingot("ops", "--markdown").stdout, "run `ingot ops --markdown`"
