@@ -105,9 +105,9 @@ def test_verify_names_the_first_value_that_diverges(export, ingot):
 
 
 def test_verify_names_a_fusion_that_changes_the_result(export, ingot):
-    # Eager rounds the sum to float16, which a fused loop keeps in float32.
-    archive = export(Function(lambda x: (x.abs() + 2048) - 2048), torch.full((8,), 0.5).half())
-    assert "aten.add" in ingot("verify", archive, status=1).stderr
+    # Eager rounds the product 2049 to float16, which a fused loop keeps in float32.
+    archive = export(Function(lambda x: (x.abs() * 3).sin()), torch.full((8,), 683).half())
+    assert "aten.mul" in ingot("verify", archive, status=1).stderr
 
 
 def test_ops_lists_native_operators(ingot):
