@@ -168,7 +168,9 @@ TEST_CASE("memory that the caller provides is checked") {
     call.sizes.arena_bytes = 64;
     return message(call.attach(block.data(), memory, 0, nullptr));
   };
-  const auto at = [&](Index offset, Index bytes) { return MemoryBlock{block.data() + offset, bytes}; };
+  const auto at = [&](Index offset, Index bytes) {
+    return MemoryBlock{block.data() + offset, bytes};
+  };
   CHECK(check({{}, at(64, 64), at(128, 64)}).empty());
   CHECK(check({{}, at(64, 8), at(128, 64)}) == "the workspace block has 8 bytes, but needs 64");
   CHECK(check({{}, at(64, 64), at(136, 64)}) == "the outputs block is not aligned to 64 bytes");

@@ -122,8 +122,7 @@ Tensor outer_product(Builder& build, const Tensor& a, const Tensor& b, DType dty
 Tensor grouped_product(Operator& op) {
   Builder& build = op.build;
   if (!op.has("offs") && !op.has("bias")) return matmul(build, argument(op, 0), argument(op, 1));
-  if (op.has("bias") || argument(op, 0).rank() != 2 ||
-      argument(op, 1).rank() != 3) {
+  if (op.has("bias") || argument(op, 0).rank() != 2 || argument(op, 1).rank() != 3) {
     decline("only groups of rows, without a bias, are supported");
   }
   const Tensor rows = build.dense(widen(argument(op, 0))).tensor();
