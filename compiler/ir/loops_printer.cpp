@@ -41,7 +41,7 @@ std::string call_text(const Call& call, const std::string& indent) {
   for (const Field& field : call.fields) {
     fields.push_back(field.name + "=" + std::visit(print, field.value));
   }
-  const std::string text = fmt::format("{}({})", call.kernel, fmt::join(fields, ", "));
+  std::string text = fmt::format("{}({})", call.kernel, fmt::join(fields, ", "));
   if (!call.epilogue) return text;
   return fmt::format("{} for {}, {}:\n{}  {}", text, axis_text(call.epilogue->row),
                      axis_text(call.epilogue->column), indent, store_text(call.epilogue->store));

@@ -169,18 +169,22 @@ std::optional<std::string> GraphLowering::try_rule(const Node& node, const Rule&
   }
   const Builder::Checkpoint checkpoint = builder_.checkpoint();
   detached_.clear();
+  std::string reason;
   try {
     apply_rule(node, rule);
     return std::nullopt;
   } catch (const Declined& declined) {
-    builder_.roll_back(checkpoint);
-    for (; !detached_.empty(); detached_.pop_back()) {
-      bindings_[detached_.back().first] = detached_.back().second;
-    }
-    return declined.reason;
+    reason = declined.reason;
+  } catch (const std::out_of_range&) {
+    reason = "an argument has fewer dimensions or entries than the rule needs";
   } catch (const InternalError& error) {
     throw InternalError(fmt::format("{}, while lowering {}", error.what(), to_string(node)));
   }
+  builder_.roll_back(checkpoint);
+  for (; !detached_.empty(); detached_.pop_back()) {
+    bindings_[detached_.back().first] = detached_.back().second;
+  }
+  return reason;
 }
 
 Dispatch::Kind GraphLowering::kind_of(const Node& node, const std::vector<Tensor>& results,

@@ -29,13 +29,19 @@ namespace {
 /// graph names the tensor by the node's result from then on.
 void rebind_in_place_view(Node& node, const Schema& schema) {
   Value* self = first_operand(node);
-  const bool keeps_elements =
-      is_aten(node, {"resize_", "resize_as_"}) &&
-      element_count(node.results[0]->type.shape) == element_count(self->type.shape);
+  const bool resizes = is_aten(node, {"resize_", "resize_as_"});
+  const Sym elements = element_count(self->type.shape);
   if (is_aten(node, {"detach_", "requires_grad_"})) {
     node.op = "aten.alias.default";
     node.arguments = {{"self", self}};
-  } else if (keeps_elements) {
+  } else if (resizes && elements == 0 && self->producer != nullptr &&
+             operands_of(*self->producer).empty()) {
+    // A new, empty tensor has no memory that another could share.
+    const TensorType& type = node.results[0]->type;
+    node.op = "aten.empty.memory_format";
+    node.arguments =
+        with_defaults(node.op, {{"size", integers(type.shape)}, {"dtype", type.dtype}});
+  } else if (resizes && known_le(element_count(node.results[0]->type.shape), elements)) {
     const Value& result = *node.results[0];
     node.op = "aten.as_strided.default";
     node.arguments = with_defaults(node.op, {{"self", self},

@@ -37,6 +37,9 @@ std::vector<Node*> split_off(GraphStore& store, Node& node) {
   }
   if (!is_true(scalar_argument(node, is_per_instance ? "use_input_stats" : "training"))) return {};
 
+  // An empty batch leaves the statistics as they are.
+  if (element_count(first_operand(node)->type.shape) == 0) return {};
+
   std::vector<Node*> updates;
   GraphBuilder builder{store, updates, node.origin};
   for (const auto& [name, op] :

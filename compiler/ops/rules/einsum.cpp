@@ -163,7 +163,7 @@ Tensor lower_tensordot(Operator& op) {
 
 Tensor lower_bilinear(Operator& op) {
   const int spare = op.self().rank() - 1;
-  const Tensor product =
+  Tensor product =
       einsum(op.build, {op.self(), op.tensor("weight"), op.tensor("input2")},
              {parse_term("...i", spare), parse_term("oij", 0), parse_term("...j", spare)},
              parse_term("...o", spare));

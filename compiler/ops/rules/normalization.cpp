@@ -148,6 +148,8 @@ Tensor apply_running_statistics(Operator& op) {
 }
 
 Results lower_batch_norm(Operator& op) {
+  // PyTorch lets an empty input through, even one without channels.
+  if (op.self().elements() == 0) return {op.self(), statistic(op, 1, {}), statistic(op, 2, {})};
   if (!op.flag("training"))
     return {apply_running_statistics(op), statistic(op, 1, {}), statistic(op, 2, {})};
   Dims dims = all_dims(op.self().rank());

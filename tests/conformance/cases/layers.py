@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import nn, randn
 from torch.export import Dim
 
-from conformance import Case, Function
+from conformance import Case, Function, case
 
 ANY = Dim.DYNAMIC
 
@@ -105,6 +105,10 @@ def recurrent_cells():
     return Case(Each(nn.LSTMCell(5, 19), nn.GRUCell(5, 7), nn.RNNCell(5, 3)), [(randn(4, 5),)])
 
 
+def empty_batch_norms(x, mean, variance):
+    return [F.batch_norm(y, mean, variance, training=True) for y in (x, x.flatten())]
+
+
 def long_sums(x):
     return x.sum(), x.view(-1, 32).sum(0), x.double().sum().float(), x[::3].mean()
 
@@ -120,6 +124,7 @@ CASES = {
         Each(nn.LSTM(3, 4, bidirectional=True), nn.GRU(3, 4)).double(), [(randn(5, 2, 3).double(),)]
     ),
     "recurrent_cells": recurrent_cells,
+    "empty_batch_norms": case(empty_batch_norms, randn(0, 3), randn(3), torch.rand(3)),
     "long_sums": lambda: Case(
         Function(long_sums), [(torch.full((1 << 22,), 0.1),)], tolerance=1e-4
     ),

@@ -16,6 +16,13 @@ def write_into_pieces(x):
     return y, left, right, rows[2]
 
 
+def resize_in_place(x):
+    y = x * 2
+    whole = y.view(-1)
+    y.resize_(2, 3).add_(1)
+    return y, whole, torch.empty(0).resize_(4).copy_(x[0])
+
+
 def copies_stay_apart(x):
     y = x * 2
     y.contiguous().add_(1)
@@ -151,6 +158,7 @@ def training(norm):
 
 CASES = {
     "write_into_pieces": case(write_into_pieces, randn(3, 4)),
+    "resize_in_place": case(resize_in_place, randn(3, 4)),
     "copies_stay_apart": case(copies_stay_apart, randn(3, 4)),
     "reshape_follows_layout": case(reshape_follows_layout, randn(3, 4)),
     "views_in_place": case(views_in_place, randn(3, 4)),
