@@ -10,6 +10,8 @@ function(ingot_add_component name)
                                             ${PROJECT_SOURCE_DIR}/runtime_support/include)
   # Aggregates are often initialized in part, leaving the rest to their default initializers.
   target_compile_options(${name} PUBLIC -Wno-missing-field-initializers)
+  # GCC 15 wrongly warns of a bad delete where a std::variant that holds a vector is assigned.
+  target_compile_options(${name} PUBLIC -Wno-free-nonheap-object)
   target_link_libraries(${name} PUBLIC fmt::fmt)
 endfunction()
 
