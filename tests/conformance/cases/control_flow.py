@@ -65,6 +65,14 @@ def positives_by_column(x):
     return torch.cat(kept), torch.cat([torch.full_like(part, k) for k, part in enumerate(kept)])
 
 
+def check_as_effect():
+    """Decomposition wraps the check for a singular matrix in `with_effects`."""
+    matrix = randn(3, 3) + 4 * torch.eye(3)
+    program = torch.export.export(Function(lambda x: torch.linalg.inv(x)), (matrix,))
+    assert "with_effects" in str(program.run_decompositions().graph)
+    return Case(Function(lambda x: torch.linalg.inv(x)), [(matrix,)], refused=(torch.zeros(3, 3),))
+
+
 def calls_of(function, *calls, **settings):
     return lambda: Case(Function(function), list(calls), **settings)
 
@@ -76,6 +84,7 @@ CASES = {
         branches_of_different_sizes, (torch.rand(4, 3),), (-torch.rand(4, 3),)
     ),
     "scanned_cell": scanned_cell,
+    "check_as_effect": check_as_effect,
     "mapped_rows": case(
         lambda x, y: map_rows(lambda row: (row * y).softmax(0), x), randn(3, 5), randn(5)
     ),

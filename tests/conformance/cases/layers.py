@@ -109,6 +109,15 @@ def empty_batch_norms(x, mean, variance):
     return [F.batch_norm(y, mean, variance, training=True) for y in (x, x.flatten())]
 
 
+def grouped_products():
+    def products(rows, batches, experts, ends):
+        return torch._grouped_mm(rows, experts, ends), torch._grouped_mm(batches, experts)
+
+    operands = [x.bfloat16() for x in (randn(8, 16), randn(3, 8, 16), randn(3, 16, 8))]
+    ends = torch.tensor([3, 3, 8], dtype=torch.int32)
+    return Case(Function(products), [(*operands, ends)])
+
+
 def long_sums(x):
     return x.sum(), x.view(-1, 32).sum(0), x.double().sum().float(), x[::3].mean()
 
@@ -118,6 +127,7 @@ CASES = {
     "convolutions_in_float64": convolutions_in(torch.float64, 1e-4),
     "convolutions_in_bfloat16": convolutions_in(torch.bfloat16, 1e-2),
     "dynamic_products": dynamic_products,
+    "grouped_products": grouped_products,
     "dynamic_attention": dynamic_attention,
     "recurrent_layers": recurrent_layers,
     "recurrent_layers_in_float64": lambda: Case(
