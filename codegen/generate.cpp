@@ -8,7 +8,8 @@
 
 namespace ingot::compiler {
 
-GeneratedSource generate_source(const Plan& plan, const std::string& name) {
+GeneratedSource generate_source(const Plan& plan, const std::string& name,
+                                const SourceOptions& /*options*/) {
   const Interface interface = describe_interface(plan.program, name);
   return {.header = format_cpp(print_header(plan, interface)),
           .source = format_cpp(print_source(plan, interface)),

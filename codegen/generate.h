@@ -8,14 +8,26 @@
 namespace ingot::compiler {
 
 struct GeneratedSource {
-  std::string header;  ///< NAME.h
-  std::string source;  ///< NAME.cpp
+  std::string header;    ///< NAME.h
+  std::string source;    ///< NAME.cpp, or NAME.cu for CUDA.
+  std::string c_header;  ///< NAME_c.h, if it was asked for. `source` then defines what it declares.
   /// A source file that includes NAME.h and puts its typed interface behind <ingot/harness.h>, for
   /// the commands that run a model.
   std::string harness;
 };
 
+struct SourceOptions {
+  bool has_c_api = false;
+  /// Adds Weights::embedded(), which has NAME.weights built in.
+  bool embeds_weights = false;
+};
+
+inline const char* source_extension(Target target) {
+  return target == Target::kCuda ? ".cu" : ".cpp";
+}
+
 /// `name` is a C++ identifier: it names the files and their namespace.
-GeneratedSource generate_source(const Plan& plan, const std::string& name);
+GeneratedSource generate_source(const Plan& plan, const std::string& name,
+                                const SourceOptions& options = {});
 
 }  // namespace ingot::compiler

@@ -27,7 +27,8 @@ MethodFigures figures_of(const Plan& plan, std::size_t method) {
 }
 
 std::string_view name_of(Dispatch::Kind kind) {
-  constexpr std::array<std::string_view, 4> kNames = {"view", "loops", "kernel", "libtorch"};
+  constexpr std::array<std::string_view, 6> kNames = {"view",     "loops", "kernel",
+                                                      "libtorch", "user",  "host"};
   return kNames[static_cast<int>(kind)];
 }
 

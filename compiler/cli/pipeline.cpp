@@ -60,7 +60,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   // The passes above leave their arithmetic on parameters for this one to collect.
   stages.run("extract_weights", extract_weights, *model);
 
-  Program program = lower(*model, {.standalone = options.standalone});
+  Program program = lower(*model, {.standalone = options.standalone, .target = options.target});
   stages.check("lower", program);
   // A dead reader would keep its operand from being fused.
   stages.run("remove_dead_steps", remove_dead_steps, program);

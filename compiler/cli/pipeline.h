@@ -3,6 +3,8 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "compiler/ir/model.h"
 #include "compiler/ir/plan.h"
@@ -12,6 +14,11 @@ namespace ingot::compiler {
 struct PipelineOptions {
   /// Refuse operators that would need libtorch at run time.
   bool standalone = false;
+  Target target = Target::kCpu;
+  /// C++ headers whose marked functions implement operators.
+  std::vector<std::filesystem::path> kernel_headers;
+  /// More arguments for the parser of those headers, such as -I and -D.
+  std::vector<std::string> kernel_flags;
   /// If not empty, it receives the text of the program after each stage.
   std::filesystem::path dump_folder;
 };

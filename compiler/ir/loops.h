@@ -211,13 +211,17 @@ struct Function {
 
 /// How often an operator occurs with one kind of implementation.
 struct Dispatch {
-  enum class Kind : std::uint8_t { kView, kLoops, kKernel, kLibtorch };
+  /// kHost is native code that a CUDA model runs on the host, for want of a device lowering.
+  enum class Kind : std::uint8_t { kView, kLoops, kKernel, kLibtorch, kUserKernel, kHost };
   std::string op;
   Kind kind;
   int count = 0;
 };
 
+enum class Target : std::uint8_t { kCpu, kCuda };
+
 struct Program {
+  Target target = Target::kCpu;
   std::deque<Buffer> buffers;
   std::vector<Weight> weights;
   std::vector<State> state;

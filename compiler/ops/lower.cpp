@@ -100,7 +100,7 @@ std::string describe(const std::vector<Unsupported>& unsupported, const Lowering
 
 Program lower(const Model& model, const LoweringOptions& options) {
   invariant(model.is_pure, "lowering needs a model without mutation");
-  Program program;
+  Program program{.target = options.target};
   WeightTable weights(program);
   Homes state;
   for (const Value* value : model.state) {

@@ -12,6 +12,7 @@ namespace ingot::compiler {
 struct LoweringOptions {
   /// Refuse operators that would need libtorch at run time.
   bool standalone = false;
+  Target target = Target::kCpu;
 };
 
 /// Needs a model without mutation and with its weights extracted; the program points into it.

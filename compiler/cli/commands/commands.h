@@ -13,7 +13,6 @@ namespace ingot::compiler {
 struct ModelOptions {
   std::filesystem::path archive;
   std::string name;
-  std::string target = "cpu";
   std::string precision = "archive";
   std::vector<std::filesystem::path> operator_libraries;
   /// The tensors that an archive's methods have in common although they change.
@@ -31,6 +30,9 @@ struct CallOptions {
 
 struct CompileOptions {
   std::filesystem::path folder = ".";
+  bool is_single_file = false;
+  bool embeds_weights = false;
+  bool has_c_api = false;
   bool writes_flags = false;
   bool is_quiet = false;
 };

@@ -43,13 +43,17 @@ class FileSet {
 
 void compile_command(const ModelOptions& model, const CompileOptions& options) {
   const Compilation compilation = compile(read_model(model), model.pipeline);
-  const GeneratedSource source = generate_source(compilation.plan, model.name);
+  const GeneratedSource source =
+      generate_source(compilation.plan, model.name,
+                      {.has_c_api = options.has_c_api, .embeds_weights = options.embeds_weights});
+  const char* extension = source_extension(model.pipeline.target);
 
   make_folder(options.folder);
   const fs::path stem = options.folder / model.name;
   FileSet files(stem);
   write_file(files.add(".h"), source.header);
-  write_file(files.add(".cpp"), source.source);
+  write_file(files.add(extension), source.source);
+  if (options.has_c_api) write_file(files.add("_c.h"), source.c_header);
   write_weights(compilation, files.add(".weights"));
   if (options.writes_flags) {
     const Program& program = compilation.plan.program;
@@ -61,7 +65,8 @@ void compile_command(const ModelOptions& model, const CompileOptions& options) {
 
   print_warnings(*compilation.model);
   if (options.is_quiet) return;
-  fmt::print("{0}wrote {1}.h, {1}.cpp and {1}.weights\n", summary_text(compilation), stem.string());
+  fmt::print("{0}wrote {1}.h, {1}{2} and {1}.weights\n", summary_text(compilation), stem.string(),
+             extension);
 }
 
 }  // namespace ingot::compiler

@@ -34,9 +34,6 @@ RequestedCall sample_call(const Model& model, const ModelOptions& options, int m
 }  // namespace
 
 std::unique_ptr<Model> read_model(const ModelOptions& options) {
-  if (options.target != "cpu") {
-    throw UserError(fmt::format("--target {} is not supported; only cpu is", options.target));
-  }
   if (options.precision != "archive") {
     throw UserError(fmt::format(
         "--precision {} is not supported: Ingot computes in the archive's own types, so convert "

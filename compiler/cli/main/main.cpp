@@ -59,8 +59,18 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
   command->add_option("--share-state", model.shared_state, "A buffer that the methods share")
       ->type_name("NAME")
       ->allow_extra_args(false);
-  command->add_option("--target", model.target, "What the code runs on")
-      ->capture_default_str()
+  command->add_option("--kernels", model.pipeline.kernel_headers, "Declares kernels of your own")
+      ->type_name("HEADER")
+      ->allow_extra_args(false);
+  command
+      ->add_option("--kernel-flag", model.pipeline.kernel_flags, "For reading those, as -IFOLDER")
+      ->type_name("FLAG")
+      ->allow_extra_args(false);
+  const auto set_target = [&model](const std::string& target) {
+    model.pipeline.target = target == "cuda" ? Target::kCuda : Target::kCpu;
+  };
+  command->add_option_function<std::string>("--target", set_target, "What the code runs on")
+      ->default_str("cpu")
       ->check(CLI::IsMember({"cpu", "cuda"}));
   command->add_option("--precision", model.precision, "The types to compute in")
       ->capture_default_str();
@@ -100,6 +110,11 @@ void add_compile(CLI::App& app, Arguments& given) {
   command->add_option("-o,--output", given.compile.folder, "Where to write them")
       ->type_name("FOLDER")
       ->capture_default_str();
+  command->add_flag("--single-file", given.compile.is_single_file,
+                    "Put the support code that the model uses into its own files");
+  command->add_flag("--embed-weights", given.compile.embeds_weights,
+                    "Build the weights file into the program");
+  command->add_flag("--c-api", given.compile.has_c_api, "Also write a C interface, NAME_c.h");
   command->add_flag("--write-flags", given.compile.writes_flags,
                     "Also write NAME.cxxflags and NAME.ldflags, for code that calls libtorch");
   command->add_flag("-q,--quiet", given.compile.is_quiet, "Print only warnings and errors");
