@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.24)
-project(Ingot VERSION 0.1.0 LANGUAGES C CXX)
+file(STRINGS runtime_support/include/ingot/version.h version REGEX "^#define INGOT_VERSION_.* ")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(Ingot VERSION ${version} LANGUAGES C CXX)
 
 option(INGOT_BUILD_COMPILER "Build the compiler as well as the support library" ON)
 option(INGOT_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})

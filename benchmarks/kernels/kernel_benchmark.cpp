@@ -3,7 +3,7 @@
 //
 //   kernel_benchmark [REGULAR_EXPRESSION [THREADS]]
 #ifdef INGOT_TARGET
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 /// The epilogue of a typical layer: add a bias, rectify and store.
 void store_block(const Block& block, const float* bias, float* output, Index columns) {
@@ -32,7 +32,7 @@ double saturate(float* result) {
   return 2.0 * kSums * kRounds * kLanes;
 }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #else
 #include <ingot/cpu/winograd_matrices.h>
 #include <ingot/memory.h>

@@ -4,7 +4,7 @@
 
 #include <cinttypes>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 namespace {
 
 /// Beyond any address space, and small enough that sums of a few such sizes cannot overflow.
@@ -109,4 +109,4 @@ bool Frame::fail(const char* cause, const char* origin) {
   return false;
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

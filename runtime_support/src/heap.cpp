@@ -5,7 +5,7 @@
 #include <new>
 #include <utility>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 Error Heap::prepare(int slots, const Inputs& inputs) {
   if (slots > slot_count() && !add_slots(slots)) {
@@ -40,4 +40,4 @@ void Heap::destroy_slots() {
   for (int slot = 0; slot < slot_count(); ++slot) slots()[slot].~Slot();
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

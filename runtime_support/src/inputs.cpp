@@ -3,7 +3,7 @@
 
 #include <cinttypes>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 namespace {
 
 constexpr ErrorCode kCode = ErrorCode::kInvalidInput;
@@ -92,4 +92,4 @@ Error inputs_must_satisfy(const char* condition, std::initializer_list<NamedSize
   return error;
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

@@ -4,7 +4,7 @@
 
 #include <new>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 namespace {
 
 constexpr Index kHugePageBytes = Index{1} << 21;
@@ -43,4 +43,4 @@ bool Allocation::grow(Index bytes) {
   return block_.data != nullptr;
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

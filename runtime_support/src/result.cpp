@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 Error& Error::operator=(const Error& other) {
   if (this == &other) return *this;
@@ -28,4 +28,4 @@ Error Error::make(ErrorCode code, const char* format, ...) {
   return error;
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

@@ -7,7 +7,7 @@
 #include <new>
 #include <utility>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 namespace {
 
 Error out_of_memory(const char* purpose, Index bytes) {
@@ -130,4 +130,4 @@ Error RunnerStorage::copy_state_from(const RunnerStorage& other) {
   return restore_state(other.state_.data(), state_layout_.bytes);
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 Error initialize_state(const StateLayout& layout, const std::byte* weights, MemoryBlock state,
                        std::uint64_t seed) {
@@ -27,4 +27,4 @@ Error initialize_state(const StateLayout& layout, const std::byte* weights, Memo
   return {};
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

@@ -14,7 +14,7 @@
 #include <new>
 #include <thread>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 namespace {
 
 using Task = FunctionRef<void(Index, int)>;
@@ -219,4 +219,4 @@ int default_thread_count() {
   return static_cast<int>(max(count, 1));
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

@@ -12,7 +12,7 @@
 #include <cstring>
 #include <utility>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 namespace {
 
 constexpr ErrorCode kCode = ErrorCode::kInvalidWeights;
@@ -116,4 +116,4 @@ Error WeightsFile::borrow(const void* contents, std::size_t bytes, WeightsLayout
   return {};
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

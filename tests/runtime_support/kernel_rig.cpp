@@ -1,6 +1,6 @@
 // Runs a kernel on every instruction set and compares its results.
 #ifdef INGOT_TARGET
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 constexpr testing::Kernels kKernels{
     gemm,      convolution, winograd_convolution, depthwise_convolution, layer_norm, softmax,
     attention, recurrent};

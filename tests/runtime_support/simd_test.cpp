@@ -1,6 +1,6 @@
 // The vector primitives and the error bounds that simd/math.h states, on every instruction set.
 #ifdef INGOT_TARGET
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
 Vec apply(std::string_view name, Vec x) {
@@ -44,7 +44,7 @@ float largest(const float* values, Index count) {
 }
 
 }  // namespace
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #else
 #include <algorithm>
 #include <bit>

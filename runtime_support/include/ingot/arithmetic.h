@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 constexpr float kInfinity = __builtin_inff();
 constexpr float kNan = __builtin_nanf("");
@@ -53,6 +53,6 @@ constexpr Int to_integer(Real value) {
   }
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -5,7 +5,7 @@
 #include <ingot/cpu/context.h>
 #include <ingot/index.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// The area that two boxes (x1, y1, x2, y2) share, over the area that they cover.
 template <typename T>
@@ -38,6 +38,6 @@ void suppress_overlaps(Context& /*context*/, const T* boxes, const Index* order,
   *kept_count = total;
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <ingot/index.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// An Index that, like NaN, stays invalid through any arithmetic once it has overflowed.
 class CheckedIndex {
@@ -54,6 +54,6 @@ constexpr CheckedIndex floor_mod(CheckedIndex a, CheckedIndex b) { return a - fl
 constexpr CheckedIndex operator/(CheckedIndex a, CheckedIndex b) { return floor_div(a, b); }
 constexpr CheckedIndex operator%(CheckedIndex a, CheckedIndex b) { return floor_mod(a, b); }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -5,7 +5,7 @@
 #include <ingot/function_ref.h>
 #include <ingot/index.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// Implement this to run a model on a thread pool of your own.
 class Executor {
@@ -23,6 +23,6 @@ class Executor {
   virtual void run(Index count, FunctionRef<void(Index index, int thread)> task) = 0;
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -6,7 +6,7 @@
 #include <ingot/index.h>
 #include <ingot/scalar.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// The spectrum of `length` real numbers is symmetric, so only `length / 2 + 1` of it are stored.
 enum class FourierKind { kComplex, kFromReal, kToReal };
@@ -65,6 +65,6 @@ struct FourierSizes {
   Index padded;    ///< The length that is split into radices.
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

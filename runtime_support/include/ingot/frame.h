@@ -11,7 +11,7 @@
 
 #include <cstddef>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// Each method derives a frame of its own, which adds its symbolic sizes.
 class Frame {
@@ -102,6 +102,6 @@ Error check_block(const char* name, MemoryBlock block, Index needed_bytes);
 __attribute__((cold)) Error missing_weights();
 __attribute__((cold)) Error unsupported_cpu();
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -2,7 +2,9 @@
 #ifndef INGOT_FUNCTION_REF_H
 #define INGOT_FUNCTION_REF_H
 
-namespace ingot {
+#include <ingot/version.h>
+
+namespace ingot::INGOT_ABI {
 
 template <typename Signature>
 class FunctionRef;
@@ -24,6 +26,6 @@ class FunctionRef<Result(Arguments...)> {
   Result (*invoke_)(const void*, Arguments...);
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

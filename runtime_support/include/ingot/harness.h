@@ -5,7 +5,7 @@
 
 #include <ingot/index.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// A tensor or a scalar, whose type and rank the signature gives. A scalar is one bool, int64 or
 /// double at `data`.
@@ -30,7 +30,7 @@ class Harness {
   virtual void reset() = 0;
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 /// The caller deletes the result.
 extern "C" __attribute__((visibility("default"))) ingot::Harness* ingot_make_harness();

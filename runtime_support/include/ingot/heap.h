@@ -5,7 +5,7 @@
 #include <ingot/memory.h>
 #include <ingot/result.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 struct Inputs;
 
@@ -38,6 +38,6 @@ class Heap {
   Allocation table_;
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -2,9 +2,11 @@
 #ifndef INGOT_INDEX_H
 #define INGOT_INDEX_H
 
+#include <ingot/version.h>
+
 #include <cstdint>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 using Index = std::int64_t;
 
@@ -22,6 +24,6 @@ constexpr Index floor_mod(Index a, Index b) { return a - floor_div(a, b) * b; }
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

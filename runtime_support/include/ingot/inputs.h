@@ -10,7 +10,7 @@
 #include <initializer_list>
 #include <type_traits>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// A tensor argument, without its type.
 struct Input {
@@ -78,6 +78,6 @@ __attribute__((cold)) Error size_must_leave_remainder(Size size, Index divisor, 
 __attribute__((cold)) Error inputs_must_satisfy(const char* condition,
                                                 std::initializer_list<NamedSize> sizes);
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -19,7 +19,7 @@
 // Inlined at each call, these functions would take most of a model's build, and save nothing.
 #define INGOT_OUT_OF_LINE inline __attribute__((noinline))
 
-namespace ingot::libtorch {
+namespace ingot::INGOT_ABI::libtorch {
 
 using Sizes = std::initializer_list<Index>;
 
@@ -134,6 +134,6 @@ INGOT_OUT_OF_LINE bool fail(Frame& call, const std::exception& error, const char
   return call.fail(cause.c_str(), origin);
 }
 
-}  // namespace ingot::libtorch
+}  // namespace ingot::INGOT_ABI::libtorch
 
 #endif

@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <utility>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 namespace linear_algebra {
 
 template <typename Real>
@@ -165,6 +165,6 @@ void exchange_rows(Context& context, const std::int32_t* pivots, T* b, Index mat
   }
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace ingot::math {
+namespace ingot::INGOT_ABI::math {
 
 #define INGOT_UNARY(name, builtin)                                 \
   inline float name(float x) { return __builtin_##builtin##f(x); } \
@@ -188,6 +188,6 @@ inline Complex<Real> make_complex(Real real_part, Real imaginary_part) {
   return Complex<Real>(real_part, imaginary_part);
 }
 
-}  // namespace ingot::math
+}  // namespace ingot::INGOT_ABI::math
 
 #endif

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 class Heap;
 
@@ -80,6 +80,6 @@ class Allocation {
   MemoryBlock block_;
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -2,7 +2,9 @@
 #ifndef INGOT_RESULT_H
 #define INGOT_RESULT_H
 
-namespace ingot {
+#include <ingot/version.h>
+
+namespace ingot::INGOT_ABI {
 
 /// Only kFault and kOutOfMemory can end a call that has begun to change things.
 enum class ErrorCode : unsigned char {
@@ -72,6 +74,6 @@ class [[nodiscard]] Result<void> {
   Error error_;
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -11,7 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 class Frame;
 
@@ -76,6 +76,6 @@ class RunnerStorage {
   Heap heap_;
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -2,9 +2,11 @@
 #ifndef INGOT_SCALAR_H
 #define INGOT_SCALAR_H
 
+#include <ingot/version.h>
+
 #include <cstdint>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 template <typename To, typename From>
 inline To bit_cast(const From& value) {
@@ -104,6 +106,6 @@ struct Complex {
   friend bool operator!=(Complex a, Complex b) { return !(a == b); }
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

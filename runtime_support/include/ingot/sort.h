@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 namespace sorting {
 
 /// The order of PyTorch, in which NaN is greater than everything else.
@@ -92,6 +92,6 @@ void search_rows(Context& /*context*/, const T* boundaries, const T* values, Ind
   }
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

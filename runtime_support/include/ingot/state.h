@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// The `weights_offset` of the generator of random numbers, which holds a seed and counts draws.
 inline constexpr Index kFromSeed = -1;
@@ -28,6 +28,6 @@ struct StateLayout {
 Error initialize_state(const StateLayout& layout, const std::byte* weights, MemoryBlock state,
                        std::uint64_t seed);
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <ingot/executor.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// Workers spin for a moment after each job, since the next kernel is microseconds away, then
 /// sleep.
@@ -28,6 +28,6 @@ class ThreadPool final : public Executor {
 /// How many CPUs this process may keep busy, given its affinity mask and its cgroup's quota.
 int default_thread_count();
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -6,7 +6,7 @@
 
 #include <type_traits>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// The sizes of a tensor, outermost first. `{1, n}` accepts any mix of integer types.
 template <int Rank>
@@ -69,6 +69,6 @@ struct View {
   }
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// What generated code requires of its weights.
 struct WeightsLayout {
@@ -41,6 +41,6 @@ class WeightsFile {
   std::size_t mapped_bytes_ = 0;
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -2,9 +2,11 @@
 #ifndef INGOT_WEIGHTS_FORMAT_H
 #define INGOT_WEIGHTS_FORMAT_H
 
+#include <ingot/version.h>
+
 #include <cstdint>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 constexpr char kWeightsMagic[8] = {'I', 'N', 'G', 'O', 'T', 'W', 'T', 'S'};
 constexpr std::uint32_t kWeightsVersion = 1;
@@ -24,6 +26,6 @@ struct WeightsHeader {
 static_assert(sizeof(WeightsHeader) == 40);
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights files are little-endian");
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -10,7 +10,7 @@
 #else
 #include "cpu/multiply.h"
 
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
 constexpr float kMinusInfinity = -__builtin_inff();
@@ -344,5 +344,5 @@ void attention(Context& context, const Attention& arguments) {
   });
 }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #endif

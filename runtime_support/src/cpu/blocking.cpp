@@ -1,7 +1,7 @@
 // Chooses the blocks of a matrix product.
 #include "cpu/blocking.h"
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 ProductBlocks plan_product(const Context& context, Index batches, Index m, Index n, Index k,
                            Index tile_rows, Index tile_columns) {
@@ -31,4 +31,4 @@ ProductBlocks plan_product(const Context& context, Index batches, Index m, Index
   return blocks;
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

@@ -6,7 +6,7 @@
 #include <ingot/cpu/kernel_arguments.h>
 #include <ingot/index.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 constexpr Index kScratchFloats = kScratchBytesPerThread / sizeof(float);
 
@@ -94,6 +94,6 @@ inline Destination worth_fetching(Destination whole, Index row, Index column, In
 ProductBlocks plan_product(const Context& context, Index batches, Index m, Index n, Index k,
                            Index tile_rows, Index tile_columns);
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

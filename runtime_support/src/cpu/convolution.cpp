@@ -7,7 +7,7 @@
 #else
 #include "cpu/multiply.h"
 
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
 constexpr Index kTableFloats = kMaxBlockRows * kMaxPassSegments * sizeof(float*) / sizeof(float);
@@ -100,5 +100,5 @@ void convolution(Context& context, const Convolution& arguments, Epilogue epilog
   });
 }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #endif

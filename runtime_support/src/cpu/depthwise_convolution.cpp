@@ -6,7 +6,7 @@
 #include <ingot/cpu/for_each_target.h>
 #else
 
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
 /// Eight sums, seven weights and an input fill 16 registers. Below five sums, latency sets the
@@ -229,5 +229,5 @@ void depthwise_convolution(Context& context, const DepthwiseConvolution& argumen
   });
 }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #endif

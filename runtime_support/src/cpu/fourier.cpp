@@ -7,7 +7,7 @@
 #define INGOT_TARGET_SOURCE "cpu/fourier.cpp"
 #include <ingot/cpu/for_each_target.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 void fourier_transform(Context& context, const Fourier<float>& arguments) {
   INGOT_FOR_ISA(best_isa(), transform_rows<float>)(context, arguments);
@@ -17,11 +17,11 @@ void fourier_transform(Context& context, const Fourier<double>& arguments) {
   INGOT_FOR_ISA(best_isa(), transform_rows<double>)(context, arguments);
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 #else
 #include "cpu/fourier_passes.h"
 
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
 /// exp(-2 pi i power / order).
@@ -250,5 +250,5 @@ void transform_rows(Context& context, const Fourier<Real>& arguments) {
 }
 
 }  // namespace
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #endif

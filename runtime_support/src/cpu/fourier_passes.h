@@ -4,7 +4,7 @@
 // twiddle factors. Interleaving several rows makes that loop a whole vector from the first pass on.
 #include "cpu/transpose.h"
 
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 /// A complex number, or a vector of them.
 template <typename Part>
@@ -212,4 +212,4 @@ struct InterleavedRows {
   Index count;
 };
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

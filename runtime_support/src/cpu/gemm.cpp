@@ -6,7 +6,7 @@
 #else
 #include "cpu/multiply.h"
 
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
 static_assert(kSumsFloats + kMaxPassDepth * kMaxBlockColumns <= kScratchFloats);
@@ -126,5 +126,5 @@ void gemm(Context& context, const Gemm& arguments, Epilogue epilogue) {
   });
 }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #endif

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <initializer_list>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 namespace {
 
 bool is_available(Isa isa) {
@@ -46,4 +46,4 @@ const char* isa_name(Isa isa) {
   return kNames[static_cast<int>(isa)];
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

@@ -5,7 +5,7 @@
 #else
 #include "cpu/multiply.h"
 
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
 constexpr int kUnroll = 4;
@@ -162,5 +162,5 @@ void multiply(const Product& product) {
   }
 }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #endif

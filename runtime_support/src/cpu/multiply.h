@@ -1,6 +1,6 @@
 // The matrix product under every heavy kernel: one cache-sized pass, on one thread, and the packing
 // of its right operand. Included inside each target region, so it has no guard.
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 constexpr int kVectorsPerPanel = kPanelWidth / kLanes;
 
@@ -50,4 +50,4 @@ struct StridedMatrix {
 /// Writes `scale` times `matrix` in the packed layout, with rows * kPanelWidth between panels.
 void pack(const StridedMatrix& matrix, float scale, float* packed);
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

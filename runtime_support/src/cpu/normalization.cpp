@@ -5,7 +5,7 @@
 #include <ingot/cpu/for_each_target.h>
 #else
 
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
 /// Sums start afresh this often, so that their error hardly grows with the row.
@@ -199,5 +199,5 @@ void softmax(Context& context, const Softmax& arguments, Epilogue epilogue) {
   map_all_rows(context, arguments, 12, epilogue);
 }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #endif

@@ -6,7 +6,7 @@
 #include "cpu/multiply.h"
 #include "cpu/transpose.h"
 
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
 /// Packs one vector's width: `count` columns from `source`, then zeros.
@@ -68,5 +68,5 @@ void pack(const StridedMatrix& matrix, float scale, float* packed) {
   }
 }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #endif

@@ -1,7 +1,7 @@
 // Chooses how many tasks a parallel loop becomes.
 #include <ingot/cpu/parallel.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 void parallel_ranges(Context& context, Index count, Index cost_per_item,
                      FunctionRef<void(Index, Index, int)> body) {
@@ -20,4 +20,4 @@ void parallel_ranges(Context& context, Index count, Index cost_per_item,
   });
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

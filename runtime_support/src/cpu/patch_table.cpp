@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 namespace {
 
 alignas(64) constexpr float kZeros[kMaxPassDepth] = {};
@@ -130,4 +130,4 @@ void fill_patch_table(const Convolution& convolution, const PatchSegments& segme
   }
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI

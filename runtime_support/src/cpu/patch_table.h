@@ -6,7 +6,7 @@
 
 #include "cpu/blocking.h"
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// The patch of input under one output pixel, as `count` contiguous runs of `length` floats.
 struct PatchSegments {
@@ -34,6 +34,6 @@ void fill_patch_table(const Convolution& convolution, const PatchSegments& segme
                       const PatchPass& pass, Index first_pixel, Index pixels, const float** table,
                       float* staging);
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -1,5 +1,5 @@
 // Transposition in registers, for one instruction set.
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 /// Transposes a square of vectors by exchanging off-diagonal blocks of each size in turn.
 template <int kSize, typename Vector, int... kLane>
@@ -18,4 +18,4 @@ INGOT_INLINE void transpose(Vector* square, std::integer_sequence<int, kLane...>
   if constexpr (kSize > 1) transpose<kSize / 2>(square, lanes);
 }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

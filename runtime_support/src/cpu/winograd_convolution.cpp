@@ -9,7 +9,7 @@
 #else
 #include "cpu/multiply.h"
 
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
 constexpr auto kNear = static_cast<float>(kWinogradNear);
@@ -298,5 +298,5 @@ void winograd_convolution(Context& context, const WinogradConvolution& arguments
             });
 }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #endif

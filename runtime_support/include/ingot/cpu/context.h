@@ -7,7 +7,7 @@
 
 #include <cstddef>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// Every tuned kernel blocks its work to fit this much memory per thread.
 constexpr Index kScratchBytesPerThread = Index{1} << 20;
@@ -39,6 +39,6 @@ class Context {
   const char* fault_ = nullptr;
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

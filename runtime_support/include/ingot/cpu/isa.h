@@ -2,6 +2,8 @@
 #ifndef INGOT_CPU_ISA_H
 #define INGOT_CPU_ISA_H
 
+#include <ingot/version.h>
+
 // The values of INGOT_TARGET; see target_begin.h.
 #define INGOT_ISA_PORTABLE 1
 #define INGOT_ISA_NEON 2
@@ -50,7 +52,7 @@
 #define INGOT_FOR_ISA(isa, name) (::ingot::portable::name)
 #endif
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// From slowest to fastest. kAvx2 includes FMA and F16C; kAvx512 adds the F, VL, BW and DQ subsets.
 enum class Isa { kPortable, kNeon, kAvx2, kAvx512 };
@@ -62,6 +64,6 @@ Isa best_isa();
 /// "portable", "neon", "avx2" or "avx512".
 const char* isa_name(Isa isa);
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

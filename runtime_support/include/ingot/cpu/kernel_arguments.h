@@ -5,7 +5,7 @@
 #include <ingot/function_ref.h>
 #include <ingot/index.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// Columns in one panel of a packed matrix. A packed [k, n] matrix is laid out as
 /// [ceil(n / 16)][k][16], with zeros in the spare columns, on every instruction set.
@@ -147,6 +147,6 @@ struct Recurrent {
   Index output_step_stride = 0, output_batch_stride = 0;
 };
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

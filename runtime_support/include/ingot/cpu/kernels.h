@@ -1,6 +1,6 @@
 // The tuned kernels of one instruction set; kernel_arguments.h says what each computes. They
 // allocate nothing, and give the same bits on every run. Part of target_begin.h.
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 /// The epilogues of these four may overwrite anything but the kernel's own operands.
 void gemm(Context& context, const Gemm& arguments, Epilogue epilogue);
@@ -17,4 +17,4 @@ void softmax(Context& context, const Softmax& arguments, Epilogue epilogue);
 void attention(Context& context, const Attention& arguments);
 void recurrent(Context& context, const Recurrent& arguments);
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

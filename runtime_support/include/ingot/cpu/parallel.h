@@ -6,7 +6,7 @@
 #include <ingot/function_ref.h>
 #include <ingot/index.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// A task of fewer scalar operations costs more in hand-over and cache misses than it saves.
 constexpr Index kMinTaskCost = Index{1} << 15;
@@ -28,6 +28,6 @@ void parallel_for(Context& context, Index count, Index cost_per_item, const Body
                   [&](Index begin, Index end, int /*thread*/) { body(begin, end); });
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

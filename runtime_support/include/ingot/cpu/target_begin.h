@@ -1,5 +1,5 @@
 // Opens a region compiled for the instruction set INGOT_TARGET; target_end.h closes it. Inside,
-// namespace ingot::INGOT_TARGET_NAMESPACE holds that set's vectors, math and kernels.
+// namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE holds that set's vectors, math and kernels.
 //
 // There is no include guard: a file enters one region for each set, once, after prelude.h.
 #ifndef INGOT_CPU_PRELUDE_H

@@ -5,7 +5,7 @@
 
 #include <ingot/index.h>
 
-namespace ingot {
+namespace ingot::INGOT_ABI {
 
 /// A tile of 2 interpolates at 0, 1, -1 and infinity.
 constexpr double kWinograd2G[4][3] = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
@@ -70,6 +70,6 @@ constexpr int winograd_tile(Index input_channels, Index output_channels, Index o
   return best;
 }
 
-}  // namespace ingot
+}  // namespace ingot::INGOT_ABI
 
 #endif

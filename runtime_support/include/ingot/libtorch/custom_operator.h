@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-namespace ingot::libtorch {
+namespace ingot::INGOT_ABI::libtorch {
 
 /// Arguments go on the dispatcher's stack: one schema allows a kernel many C++ signatures, and an
 /// unboxed call would have to know which one its author chose.
@@ -54,6 +54,6 @@ class CustomOperator {
   c10::OperatorHandle handle_;
 };
 
-}  // namespace ingot::libtorch
+}  // namespace ingot::INGOT_ABI::libtorch
 
 #endif

@@ -2,10 +2,12 @@
 #ifndef INGOT_MATH_BESSEL_H
 #define INGOT_MATH_BESSEL_H
 
+#include <ingot/version.h>
+
 #include <cmath>
 #include <limits>
 
-namespace ingot::math::special {
+namespace ingot::INGOT_ABI::math::special {
 
 inline constexpr double kPi = 3.14159265358979324;
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -78,6 +80,6 @@ inline double airy_ai(double x) {
   return sum / std::sqrt(kPi * std::sqrt(size));
 }
 
-}  // namespace ingot::math::special
+}  // namespace ingot::INGOT_ABI::math::special
 
 #endif

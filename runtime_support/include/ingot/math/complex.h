@@ -7,7 +7,7 @@
 #include <cmath>
 #include <complex>
 
-namespace ingot::math::complex {
+namespace ingot::INGOT_ABI::math::complex {
 
 template <typename Real>
 std::complex<Real> to_standard(Complex<Real> z) {
@@ -84,6 +84,6 @@ Complex<Real> sigmoid(Complex<Real> z) {
   return Complex<Real>(1) / (Complex<Real>(1) + exp(-z));
 }
 
-}  // namespace ingot::math::complex
+}  // namespace ingot::INGOT_ABI::math::complex
 
 #endif

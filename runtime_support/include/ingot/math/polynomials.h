@@ -4,10 +4,12 @@
 #ifndef INGOT_MATH_POLYNOMIALS_H
 #define INGOT_MATH_POLYNOMIALS_H
 
+#include <ingot/version.h>
+
 #include <cmath>
 #include <cstdint>
 
-namespace ingot::math::special {
+namespace ingot::INGOT_ABI::math::special {
 
 /// From P(0) = 1 and P(1) = `first`, by P(k + 1) = next(k, P(k), P(k - 1)).
 template <typename Next>
@@ -60,6 +62,6 @@ inline double legendre_polynomial_p(double x, double degree) {
   });
 }
 
-}  // namespace ingot::math::special
+}  // namespace ingot::INGOT_ABI::math::special
 
 #endif

@@ -10,7 +10,7 @@
 #include <cmath>
 #include <cstdint>
 
-namespace ingot::math::special {
+namespace ingot::INGOT_ABI::math::special {
 
 template <typename T>
 T gcd(T a, T b) {
@@ -166,6 +166,6 @@ inline double ndtri(double p) {
   return kSqrt2 * (p < 0.25 ? -erfc_inverse(2 * p) : erfinv(2 * p - 1));
 }
 
-}  // namespace ingot::math::special
+}  // namespace ingot::INGOT_ABI::math::special
 
 #endif

@@ -1,5 +1,5 @@
 // The vector primitives for AVX2; portable.h documents them. Part of target_begin.h.
-namespace ingot::avx2 {
+namespace ingot::INGOT_ABI::avx2 {
 
 constexpr Index kLanes = 8;
 constexpr int kVectorRegisters = 16;
@@ -54,4 +54,4 @@ INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
   if ((count & 1) != 0) target[0] = half[0];
 }
 
-}  // namespace ingot::avx2
+}  // namespace ingot::INGOT_ABI::avx2

@@ -1,5 +1,5 @@
 // The vector primitives for AVX-512; portable.h documents them. Part of target_begin.h.
-namespace ingot::avx512 {
+namespace ingot::INGOT_ABI::avx512 {
 
 constexpr Index kLanes = 16;
 constexpr int kVectorRegisters = 32;
@@ -63,4 +63,4 @@ INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
   __builtin_ia32_storeups512_mask(target, value, (1U << count) - 1);
 }
 
-}  // namespace ingot::avx512
+}  // namespace ingot::INGOT_ABI::avx512

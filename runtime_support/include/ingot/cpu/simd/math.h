@@ -2,7 +2,7 @@
 //
 // Each states its largest error in units in the last place (ulp) of the exact result, and treats
 // NaN, infinities, overflow and underflow as the C library does.
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace math_detail {
 
 constexpr float kInfinity = __builtin_inff();
@@ -162,4 +162,4 @@ INGOT_INLINE Vec erf(Vec x) {
 inline Vec sin(Vec x) { return math_detail::sine_or_cosine(x, false); }
 inline Vec cos(Vec x) { return math_detail::sine_or_cosine(x, true); }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

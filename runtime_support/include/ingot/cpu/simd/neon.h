@@ -1,5 +1,5 @@
 // The vector primitives for 64-bit Arm; portable.h documents them. Part of target_begin.h.
-namespace ingot::neon {
+namespace ingot::INGOT_ABI::neon {
 
 constexpr Index kLanes = 4;
 constexpr int kVectorRegisters = 32;
@@ -31,4 +31,4 @@ INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
   if (count > 2) target[2] = value[2];
 }
 
-}  // namespace ingot::neon
+}  // namespace ingot::INGOT_ABI::neon

@@ -7,7 +7,7 @@
 #define INGOT_PORTABLE_LANES 4
 #endif
 
-namespace ingot::portable {
+namespace ingot::INGOT_ABI::portable {
 
 constexpr Index kLanes = INGOT_PORTABLE_LANES;
 constexpr int kVectorRegisters = kLanes == 16 ? 32 : 16;
@@ -67,4 +67,4 @@ INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
   }
 }
 
-}  // namespace ingot::portable
+}  // namespace ingot::INGOT_ABI::portable

@@ -2,7 +2,7 @@
 //
 // A `count` is at least 1. It may exceed kLanes, which means a whole vector; memory past it is
 // never touched, and spare lanes load as zero.
-namespace ingot::INGOT_TARGET_NAMESPACE {
+namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 /// The bits of each lane, unsigned so that shifts and sums may wrap.
 using Bits = std::uint32_t __attribute__((vector_size(kLanes * 4)));
@@ -152,4 +152,4 @@ INGOT_INLINE float reduce_product(Vec x) { return fold_lanes<LaneFold::kProduct>
 INGOT_INLINE float reduce_maximum(Vec x) { return fold_lanes<LaneFold::kMaximum>(x); }
 INGOT_INLINE float reduce_minimum(Vec x) { return fold_lanes<LaneFold::kMinimum>(x); }
 
-}  // namespace ingot::INGOT_TARGET_NAMESPACE
+}  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
