@@ -50,9 +50,15 @@ std::set<std::string> word_list(std::string_view name) {
 
 /// Headers define too many macros to list, but nearly all have one of these forms.
 bool looks_like_macro(const std::string& name) {
-  constexpr std::array kPrefixes = {"M_", "PRI", "SCN", "SYS_"};
+  constexpr std::array kPrefixes = {"M_", "PRI", "SCN", "SYS_", "szOID"};
   if (name.size() >= 3 && std::ranges::none_of(name, is_lower)) return true;
   return std::ranges::any_of(kPrefixes, [&](const char* start) { return name.starts_with(start); });
+}
+
+bool is_reserved(const std::string& name) {
+  static const std::set<std::string> kReserved = word_list("reserved_words.txt");
+  const std::string stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
+  return kReserved.contains(name) || (stem != name && kReserved.contains(stem + "<n>"));
 }
 
 /// Letters and digits, with one underscore for each run of anything else.
@@ -77,9 +83,8 @@ std::string with_suffix(const std::string& name, const std::string& suffix) {
 }  // namespace
 
 std::string identifier_for(std::string_view text) {
-  static const std::set<std::string> kReserved = word_list("reserved_words.txt");
   const std::string name = plain_letters(text);
-  return kReserved.contains(name) || looks_like_macro(name) ? with_suffix(name, "") : name;
+  return is_reserved(name) || looks_like_macro(name) ? with_suffix(name, "") : name;
 }
 
 std::string global_identifier_for(std::string_view text) {

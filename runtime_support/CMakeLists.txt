@@ -13,6 +13,8 @@ target_include_directories(ingot_runtime
   PRIVATE src)
 # Unoptimized kernels are a hundred times slower, which no debug build of an application wants.
 target_compile_options(ingot_runtime PRIVATE -O2 -Wall -Wextra -Wpedantic -fno-exceptions -fno-rtti
-                       -fno-math-errno
                        -ffunction-sections -fdata-sections)
+# These undo flags of the enclosing project; see ingot/floating_point.h and ingot/cpu/windows_stack.h.
+target_compile_options(ingot_runtime PRIVATE -fno-fast-math -fno-math-errno
+                       $<$<PLATFORM_ID:Windows>:-fno-lto>)
 target_link_libraries(ingot_runtime PUBLIC Threads::Threads)

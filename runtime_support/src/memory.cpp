@@ -1,8 +1,11 @@
 // Allocates aligned blocks.
 #include <ingot/memory.h>
-#include <sys/mman.h>
 
 #include <new>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 namespace ingot::INGOT_ABI {
 namespace {

@@ -1,8 +1,6 @@
 // A work-stealing pool. Each thread starts on its own share of a job, so that consecutive kernels
 // find their data in the same core's cache, and a job never waits for a worker that took no task.
 #include <ingot/thread_pool.h>
-#include <pthread.h>
-#include <sched.h>
 
 #include <atomic>
 #include <chrono>
@@ -13,6 +11,15 @@
 #include <mutex>
 #include <new>
 #include <thread>
+
+#include "windows_api.h"
+
+#ifdef _WIN32
+#include <process.h>
+#else
+#include <pthread.h>
+#include <sched.h>
+#endif
 
 namespace ingot::INGOT_ABI {
 namespace {
@@ -38,6 +45,65 @@ bool spin_briefly(const Predicate& ready) {
   }
   std::this_thread::yield();
   return false;
+}
+
+/// Unlike std::thread, it needs no exception to say that it could not start.
+class SystemThread {
+ public:
+#ifdef _WIN32
+  template <void (*kMain)(void*)>
+  bool start(void* argument) {
+    const auto enter = [](void* given) -> unsigned {
+      kMain(given);
+      return 0;
+    };
+    handle_ = reinterpret_cast<HANDLE>(_beginthreadex(nullptr, 0, enter, argument, 0, nullptr));
+    return handle_ != nullptr;
+  }
+
+  void join() const {
+    WaitForSingleObject(handle_, INFINITE);
+    CloseHandle(handle_);
+  }
+
+ private:
+  HANDLE handle_ = nullptr;
+#else
+  template <void (*kMain)(void*)>
+  bool start(void* argument) {
+    const auto enter = [](void* given) -> void* {
+      kMain(given);
+      return nullptr;
+    };
+    return pthread_create(&handle_, nullptr, enter, argument) == 0;
+  }
+
+  void join() const { pthread_join(handle_, nullptr); }
+
+ private:
+  pthread_t handle_{};
+#endif
+};
+
+/// How this thread rounds, and whether it flushes subnormal numbers to zero.
+std::uint64_t floating_point_mode() {
+  std::uint64_t mode = 0;
+#if defined(__x86_64__)
+  constexpr unsigned kStatusFlags = 0x3f;
+  mode = __builtin_ia32_stmxcsr() & ~kStatusFlags;
+#elif defined(__aarch64__)
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+#endif
+  return mode;
+}
+
+void set_floating_point_mode(std::uint64_t mode) {
+  if (mode == floating_point_mode()) return;
+#if defined(__x86_64__)
+  __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode));
+#elif defined(__aarch64__)
+  __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+#endif
 }
 
 /// The unclaimed tasks of one thread. Its owner takes from the front and others from the back.
@@ -103,14 +169,14 @@ class ThreadPool::Workers {
       Member& member = members_[count_];
       member.workers = this;
       member.thread = count_;
-      if (pthread_create(&member.handle, nullptr, &enter, &member) != 0) break;
+      if (!member.handle.start<&enter>(&member)) break;
     }
   }
 
   ~Workers() {
     stopping_ = true;
     publish();
-    for (int thread = 1; thread < count_; ++thread) pthread_join(members_[thread].handle, nullptr);
+    for (int thread = 1; thread < count_; ++thread) members_[thread].handle.join();
   }
 
   int count() const { return count_; }
@@ -119,6 +185,7 @@ class ThreadPool::Workers {
     const std::lock_guard<std::mutex> turn(caller_mutex_);
     task_ = &task;
     first_ = first;
+    mode_ = floating_point_mode();
     unfinished_.store(count, std::memory_order_relaxed);
     for (int thread = 0; thread < count_; ++thread) {
       members_[thread].share.assign(ceil_div(count * thread, count_),
@@ -135,15 +202,15 @@ class ThreadPool::Workers {
     Share share;
     Workers* workers = nullptr;
     int thread = 0;
-    pthread_t handle{};
+    SystemThread handle;
   };
 
-  static void* enter(void* argument) {
+  static void enter(void* argument) {
     const Member& member = *static_cast<Member*>(argument);
     Workers& workers = *member.workers;
     for (std::uint64_t seen = 0;;) {
       seen = workers.await_job(seen);
-      if (workers.stopping_) return nullptr;
+      if (workers.stopping_) return;
       workers.work(member.thread);
     }
   }
@@ -168,12 +235,14 @@ class ThreadPool::Workers {
     return generation_;
   }
 
-  /// A claimed task keeps its job alive, which is what makes task_ and first_ safe to read.
+  /// A claimed task keeps its job alive, which is what makes task_, first_ and mode_ safe to read.
   void work(int thread) {
     Index finished = 0;
     for (int offset = 0; offset < count_; ++offset) {
       Share& share = members_[(thread + offset) % count_].share;
       for (Index index = 0; (index = share.claim(offset == 0)) >= 0; ++finished) {
+        // A result must not depend on which thread computes it.
+        if (finished == 0) set_floating_point_mode(mode_);
         (*task_)(first_ + index, thread);
       }
     }
@@ -184,6 +253,7 @@ class ThreadPool::Workers {
   int count_ = 1;
   const Task* task_ = nullptr;
   Index first_ = 0;
+  std::uint64_t mode_ = 0;
   std::atomic<std::uint64_t> generation_{0};
   std::atomic<bool> stopping_{false};
   alignas(128) std::atomic<Index> unfinished_{0};
@@ -215,6 +285,12 @@ int default_thread_count() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) count = CPU_COUNT(&allowed);
   if (const Index quota = cgroup_cpus(); quota > 0) count = min(count, quota);
+#elif defined(_WIN32)
+  // The mask is empty for a process that runs in several groups of processors.
+  DWORD_PTR allowed = 0, all = 0;
+  if (GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all) && allowed != 0) {
+    count = __builtin_popcountll(allowed);
+  }
 #endif
   return static_cast<int>(max(count, 1));
 }

@@ -1,40 +1,135 @@
 // Maps a weights file and checks that it belongs to the code that asks for it.
-#include <fcntl.h>
 #include <ingot/memory.h>
 #include <ingot/weights.h>
 #include <ingot/weights_format.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cinttypes>
 #include <cstring>
 #include <utility>
 
+#include "windows_api.h"
+
+#ifndef _WIN32
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#endif
+
 namespace ingot::INGOT_ABI {
 namespace {
 
 constexpr ErrorCode kCode = ErrorCode::kInvalidWeights;
 
-// One pass over the page tables is cheaper than a fault for each page, and spares the first call.
-#ifdef MAP_POPULATE
-constexpr int kMapFlags = MAP_PRIVATE | MAP_POPULATE;
-#else
-constexpr int kMapFlags = MAP_PRIVATE;
-#endif
+#ifdef _WIN32
 
-/// Closes a file at the end of a scope.
-struct OpenFile {
-  int descriptor;
+Error system_error(const char* action, const char* path) {
+  const DWORD code = GetLastError();
+  wchar_t wide[128] = {};
+  FormatMessageW(
+      FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS | FORMAT_MESSAGE_MAX_WIDTH_MASK,
+      nullptr, code, 0, wide, sizeof(wide) / sizeof(wide[0]), nullptr);
+  char text[2 * sizeof(wide)] = {};
+  WideCharToMultiByte(CP_UTF8, 0, wide, -1, text, sizeof(text), nullptr, nullptr);
+  return Error::make(kCode, "cannot %s %s: %s(error %lu)", action, path, text, code);
+}
+
+/// Open until the end of its scope. A function that fails leaves the cause for system_error.
+class OpenFile {
+ public:
   ~OpenFile() {
-    if (descriptor >= 0) close(descriptor);
+    if (section_ != nullptr) CloseHandle(section_);
+    if (handle_ != INVALID_HANDLE_VALUE) CloseHandle(handle_);
   }
+
+  Error open(const char* path) {
+    const int length = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, nullptr, 0);
+    if (length == 0) return Error::make(kCode, "the path %s is not UTF-8", path);
+    const Allocation room(length * Index{sizeof(wchar_t)});
+    auto* wide_path = reinterpret_cast<wchar_t*>(room.data());
+    if (wide_path == nullptr) return Error::make(ErrorCode::kOutOfMemory, "out of memory");
+    MultiByteToWideChar(CP_UTF8, 0, path, -1, wide_path, length);
+    // Others may rename the file, to make way for a new one. The last flag lets a folder open.
+    handle_ = CreateFileW(wide_path, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr,
+                          OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, nullptr);
+    if (handle_ == INVALID_HANDLE_VALUE) return system_error("open", path);
+    if (GetFileType(handle_) != FILE_TYPE_DISK) return {};
+    if (!GetFileInformationByHandle(handle_, &status_)) return system_error("open", path);
+    is_regular_ = (status_.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) == 0;
+    return {};
+  }
+
+  bool is_regular() const { return is_regular_; }
+  std::uint64_t bytes() const {
+    return std::uint64_t{status_.nFileSizeHigh} << 32 | status_.nFileSizeLow;
+  }
+
+  bool read(WeightsHeader& header) const {
+    DWORD count = 0;
+    return ReadFile(handle_, &header, sizeof(header), &count, nullptr) != 0;
+  }
+
+  void* map() {
+    section_ = CreateFileMappingW(handle_, nullptr, PAGE_READONLY, 0, 0, nullptr);
+    return section_ == nullptr ? nullptr : MapViewOfFile(section_, FILE_MAP_READ, 0, 0, 0);
+  }
+
+  static void unmap(void* mapping, std::size_t /*bytes*/) { UnmapViewOfFile(mapping); }
+
+ private:
+  HANDLE handle_ = INVALID_HANDLE_VALUE;
+  HANDLE section_ = nullptr;
+  BY_HANDLE_FILE_INFORMATION status_ = {};
+  bool is_regular_ = false;
 };
+
+#else
 
 Error system_error(const char* action, const char* path) {
   return Error::make(kCode, "cannot %s %s: %s", action, path, std::strerror(errno));
 }
+
+/// The same for POSIX.
+class OpenFile {
+ public:
+  ~OpenFile() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+
+  Error open(const char* path) {
+    // Without O_NONBLOCK, opening a pipe would wait for a writer.
+    descriptor_ = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor_ < 0 || fstat(descriptor_, &status_) != 0) return system_error("open", path);
+    return {};
+  }
+
+  bool is_regular() const { return S_ISREG(status_.st_mode); }
+  std::uint64_t bytes() const { return static_cast<std::uint64_t>(status_.st_size); }
+
+  bool read(WeightsHeader& header) const {
+    return ::read(descriptor_, &header, sizeof(header)) >= 0;
+  }
+
+  void* map() const {
+    int flags = MAP_PRIVATE;
+#ifdef MAP_POPULATE
+    // One pass over the page tables is cheaper than a fault for each page, and spares the first
+    // call.
+    flags |= MAP_POPULATE;
+#endif
+    void* mapping = mmap(nullptr, bytes(), PROT_READ, flags, descriptor_, 0);
+    return mapping == MAP_FAILED ? nullptr : mapping;
+  }
+
+  static void unmap(void* mapping, std::size_t bytes) { munmap(mapping, bytes); }
+
+ private:
+  int descriptor_ = -1;
+  struct stat status_ = {};
+};
+
+#endif
 
 /// `header` holds the first of the file's `bytes` bytes, and zeros past its end.
 Error check(const char* name, const WeightsHeader& header, std::uint64_t bytes,
@@ -69,7 +164,7 @@ Error check(const char* name, const WeightsHeader& header, std::uint64_t bytes,
 }  // namespace
 
 WeightsFile::~WeightsFile() {
-  if (mapping_ != nullptr) munmap(mapping_, mapped_bytes_);
+  if (mapping_ != nullptr) OpenFile::unmap(mapping_, mapped_bytes_);
 }
 
 void WeightsFile::swap(WeightsFile& other) noexcept {
@@ -80,24 +175,19 @@ void WeightsFile::swap(WeightsFile& other) noexcept {
 
 Error WeightsFile::map(const char* path, WeightsLayout layout) {
   if (path == nullptr) return Error::make(kCode, "the path of the weights is null");
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const OpenFile file{open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-  struct stat status = {};
-  if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0) {
-    return system_error("open", path);
-  }
-  if (!S_ISREG(status.st_mode)) return Error::make(kCode, "%s is not a regular file", path);
+  OpenFile file;
+  if (Error error = file.open(path)) return error;
+  if (!file.is_regular()) return Error::make(kCode, "%s is not a regular file", path);
 
-  const auto bytes = static_cast<std::size_t>(status.st_size);
   WeightsHeader header = {};
-  if (read(file.descriptor, &header, sizeof(header)) < 0) return system_error("read", path);
-  if (Error error = check(path, header, bytes, layout)) return error;
+  if (!file.read(header)) return system_error("read", path);
+  if (Error error = check(path, header, file.bytes(), layout)) return error;
 
-  void* mapping = mmap(nullptr, bytes, PROT_READ, kMapFlags, file.descriptor, 0);
-  if (mapping == MAP_FAILED) return system_error("map", path);
+  void* mapping = file.map();
+  if (mapping == nullptr) return system_error("map", path);
   *this = WeightsFile();
   mapping_ = mapping;
-  mapped_bytes_ = bytes;
+  mapped_bytes_ = file.bytes();
   data_ = static_cast<const std::byte*>(mapping) + header.data_offset;
   return {};
 }

@@ -2,6 +2,7 @@
 #ifndef INGOT_ARITHMETIC_H
 #define INGOT_ARITHMETIC_H
 
+#include <ingot/floating_point.h>
 #include <ingot/scalar.h>
 
 #include <cstdint>

@@ -10,8 +10,9 @@ namespace ingot::INGOT_ABI {
 
 using Index = std::int64_t;
 
-constexpr Index min(Index a, Index b) { return b < a ? b : a; }
-constexpr Index max(Index a, Index b) { return a < b ? b : a; }
+// The parentheses keep off the macros of <windows.h>.
+constexpr Index(min)(Index a, Index b) { return b < a ? b : a; }
+constexpr Index(max)(Index a, Index b) { return a < b ? b : a; }
 
 /// Rounds towards negative infinity. Sizes of empty tensors can make `b` zero, which gives zero.
 constexpr Index floor_div(Index a, Index b) {

@@ -5,6 +5,7 @@
 #ifndef INGOT_MATH_H
 #define INGOT_MATH_H
 
+#include <ingot/floating_point.h>
 #include <ingot/scalar.h>
 
 #include <cstdint>
@@ -64,6 +65,11 @@ inline bool is_negative([[maybe_unused]] T x) {
   if constexpr (std::is_signed_v<T>) return x < 0;
   return false;
 }
+
+// Not std::isnan and its kin, whose code the linker may take from a file built with -ffast-math.
+inline bool is_nan(double x) { return x != x; }  // NOLINT(misc-redundant-expression)
+inline bool is_infinite(double x) { return abs(x) == __builtin_inf(); }
+inline bool is_finite(double x) { return abs(x) < __builtin_inf(); }
 
 template <typename Real>
 inline Real sigmoid(Real x) {

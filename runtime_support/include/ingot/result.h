@@ -4,6 +4,13 @@
 
 #include <ingot/version.h>
 
+// To MinGW's GCC, `printf` means that of an old Windows library, which C++ programs do not call.
+#if defined(__MINGW32__) && !defined(__clang__)
+#define INGOT_PRINTF_FORMAT gnu_printf
+#else
+#define INGOT_PRINTF_FORMAT printf
+#endif
+
 namespace ingot::INGOT_ABI {
 
 /// Only kFault and kOutOfMemory can end a call that has begun to change things.
@@ -26,8 +33,9 @@ class [[nodiscard]] Error {
   Error& operator=(const Error& other);
 
   /// `format` is as for printf. A message that does not fit is cut short.
-  __attribute__((cold, format(printf, 2, 3))) static Error make(ErrorCode code, const char* format,
-                                                                ...);
+  __attribute__((cold, format(INGOT_PRINTF_FORMAT, 2, 3))) static Error make(ErrorCode code,
+                                                                             const char* format,
+                                                                             ...);
 
   explicit operator bool() const { return code_ != ErrorCode::kNone; }
   ErrorCode code() const { return code_; }

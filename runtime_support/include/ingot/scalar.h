@@ -88,8 +88,11 @@ struct Complex {
     return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real);
   }
 
+  // The rest is always inlined, or the linker might give a model the copy from a file that was
+  // built with -ffast-math.
+
   /// Scales by the larger part of `b`, so that its square cannot overflow.
-  friend Complex operator/(Complex a, Complex b) {
+  [[gnu::always_inline]] friend Complex operator/(Complex a, Complex b) {
     const auto magnitude = [](Real part) { return part < 0 ? -part : part; };
     if (b.real == 0 && b.imag == 0) return Complex(a.real / Real{0}, a.imag / Real{0});
     if (magnitude(b.real) >= magnitude(b.imag)) {
@@ -102,8 +105,10 @@ struct Complex {
     return Complex((a.real * ratio + a.imag) / scale, (a.imag * ratio - a.real) / scale);
   }
 
-  friend bool operator==(Complex a, Complex b) { return a.real == b.real && a.imag == b.imag; }
-  friend bool operator!=(Complex a, Complex b) { return !(a == b); }
+  [[gnu::always_inline]] friend bool operator==(Complex a, Complex b) {
+    return a.real == b.real && a.imag == b.imag;
+  }
+  [[gnu::always_inline]] friend bool operator!=(Complex a, Complex b) { return !(a == b); }
 };
 
 }  // namespace ingot::INGOT_ABI

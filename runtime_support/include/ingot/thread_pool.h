@@ -17,6 +17,7 @@ class ThreadPool final : public Executor {
   int threads() const override { return threads_; }
 
   /// Allocates nothing. Concurrent callers take turns, so a task must not call run() on its pool.
+  /// Every task runs in the caller's floating-point mode.
   void run(Index count, FunctionRef<void(Index index, int thread)> task) override;
 
  private:

@@ -7,6 +7,8 @@
 #include <ingot/cpu/isa.h>
 #include <ingot/cpu/kernel_arguments.h>
 #include <ingot/cpu/parallel.h>
+#include <ingot/cpu/windows_stack.h>
+#include <ingot/floating_point.h>
 
 #include <cstddef>
 #include <cstdint>

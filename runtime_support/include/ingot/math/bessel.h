@@ -2,7 +2,7 @@
 #ifndef INGOT_MATH_BESSEL_H
 #define INGOT_MATH_BESSEL_H
 
-#include <ingot/version.h>
+#include <ingot/math.h>
 
 #include <cmath>
 #include <limits>
@@ -14,13 +14,21 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 
-inline double bessel_j0(double x) { return std::isinf(x) ? kNan : ::j0(x); }
-inline double bessel_j1(double x) { return std::isinf(x) ? kNan : ::j1(x); }
-inline double bessel_y0(double x) { return std::isinf(x) ? kNan : ::y0(x); }
-inline double bessel_y1(double x) { return std::isinf(x) ? kNan : ::y1(x); }
+#ifdef __MINGW32__
+// Windows has these too, but MinGW's <math.h> hides them under -std=c++17.
+double j0(double x) __asm__("_j0");
+double j1(double x) __asm__("_j1");
+double y0(double x) __asm__("_y0");
+double y1(double x) __asm__("_y1");
+#endif
+
+inline double bessel_j0(double x) { return is_infinite(x) ? kNan : j0(x); }
+inline double bessel_j1(double x) { return is_infinite(x) ? kNan : j1(x); }
+inline double bessel_y0(double x) { return is_infinite(x) ? kNan : y0(x); }
+inline double bessel_y1(double x) { return is_infinite(x) ? kNan : y1(x); }
 
 inline double spherical_bessel_j0(double x) {
-  if (std::isinf(x)) return 0;
+  if (is_infinite(x)) return 0;
   return x == 0 ? 1 : std::sin(x) / x;
 }
 
@@ -61,7 +69,7 @@ inline double modified_bessel_k1(double x) { return scaled_bessel_k(1, x) * std:
 
 /// Through K above 1, by the power series down to -7, and by the asymptotic series below.
 inline double airy_ai(double x) {
-  if (!std::isfinite(x)) return kNan;
+  if (!is_finite(x)) return kNan;
   const double size = std::fabs(x), phase = 2 * size * std::sqrt(size) / 3;
   if (x > 1) return std::sqrt(x / 3) / kPi * scaled_bessel_k(1.0 / 3, phase) * std::exp(-phase);
   if (x > -7) {

@@ -4,7 +4,7 @@
 #ifndef INGOT_MATH_POLYNOMIALS_H
 #define INGOT_MATH_POLYNOMIALS_H
 
-#include <ingot/version.h>
+#include <ingot/math.h>
 
 #include <cmath>
 #include <cstdint>
@@ -17,7 +17,7 @@ double by_recurrence(double degree, double first, const Next& next) {
   if (!(degree > -1 && degree < 0x1p63)) return 0;
   if (degree < 1) return 1;
   double previous = 1, current = first;
-  for (std::int64_t k = 1; k < static_cast<std::int64_t>(degree) && !std::isnan(current); ++k) {
+  for (std::int64_t k = 1; k < static_cast<std::int64_t>(degree) && !is_nan(current); ++k) {
     const double following = next(static_cast<double>(k), current, previous);
     previous = current;
     current = following;

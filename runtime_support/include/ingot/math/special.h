@@ -36,7 +36,7 @@ inline double mantissa(double x) {
   return std::frexp(x, &unused);
 }
 
-inline double exponent(double x) { return x == 0 || !std::isfinite(x) ? 0 : std::logb(x) + 1; }
+inline double exponent(double x) { return x == 0 || !is_finite(x) ? 0 : std::logb(x) + 1; }
 
 inline double lgamma(double x) { return std::lgamma(x); }
 

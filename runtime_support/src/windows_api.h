@@ -1,0 +1,15 @@
+// Includes <windows.h> on Windows, without the macros that would break other code.
+#ifndef INGOT_WINDOWS_API_H
+#define INGOT_WINDOWS_API_H
+
+#ifdef _WIN32
+#ifndef NOMINMAX
+#define NOMINMAX
+#endif
+#ifndef WIN32_LEAN_AND_MEAN
+#define WIN32_LEAN_AND_MEAN
+#endif
+#include <windows.h>
+#endif
+
+#endif
