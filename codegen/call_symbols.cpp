@@ -29,10 +29,9 @@ CallSymbols::CallSymbols(const Function& function, const MemoryPlan& memory,
   }
   for (const auto& [symbol, value] : memory.derived) add(symbol, symbol->name, DType::kInt64);
   for_each_step(function.steps, [&](const Step& step) {
+    for (const Symbol size : sizes_bound_by(step)) add(size, size->name, DType::kInt64);
     if (const auto* bind = std::get_if<Bind>(&step.action)) {
       add(bind->symbol, bind->symbol->name, bind->value.dtype());
-    } else if (const auto* call = std::get_if<LibtorchCall>(&step.action)) {
-      for (const Symbol size : call->sizes) add(size, size->name, DType::kInt64);
     } else if (const auto* repeat = std::get_if<Repeat>(&step.action)) {
       add(repeat->counter, "iteration", DType::kInt64);
     }

@@ -1,11 +1,13 @@
 #include "codegen/scalar_printer.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 
 #include "codegen/code.h"
 #include "compiler/ir/error.h"
+#include "compiler/ir/loops.h"
 
 namespace ingot::compiler {
 namespace {
@@ -60,6 +62,16 @@ std::string cpp_expression(Expr value, const Spelling& spelling) {
 }
 std::string cpp_expression(Sym value, const Spelling& spelling) {
   return sym_code(value, spelling).text;
+}
+
+std::string cpp_memory(const DenseTensor& tensor, const Spelling& spelling) {
+  std::string pointer = spelling.buffer(tensor.pointer.buffer);
+  if (tensor.pointer.offset != 0) {
+    pointer = fmt::format("&{}[{}]", pointer, cpp_expression(tensor.pointer.offset, spelling));
+  }
+  std::vector<std::string> sizes;
+  for (const Sym size : tensor.shape) sizes.push_back(cpp_expression(size, spelling));
+  return fmt::format("{}, {{{}}}", pointer, fmt::join(sizes, ", "));
 }
 
 }  // namespace ingot::compiler

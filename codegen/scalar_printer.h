@@ -9,6 +9,8 @@
 
 namespace ingot::compiler {
 
+struct DenseTensor;
+
 /// How the surrounding code spells a symbol, and a pointer to a buffer's first element.
 struct Spelling {
   std::function<std::string(Symbol)> symbol;
@@ -24,5 +26,8 @@ std::string cpp_string(std::string_view text);
 /// One C++ expression, which may use <ingot/math.h>. `value` holds no reduction or check.
 std::string cpp_expression(Expr value, const Spelling& spelling);
 std::string cpp_expression(Sym value, const Spelling& spelling);
+
+/// Two arguments: a pointer and a braced shape.
+std::string cpp_memory(const DenseTensor& tensor, const Spelling& spelling);
 
 }  // namespace ingot::compiler

@@ -124,23 +124,13 @@ class CallPrinter {
   }
 
   void store(const std::string& tensor, const DenseTensor& destination) {
-    text_.stores += fmt::format("ingot::libtorch::store({}, {});\n", tensor, memory(destination));
-  }
-
-  /// A pointer and a braced shape.
-  std::string memory(const DenseTensor& tensor) const {
-    std::string pointer = spelling_.buffer(tensor.pointer.buffer);
-    if (tensor.pointer.offset != 0) {
-      pointer = fmt::format("&{}[{}]", pointer, cpp_expression(tensor.pointer.offset, spelling_));
-    }
-    std::vector<std::string> sizes;
-    for (const Sym size : tensor.shape) sizes.push_back(cpp_expression(size, spelling_));
-    return fmt::format("{}, {{{}}}", pointer, fmt::join(sizes, ", "));
+    text_.stores += fmt::format("ingot::libtorch::store({}, {});\n", tensor,
+                                cpp_memory(destination, spelling_));
   }
 
   /// One that is written gets a variable, since the operator may give it other memory.
   std::string tensor(const DenseTensor& operand, const std::string& name) {
-    std::string wrapped = fmt::format("ingot::libtorch::wrap({})", memory(operand));
+    std::string wrapped = fmt::format("ingot::libtorch::wrap({})", cpp_memory(operand, spelling_));
     if (!operand.pointer.is_written) return wrapped;
     std::string variable = locals_.claim(name);
     text_.invocation += fmt::format("at::Tensor {} = {};\n", variable, wrapped);

@@ -12,6 +12,7 @@
 #include "codegen/cpu/rebase.h"
 #include "codegen/outline.h"
 #include "codegen/templates.h"
+#include "codegen/user_kernel_printer.h"
 
 namespace ingot::compiler {
 namespace {
@@ -110,27 +111,34 @@ class StepPrinter {
     if (const std::string comment = describe_step(step); !comment.empty()) {
       scope.text += "// " + comment + '\n';
     }
-    if (!std::holds_alternative<LibtorchCall>(step.action)) allocate_buffers(step, scope);
+    if (sizes_bound_by(step).empty()) allocate_buffers(step, scope);
     std::visit([&](const auto& action) { print_action(action, step, scope); }, step.action);
   }
 
   void allocate_buffers(const Step& step, Scope& scope) {
-    for (const Buffer* buffer : allocations_[&step]) allocate(buffer, step, scope);
+    for (const Buffer* buffer : allocations_[&step]) {
+      if (!is_allocated_by_kernel(buffer, step)) allocate(buffer, step, scope);
+    }
     if (blocks_of(step).empty()) {
       // The step that the plan allocates a buffer before may be in the other side of a branch.
       for (const Buffer* buffer : accesses_of(step).writes) {
-        if (addresses_.heap_placement(buffer) && !allocated_.contains(buffer))
+        if (addresses_.heap_placement(buffer) && !allocated_.contains(buffer) &&
+            !is_allocated_by_kernel(buffer, step))
           allocate(buffer, step, scope);
       }
     }
   }
 
   void allocate(const Buffer* buffer, const Step& step, Scope& scope) {
+    fail_if("!" + allocation_of(buffer, step), "false", scope);
+  }
+
+  /// An expression that is true on success.
+  std::string allocation_of(const Buffer* buffer, const Step& step) {
     const Placement& placement = *addresses_.heap_placement(buffer);
-    fail_if(fmt::format("!call.allocate({}, {}, {})", symbols_.spell(placement.offset),
-                        symbols_.spell_checked(placement.bytes), origin_of(step)),
-            "false", scope);
     allocated_.insert(buffer);
+    return fmt::format("call.allocate({}, {}, {})", symbols_.spell(placement.offset),
+                       symbols_.spell_checked(placement.bytes), origin_of(step));
   }
 
   void print_action(const Loop& /*loop*/, const Step& step, Scope& scope) {
@@ -169,13 +177,23 @@ class StepPrinter {
     const LibtorchStatements statements = print_libtorch_call(call, spelling_in(scope), locals);
     // Results whose sizes depend on data get their memory once the operator has returned.
     Scope block = scope.nested();
-    allocate_buffers(step, call.sizes.empty() ? scope : block);
+    if (!call.sizes.empty()) allocate_buffers(step, block);
     scope.text += fmt::format(
         "try {{\n  const ingot::libtorch::Inference {};\n{}"
         "}} catch (const std::exception& error) {{\n"
         "  return ingot::libtorch::fail(call, error, {});\n}}\n",
         guard, indented(statements.invocation + block.text + statements.stores), origin_of(step));
     scope.can_fail = true;
+  }
+
+  void print_action(const UserKernelCall& call, const Step& step, Scope& scope) {
+    if (!call.sizes.empty()) allocate_buffers(step, scope);
+    const UserKernelStatements statements =
+        print_user_kernel_call(step, spelling_in(scope), *scope.names,
+                               [&](const Buffer* buffer) { return allocation_of(buffer, step); });
+    scope.text += statements.text;
+    scope.can_fail |= statements.can_fail;
+    result_.uses_scratch |= call.context == UserKernelCall::Context::kThreads;
   }
 
   void print_action(const Copy& copy, const Step& /*step*/, Scope& scope) {

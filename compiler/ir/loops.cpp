@@ -2,6 +2,8 @@
 #include "compiler/ir/loops.h"
 
 #include <algorithm>
+#include <concepts>
+#include <type_traits>
 
 #include "compiler/ir/overloaded.h"
 
@@ -61,9 +63,12 @@ void rewrite_loads(Call& call, const std::function<Expr(Expr)>& replacement) {
   if (call.epilogue) call.epilogue->store = rewrite_loads(call.epilogue->store, replacement);
 }
 
+template <typename T, typename Plain>
+concept MaybeConst = std::same_as<std::remove_const_t<T>, Plain>;
+
 /// Calls `on_tensor` with each operand and result, and `on_number` with each scalar argument.
-template <typename MaybeConstCall, typename OnTensor, typename OnNumber>
-void for_each_part(MaybeConstCall& call, const OnTensor& on_tensor, const OnNumber& on_number) {
+void for_each_part(MaybeConst<LibtorchCall> auto& call, const auto& on_tensor,
+                   const auto& on_number) {
   for (auto& argument : call.arguments) {
     for (auto& element : argument.elements) {
       if (auto* tensor = std::get_if<DenseTensor>(&element)) on_tensor(*tensor);
@@ -75,7 +80,19 @@ void for_each_part(MaybeConstCall& call, const OnTensor& on_tensor, const OnNumb
   }
 }
 
-void rewrite_loads(LibtorchCall& call, const std::function<Expr(Expr)>& replacement) {
+void for_each_part(MaybeConst<UserArgument> auto& argument, const auto& on_tensor,
+                   const auto& on_number) {
+  if (auto* tensor = std::get_if<DenseTensor>(&argument.value)) on_tensor(*tensor);
+  if (auto* number = std::get_if<Expr>(&argument.value)) on_number(*number);
+  for (auto& item : argument.items) for_each_part(item, on_tensor, on_number);
+}
+
+void for_each_part(MaybeConst<UserKernelCall> auto& call, const auto& on_tensor,
+                   const auto& on_number) {
+  for (auto& argument : call.arguments) for_each_part(argument, on_tensor, on_number);
+}
+
+void rewrite_parts(auto& call, const std::function<Expr(Expr)>& replacement) {
   for_each_part(
       call,
       [&](DenseTensor& tensor) {
@@ -136,16 +153,24 @@ std::vector<const Store*> stores_of(const Step& step) {
 
 std::vector<const Pointer*> pointers_of(const Step& step) {
   std::vector<const Pointer*> pointers;
+  const auto add_tensor = [&](const DenseTensor& tensor) { pointers.push_back(&tensor.pointer); };
+  const auto skip_number = [](Expr /*number*/) {};
   if (const auto* call = std::get_if<Call>(&step.action)) {
     for (const Field& field : call->fields) {
       if (const auto* pointer = std::get_if<Pointer>(&field.value)) pointers.push_back(pointer);
     }
   } else if (const auto* libtorch = std::get_if<LibtorchCall>(&step.action)) {
-    for_each_part(
-        *libtorch, [&](const DenseTensor& tensor) { pointers.push_back(&tensor.pointer); },
-        [](Expr /*number*/) {});
+    for_each_part(*libtorch, add_tensor, skip_number);
+  } else if (const auto* user = std::get_if<UserKernelCall>(&step.action)) {
+    for_each_part(*user, add_tensor, skip_number);
   }
   return pointers;
+}
+
+std::vector<Symbol> sizes_bound_by(const Step& step) {
+  if (const auto* libtorch = std::get_if<LibtorchCall>(&step.action)) return libtorch->sizes;
+  if (const auto* user = std::get_if<UserKernelCall>(&step.action)) return user->sizes;
+  return {};
 }
 
 std::vector<Expr> expressions_of(const Step& step) {
@@ -169,6 +194,7 @@ std::vector<Expr> expressions_of(const Step& step) {
                    for (const Field& field : call.fields) std::visit(add_field, field.value);
                  },
                  [&](const LibtorchCall& call) { for_each_part(call, add_tensor, add_field); },
+                 [&](const UserKernelCall& call) { for_each_part(call, add_tensor, add_field); },
                  [](const Copy& /*copy*/) {}, [&](const Bind& bind) { all.push_back(bind.value); },
                  [&](const auto& guarded) { all.push_back(guarded.condition); }},
       step.action);
@@ -204,7 +230,8 @@ void replace_loads(Step& step, const std::function<Expr(Expr)>& replacement) {
       Overloaded{
           [&](Loop& loop) { rewrite_loads(loop, replacement); },
           [&](Call& call) { rewrite_loads(call, replacement); },
-          [&](LibtorchCall& call) { rewrite_loads(call, replacement); }, [](Copy& /*copy*/) {},
+          [&](LibtorchCall& call) { rewrite_parts(call, replacement); },
+          [&](UserKernelCall& call) { rewrite_parts(call, replacement); }, [](Copy& /*copy*/) {},
           [&](Bind& bind) { bind.value = replace_loads(bind.value, replacement); },
           [&](auto& other) { other.condition = replace_loads(other.condition, replacement); }},
       step.action);

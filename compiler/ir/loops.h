@@ -130,6 +130,28 @@ struct LibtorchCall {
   std::vector<Symbol> sizes;
 };
 
+/// An argument of a user's kernel, or an item of one.
+struct UserArgument {
+  std::string name;  ///< The parameter's.
+  std::string type;  ///< As C++ spells it. Empty for an item whose list says it.
+  /// std::monostate stands for a list, a tuple or an optional, which is made of `items`.
+  std::variant<std::monostate, DenseTensor, Expr, std::string> value;
+  std::vector<UserArgument> items;
+};
+
+/// A call of a function in a user's header. It may have effects that no buffer shows.
+struct UserKernelCall {
+  /// What it takes before `arguments`. Only a kernel that takes a stream works on device memory.
+  enum class Context : std::uint8_t { kNone, kThreads, kStream };
+
+  std::string function;  ///< Qualified, and with its template arguments.
+  Context context = Context::kNone;
+  std::vector<UserArgument> arguments;  ///< Its results are among them.
+  bool returns_error = false;
+  /// The symbols that it binds: every dimension of each result that it has allocated itself.
+  std::vector<Symbol> sizes;
+};
+
 /// Copies a whole buffer to another of the same type and size.
 struct Copy {
   Buffer* from;
@@ -167,7 +189,8 @@ struct Repeat {
 
 /// The expressions of any but a Loop or a Call may load, but hold no reduction or check.
 struct Step {
-  std::variant<Loop, Call, LibtorchCall, Copy, Bind, Require, Branch, Repeat> action;
+  std::variant<Loop, Call, LibtorchCall, UserKernelCall, Copy, Bind, Require, Branch, Repeat>
+      action;
   /// The operators that it computes, by their short names, in order.
   std::vector<std::string> operators;
   Origin origin;
@@ -227,6 +250,8 @@ struct Program {
   std::vector<State> state;
   std::vector<Function> functions;
   std::vector<Dispatch> dispatch;
+  /// The file names, without folders, of the headers that declare the user's kernels.
+  std::vector<std::string> kernel_headers;
 };
 
 /// The buffers that a step reads and writes, without repeats, its nested steps included.
@@ -241,6 +266,8 @@ Accesses accesses_of(const Step& step);
 /// The stores of a loop or an epilogue, and the pointers that a call passes.
 std::vector<const Store*> stores_of(const Step& step);
 std::vector<const Pointer*> pointers_of(const Step& step);
+/// The symbols that a call into libtorch or of a user's kernel binds.
+std::vector<Symbol> sizes_bound_by(const Step& step);
 std::vector<Symbol> symbols_of(const std::vector<Axis>& axes);
 
 /// The expressions of the step itself, offsets and extents included, but not of nested steps.

@@ -72,6 +72,19 @@ std::string libtorch_text(const LibtorchCall& call) {
                      call.op, fmt::join(arguments, ", "));
 }
 
+std::string arguments_text(const std::vector<UserArgument>& arguments) {
+  std::vector<std::string> parts;
+  for (const UserArgument& argument : arguments) {
+    const Overloaded print{
+        [&](std::monostate) { return "[" + arguments_text(argument.items) + "]"; },
+        [](const DenseTensor& tensor) { return tensor_text(tensor); },
+        [](Expr value) { return to_string(value); },
+        [](const std::string& text) { return fmt::format("{:?}", text); }};
+    parts.push_back(std::visit(print, argument.value));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
 std::string steps_text(const Steps& steps, const std::string& indent);
 
 std::string step_text(const Step& step, const std::string& indent) {
@@ -80,6 +93,9 @@ std::string step_text(const Step& step, const std::string& indent) {
       [&](const Loop& loop) { return loop_text(loop, indent) + "\n"; },
       [&](const Call& call) { return call_text(call, indent) + "\n"; },
       [](const LibtorchCall& call) { return libtorch_text(call) + "\n"; },
+      [](const UserKernelCall& call) {
+        return fmt::format("user {}({})\n", call.function, arguments_text(call.arguments));
+      },
       [](const Copy& copy) { return copy.to->name + " = copy of " + copy.from->name + "\n"; },
       [](const Bind& bind) { return bind.symbol->name + " = " + to_string(bind.value) + "\n"; },
       [](const Require& require) { return "require " + to_string(require.condition) + "\n"; },

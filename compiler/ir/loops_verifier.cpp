@@ -30,9 +30,7 @@ class Verifier {
       verify(repeat->body);
       return;
     }
-    if (const auto* call = std::get_if<LibtorchCall>(&step.action)) {
-      bound_.insert(bound_.end(), call->sizes.begin(), call->sizes.end());
-    }
+    for (const Symbol size : sizes_bound_by(step)) bound_.push_back(size);
     verify_symbols(step);
     if (const auto* bind = std::get_if<Bind>(&step.action)) bound_.push_back(bind->symbol);
     const std::vector<const Steps*> blocks = blocks_of(step);

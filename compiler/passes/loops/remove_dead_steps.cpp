@@ -11,7 +11,8 @@ using BufferSet = std::unordered_set<const Buffer*>;
 
 bool is_live(const Step& step, const BufferSet& needed) {
   if (std::holds_alternative<Require>(step.action) || std::holds_alternative<Bind>(step.action) ||
-      std::holds_alternative<LibtorchCall>(step.action))
+      std::holds_alternative<LibtorchCall>(step.action) ||
+      std::holds_alternative<UserKernelCall>(step.action))
     return true;
   const std::vector<const Steps*> blocks = blocks_of(step);
   if (blocks.empty()) {

@@ -1,0 +1,151 @@
+#include "codegen/user_kernel_printer.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "codegen/cpu/kernel_table.h"
+#include "codegen/interface.h"
+#include "codegen/templates.h"
+#include "compiler/ir/error.h"
+#include "compiler/ir/overloaded.h"
+
+namespace ingot::compiler {
+namespace {
+
+using Context = UserKernelCall::Context;
+
+class CallPrinter {
+ public:
+  CallPrinter(const Step& step, const Spelling& spelling, NameScope& locals,
+              const std::function<std::string(const Buffer*)>& allocation)
+      : step_(step),
+        call_(std::get<UserKernelCall>(step.action)),
+        origin_(cpp_string(describe_origin(step))),
+        spelling_(spelling),
+        locals_(locals),
+        allocation_(allocation) {}
+
+  UserKernelStatements print() && {
+    const std::string invocation = print_invocation();
+    const std::string error = call_.returns_error ? locals_.claim("error") : "";
+    std::string checks;
+    // A failure to allocate is reported as that, whatever the kernel has made of it.
+    if (!call_.sizes.empty()) checks += return_if("call.failure()", "false");
+    if (call_.returns_error) checks += fail_if(error, error + ".message()");
+    if (call_.context == Context::kThreads) {
+      checks += fail_if("call.context.fault()", "call.context.fault()");
+    }
+    checks += allocation_checks_;
+    if (!call_.returns_error) return {allocators_ + invocation + checks, !checks.empty()};
+    // Without a block of its own, each error's message would take room on the stack.
+    return {
+        fmt::format("{{\n{}}}\n", indented(fmt::format("{}const ingot::Error {} = {}{}",
+                                                       allocators_, error, invocation, checks))),
+        true};
+  }
+
+ private:
+  std::string print_invocation() {
+    std::vector<std::string> arguments;
+    if (call_.context == Context::kThreads) arguments.emplace_back("call.context");
+    if (call_.context == Context::kStream) arguments.emplace_back("call.stream()");
+    for (const UserArgument& given : call_.arguments) {
+      arguments.push_back(fmt::format("/*{}=*/{}", given.name, argument(given, given.name)));
+    }
+    return fmt::format("{}({});\n", call_.function, fmt::join(arguments, ", "));
+  }
+
+  std::string fail_if(const std::string& condition, const std::string& cause) const {
+    return return_if(condition, fmt::format("call.fail({}, {})", cause, origin_));
+  }
+
+  /// Each has the very type of its parameter, so that C++ picks the overload that was checked.
+  std::string argument(const UserArgument& given, const std::string& name) {
+    const Overloaded print{
+        [&](std::monostate) {
+          std::vector<std::string> items;
+          for (const UserArgument& item : given.items) items.push_back(argument(item, name));
+          return fmt::format("{}{{{}}}", given.type, fmt::join(items, ", "));
+        },
+        [&](const DenseTensor& tensor) {
+          return is_allocated_by_kernel(tensor.pointer.buffer, step_)
+                     ? fmt::format("{}({})", given.type, define_allocator(tensor, name))
+                     : fmt::format("{}{{{}}}", given.type, cpp_memory(tensor, spelling_));
+        },
+        [&](Expr number) { return cpp_expression(number, spelling_); },
+        [&](const std::string& text) {
+          if (given.type != "std::string_view") return cpp_string(text);
+          return fmt::format("std::string_view({}, {})", cpp_string(text), text.size());
+        }};
+    return std::visit(print, given.value);
+  }
+
+  /// Returns the name of the function that an ingot::DynamicOutput calls.
+  std::string define_allocator(const DenseTensor& result, const std::string& parameter) {
+    const Buffer* buffer = result.pointer.buffer;
+    const std::string name = locals_.claim("allocate_" + parameter), shape = locals_.claim("shape");
+    const std::string first_size = cpp_expression(result.shape[0], spelling_);
+    std::string body;
+    for (std::size_t dim = 0; dim < result.shape.size(); ++dim) {
+      body +=
+          fmt::format("{} = {}[{}];\n", cpp_expression(result.shape[dim], spelling_), shape, dim);
+    }
+    body += return_if("!" + allocation_(buffer), "call.failure()");
+    body += fmt::format("return {};\n", spelling_.buffer(buffer));
+    allocators_ += fmt::format(
+        "{} = -1;\nconst auto {} = [&](ingot::Extents<{}> {}) -> ingot::Result<{}*> {{\n{}}};\n",
+        first_size, name, result.shape.size(), shape, cpp_type(buffer->dtype), indented(body));
+    allocation_checks_ +=
+        fail_if(first_size + " < 0",
+                cpp_string(fmt::format("the kernel did not allocate '{}'", parameter)));
+    return name;
+  }
+
+  const Step& step_;
+  const UserKernelCall& call_;
+  std::string origin_;
+  const Spelling& spelling_;
+  NameScope& locals_;
+  const std::function<std::string(const Buffer*)>& allocation_;
+  std::string allocators_, allocation_checks_;
+};
+
+[[noreturn]] void refuse_name(std::string_view taken_by) {
+  throw UserError(
+      fmt::format("{} has the model's name; rename it, or the model with --name", taken_by));
+}
+
+}  // namespace
+
+UserKernelStatements print_user_kernel_call(
+    const Step& step, const Spelling& spelling, NameScope& locals,
+    const std::function<std::string(const Buffer*)>& allocation) {
+  return CallPrinter(step, spelling, locals, allocation).print();
+}
+
+bool is_allocated_by_kernel(const Buffer* buffer, const Step& step) {
+  const auto* call = std::get_if<UserKernelCall>(&step.action);
+  if (call == nullptr) return false;
+  for (const Symbol size : buffer->elements().symbols()) {
+    if (contains(call->sizes, size)) return true;
+  }
+  return false;
+}
+
+std::string print_user_kernel_includes(const Program& program, const Interface& interface) {
+  const auto check_name = [&](const Step& step) {
+    const auto* call = std::get_if<UserKernelCall>(&step.action);
+    if (call && call->function.substr(0, call->function.find('<')) == "::" + interface.name_space) {
+      refuse_name("the kernel " + interface.name_space);
+    }
+  };
+  for (const Function& function : program.functions) for_each_step(function.steps, check_name);
+  std::string text;
+  for (const std::string& header : program.kernel_headers) {
+    if (header == interface.file_stem + ".h") refuse_name("the header " + header);
+    text += fmt::format("\n#include \"{}\"\n", header);
+  }
+  return text;
+}
+
+}  // namespace ingot::compiler
