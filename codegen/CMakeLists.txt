@@ -1,7 +1,7 @@
 option(INGOT_WITH_CLANG "Format generated code with Clang's libFormat, if it is installed" ON)
 
 find_package(fmt REQUIRED)
-ingot_add_component(ingot_codegen cpu clang)
+ingot_add_component(ingot_codegen kernels cpu cuda clang)
 target_link_libraries(ingot_codegen PUBLIC ingot_ir)
 
 # Each file of templates/ becomes a row {name, text} of a table in templates.cpp.

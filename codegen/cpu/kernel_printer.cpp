@@ -1,22 +1,20 @@
 #include "codegen/cpu/kernel_printer.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <ingot/cpu/kernel_arguments.h>
 #include <ingot/cpu/parallel.h>
 
 #include <algorithm>
 
-#include "codegen/cpu/body_printer.h"
+#include "codegen/cpu/vector_printer.h"
 #include "codegen/cpu/vectorization.h"
-#include "compiler/ir/overloaded.h"
 
 namespace ingot::compiler {
 namespace {
 
 class LoopPrinter {
  public:
-  LoopPrinter(const Loop& loop, BodyPrinter& body) : loop_(loop), body_(body) {}
+  LoopPrinter(const Loop& loop, VectorPrinter& body) : loop_(loop), body_(body) {}
 
   void print() {
     if (loop_.axes.empty() || loop_.axes[0].is_ordered) {
@@ -50,7 +48,7 @@ class LoopPrinter {
 
   void print_in_parallel(Symbol outer, Sym cost) {
     Sym tasks = *outer->extent;
-    BodyPrinter::Span span = body_.span_of(outer);
+    VectorPrinter::Span span = body_.span_of(outer);
     const Code extent = std::exchange(span.end, {"end"});
     span.begin = {"begin"};
     if (is_vector(0)) {
@@ -74,34 +72,34 @@ class LoopPrinter {
       print_level(level, body_.span_of(loop_.axes[level].symbol));
       return;
     }
-    for (const Store& store : loop_.stores) body_.store(store, lanes);
+    for (const Store& store : loop_.stores) body_.store_lanes(store, lanes);
   }
 
-  void print_level(std::size_t level, const BodyPrinter::Span& span) {
-    body_.loop(loop_.axes[level].symbol, {"i", "j", "k", "l", "m", "n"}, span, is_vector(level),
-               [&](const Lanes* lanes) { print_from(level + 1, lanes); });
+  void print_level(std::size_t level, const VectorPrinter::Span& span) {
+    body_.loop_over(loop_.axes[level].symbol, VectorPrinter::kLoopNames, span, is_vector(level),
+                    [&](const Lanes* lanes) { print_from(level + 1, lanes); });
   }
 
   const Loop& loop_;
-  BodyPrinter& body_;
+  VectorPrinter& body_;
 };
 
-void print_epilogue(const Call& call, BodyPrinter& body) {
+void print_epilogue(const Call& call, VectorPrinter& body) {
   const Epilogue& epilogue = *call.epilogue;
   const bool is_whole =
       divide_exactly(*epilogue.column->extent, call.column_groups * kPanelWidth).has_value();
   const bool is_vector = should_vectorize({epilogue.store}, epilogue.column);
-  body.loop(epilogue.row, {"row"}, {{"block.row_begin"}, {"block.row_end"}}, false,
-            [&](const Lanes*) {
-              body.scopes().add("const float* results = block.row(row);");
-              body.loop(epilogue.column, {"column"},
-                        {{"block.column_begin"}, {"block.column_end"}, is_whole}, is_vector,
-                        [&](const Lanes* lanes) { body.store(epilogue.store, lanes); });
-            });
+  body.loop_over(
+      epilogue.row, {"row"}, {{"block.row_begin"}, {"block.row_end"}}, false, [&](const Lanes*) {
+        body.scopes().add("const float* results = block.row(row);");
+        body.loop_over(epilogue.column, {"column"},
+                       {{"block.column_begin"}, {"block.column_end"}, is_whole}, is_vector,
+                       [&](const Lanes* lanes) { body.store_lanes(epilogue.store, lanes); });
+      });
 }
 
 /// Tells a product where a large result goes, if that is a matrix with adjacent columns.
-void print_destination(const Call& call, BodyPrinter& body) {
+void print_destination(const Call& call, VectorPrinter& body) {
   if (call.kernel != "gemm" && call.kernel != "convolution") return;
   const auto& [row, column, block, store] = *call.epilogue;
   if (known_lt(*row->extent * *column->extent, kMinFetchedResult)) return;
@@ -114,34 +112,9 @@ void print_destination(const Call& call, BodyPrinter& body) {
       fmt::format("arguments.destination = {{{}, {}}};", address.text, body.index(*stride).text));
 }
 
-void print_call(const Call& call, BodyPrinter& body) {
-  const Overloaded field_text{
-      [&](Expr value) {
-        return value.dtype() == DType::kInt64 && !call.arguments_type.empty()
-                   ? body.index(as_index(value)).text
-                   : body.scalar(value).text;
-      },
-      [&](const Pointer& pointer) { return body.address(pointer.buffer, pointer.offset).text; },
-      [&](const Shape& sizes) {
-        std::vector<std::string> texts;
-        for (const Sym size : sizes) texts.push_back(body.index(size).text);
-        return fmt::format("{{{}}}", fmt::join(texts, ", "));
-      },
-      [](const std::string& text) { return text; }};
+void print_call(const Call& call, VectorPrinter& body) {
+  const std::string head = body.begin_call(call, "context");
   Scopes& scopes = body.scopes();
-  std::string head = call.kernel + "(context";
-  if (!call.arguments_type.empty()) {
-    scopes.add(call.arguments_type + " arguments;");
-    head += ", arguments";
-  }
-  for (const Field& field : call.fields) {
-    const std::string text = std::visit(field_text, field.value);
-    if (call.arguments_type.empty()) {
-      head += ", " + text;
-    } else {
-      scopes.add(fmt::format("arguments.{} = {};", field.name, text));
-    }
-  }
   if (!call.epilogue) {
     scopes.add(head + ");");
     return;
@@ -156,21 +129,11 @@ void print_call(const Call& call, BodyPrinter& body) {
 }  // namespace
 
 KernelFunction print_kernel(const Step& step) {
-  const Parameters parameters(step);
-  BodyPrinter body(step, parameters);
-  KernelFunction function;
-  if (const auto* call = std::get_if<Call>(&step.action)) {
-    print_call(*call, body);
-    function.can_fault = call->can_fault;
-    function.uses_scratch = call->header.empty();
-    if (!call->header.empty()) function.headers.push_back(call->header);
-  } else {
-    LoopPrinter(std::get<Loop>(step.action), body).print();
-  }
-  function.body = body.scopes().close();
-  function.can_fault |= body.can_fault();
-  function.headers.insert(function.headers.end(), body.headers().begin(), body.headers().end());
-  parameters.complete(function);
+  VectorPrinter body(step);
+  const auto* call = std::get_if<Call>(&step.action);
+  call ? print_call(*call, body) : LoopPrinter(std::get<Loop>(step.action), body).print();
+  KernelFunction function = body.finish("ingot::Context&");
+  function.uses_scratch = call && call->header.empty();
   return function;
 }
 

@@ -8,10 +8,10 @@
 
 #include "codegen/buffer_addresses.h"
 #include "codegen/call_symbols.h"
-#include "codegen/cpu/kernel_table.h"
 #include "codegen/cpu/libtorch_printer.h"
 #include "codegen/cpu/step_printer.h"
 #include "codegen/input_checks.h"
+#include "codegen/kernels/kernel_table.h"
 #include "codegen/templates.h"
 #include "codegen/weights_file.h"
 

@@ -8,8 +8,9 @@
 #include <set>
 #include <unordered_map>
 
+#include "codegen/cpu/kernel_printer.h"
 #include "codegen/cpu/libtorch_printer.h"
-#include "codegen/cpu/rebase.h"
+#include "codegen/kernels/rebase.h"
 #include "codegen/outline.h"
 #include "codegen/templates.h"
 #include "codegen/user_kernel_printer.h"

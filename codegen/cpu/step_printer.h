@@ -5,7 +5,7 @@
 
 #include "codegen/buffer_addresses.h"
 #include "codegen/call_symbols.h"
-#include "codegen/cpu/kernel_table.h"
+#include "codegen/kernels/kernel_table.h"
 
 namespace ingot::compiler {
 

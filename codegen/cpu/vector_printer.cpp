@@ -1,7 +1,8 @@
-// The vector forms of values and stores, over the types and functions of ingot/cpu/simd.
-#include <fmt/format.h>
+#include "codegen/cpu/vector_printer.h"
 
-#include "codegen/cpu/body_printer.h"
+#include <fmt/format.h>
+#include <ingot/cpu/kernel_arguments.h>
+
 #include "codegen/cpu/vectorization.h"
 #include "compiler/ir/error.h"
 
@@ -36,6 +37,8 @@ std::string_view sign_of(Op op) {
   }
 }
 
+const char* vector_type(DType dtype) { return dtype == DType::kBool ? "Mask" : "Vec"; }
+
 bool is_ordinary_number(Expr value) {
   return real_value(value) && *real_value(value) == *real_value(value);
 }
@@ -47,7 +50,33 @@ std::vector<Code> with_count(std::vector<Code> arguments, const Lanes& lanes) {
 
 }  // namespace
 
-Code BodyPrinter::vector_operation(Expr value, const Lanes& lanes) {
+VectorPrinter::Span VectorPrinter::span_of(Symbol axis) {
+  return {{"0"}, index(*axis->extent), divide_exactly(*axis->extent, kPanelWidth).has_value()};
+}
+
+void VectorPrinter::loop_over(Symbol axis, const Names& names, const Span& span, bool is_vector,
+                              const std::function<void(const Lanes*)>& body) {
+  loop(axis, names, span.begin, span.end, is_vector ? "kLanes" : "", [&] {
+    Lanes lanes{axis};
+    if (!span.is_whole) lanes.count = infix(span.end, "-", index(axis));
+    body(is_vector ? &lanes : nullptr);
+  });
+}
+
+Code VectorPrinter::vector(Expr value, const Lanes& lanes) {
+  if (!contains(value->symbols, lanes.axis)) {
+    return call(value.dtype() == DType::kBool ? "broadcast_mask" : "broadcast", {scalar(value)});
+  }
+  const char* type = vector_type(value.dtype());
+  return placed({value, lanes.axis}, type, [&] {
+    if (!has_vector_form(value, lanes.axis)) return lane_by_lane(value, lanes);
+    if (value->op == Op::kReduce) return vector_reduction(value, &lanes);
+    if (value->op != Op::kBranch) return vector_operation(value, lanes);
+    return branch_value(value, type, [&](Expr side) { return vector(side, lanes); });
+  });
+}
+
+Code VectorPrinter::vector_operation(Expr value, const Lanes& lanes) {
   if (value->op == Op::kLoad) return vector_load(value, lanes);
   if (is_position(value, lanes.axis)) return infix({"iota()"}, "+", scalar(value));
   if (const std::optional<Sym> margin = margin_of(value)) {
@@ -60,7 +89,7 @@ Code BodyPrinter::vector_operation(Expr value, const Lanes& lanes) {
     // C++ broadcasts a float that meets a vector in an operator.
     const bool stays_scalar = !sign.empty() && operand.dtype() == DType::kFloat32 &&
                               !contains(operand->symbols, lanes.axis);
-    operands.push_back(print(operand, stays_scalar ? nullptr : &lanes));
+    operands.push_back(stays_scalar ? scalar(operand) : vector(operand, lanes));
   }
   if (!sign.empty()) return infix(operands[0], sign, operands[1]);
   switch (value->op) {
@@ -91,7 +120,7 @@ Code BodyPrinter::vector_operation(Expr value, const Lanes& lanes) {
   }
 }
 
-Code BodyPrinter::vector_load(Expr value, const Lanes& lanes) {
+Code VectorPrinter::vector_load(Expr value, const Lanes& lanes) {
   const Code source = address(value->buffer, value->index);
   // The rows of a block are padded to whole vectors.
   if (value->buffer->storage == Storage::kBlock) return call("load", {source});
@@ -100,27 +129,33 @@ Code BodyPrinter::vector_load(Expr value, const Lanes& lanes) {
   return call("load_strided", with_count({source, index(stride)}, lanes));
 }
 
-void BodyPrinter::vector_store(const Store& store, const Lanes& lanes) {
-  const Code value = print(store.value, &lanes), target = address(store.buffer, store.offset);
-  const Sym stride = *stride_along(store.offset, lanes.axis);
-  const Code statement =
-      stride == 1 ? call("store", with_count({target, value}, lanes))
-                  : call("store_strided", with_count({target, index(stride), value}, lanes));
-  scopes_.add(statement.text + ";");
+void VectorPrinter::store_lanes(const Store& store, const Lanes* lanes) {
+  if (lanes == nullptr) {
+    this->store(store);
+    return;
+  }
+  store_with(store, [&] {
+    const Code value = vector(store.value, *lanes), target = address(store.buffer, store.offset);
+    const Sym stride = *stride_along(store.offset, lanes->axis);
+    const Code statement =
+        stride == 1 ? call("store", with_count({target, value}, *lanes))
+                    : call("store_strided", with_count({target, index(stride), value}, *lanes));
+    scopes().add(statement.text + ";");
+  });
 }
 
-Code BodyPrinter::lane_by_lane(Expr value, const Lanes& lanes) {
-  const std::string name = scopes_.fresh_name("lanes");
-  scopes_.add(fmt::format("{} {}{{}};", value_type(value.dtype(), true), name));
+Code VectorPrinter::lane_by_lane(Expr value, const Lanes& lanes) {
+  const std::string name = scopes().fresh_name("lanes");
+  scopes().add(fmt::format("{} {}{{}};", vector_type(value.dtype()), name));
   const Symbol lane = Symbol::axis(*lanes.axis->extent);
   const Expr element = substitute(value, {{lanes.axis, Sym(lanes.axis) + lane}});
   count_uses(element);
   Code end{"kLanes"};
   if (lanes.count) end = call("ingot::min", {*lanes.count, end});
-  loop(lane, {"lane"}, {{"0"}, end}, false, [&](const Lanes*) {
+  loop(lane, {"lane"}, {"0"}, end, "", [&] {
     Code result = scalar(element);
     if (value.dtype() == DType::kBool) result = conditional(result, {"-1"}, {"0"});
-    scopes_.add(fmt::format("{}[{}] = {};", name, index(lane).text, result.text));
+    scopes().add(fmt::format("{}[{}] = {};", name, index(lane).text, result.text));
   });
   return {name};
 }

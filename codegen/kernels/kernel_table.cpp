@@ -1,4 +1,4 @@
-#include "codegen/cpu/kernel_table.h"
+#include "codegen/kernels/kernel_table.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -50,8 +50,8 @@ std::string KernelTable::add(const Step& step, const KernelFunction& kernel) {
   if (is_new) {
     // Even the first has a number, or `softmax` would hide the library's function that it calls.
     const std::string stem = name_stem(step);
-    entries_.push_back({stem + std::to_string(++name_counts_[stem]), kernel.parameters, kernel.body,
-                        describe_step(step)});
+    entries_.push_back({stem + std::to_string(++name_counts_[stem]), kernel.specifiers,
+                        kernel.parameters, kernel.body, describe_step(step)});
     headers_.insert(kernel.headers.begin(), kernel.headers.end());
   }
   Entry& entry = entries_[place->second];
@@ -71,7 +71,7 @@ std::string KernelTable::definitions() const {
   for (const Entry& entry : entries_) {
     if (!entry.first_user.empty()) text += fmt::format("/// {}\n", entry.first_user);
     if (entry.users > 1) text += fmt::format("/// Shared by {} steps.\n", entry.users);
-    text += fmt::format("void {}({}) {{\n{}}}\n\n", entry.name, entry.parameters,
+    text += fmt::format("{} {}({}) {{\n{}}}\n\n", entry.specifiers, entry.name, entry.parameters,
                         indented(entry.body, 0));
   }
   return text;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/cpu/kernel_printer.h"
+#include "codegen/kernels/kernel_function.h"
 
 namespace ingot::compiler {
 
@@ -18,7 +18,7 @@ class Parameters {
   bool is_written(const Buffer* buffer) const { return accesses_.is_written(buffer); }
 
   /// Fills in the parameters and arguments of a function whose body is complete.
-  void complete(KernelFunction& function) const;
+  void complete(KernelFunction& function, const std::string& context_type) const;
 
  private:
   std::string unique(const std::string& stem);

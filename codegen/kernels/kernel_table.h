@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/cpu/kernel_printer.h"
+#include "codegen/kernels/kernel_function.h"
 
 namespace ingot::compiler {
 
@@ -28,7 +28,7 @@ class KernelTable {
 
  private:
   struct Entry {
-    std::string name, parameters, body, first_user;
+    std::string name, specifiers, parameters, body, first_user;
     int users = 0;
   };
 

@@ -1,4 +1,4 @@
-#include "codegen/cpu/rebase.h"
+#include "codegen/kernels/rebase.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "codegen/cpu/scopes.h"
+#include "codegen/kernels/scopes.h"
 
 #include <algorithm>
 #include <iterator>

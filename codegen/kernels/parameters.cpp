@@ -1,4 +1,4 @@
-#include "codegen/cpu/parameters.h"
+#include "codegen/kernels/parameters.h"
 
 #include <fmt/format.h>
 
@@ -30,7 +30,6 @@ bool mentions(const std::string& text, const std::string& name) {
 }  // namespace
 
 Parameters::Parameters(const Step& step) : accesses_(accesses_of(step)) {
-  declarations_.emplace_back("ingot::Context&", "context");
   if (const auto* call = std::get_if<Call>(&step.action); call && !call->arguments_type.empty()) {
     for (const Field& field : call->fields) {
       if (const auto* pointer = std::get_if<Pointer>(&field.value))
@@ -80,8 +79,10 @@ void Parameters::add_symbols(const Step& step) {
   }
 }
 
-void Parameters::complete(KernelFunction& function) const {
-  for (const auto& [type, name] : declarations_) {
+void Parameters::complete(KernelFunction& function, const std::string& context_type) const {
+  auto declarations = declarations_;
+  if (!context_type.empty()) declarations.emplace(declarations.begin(), context_type, "context");
+  for (const auto& [type, name] : declarations) {
     if (!function.parameters.empty()) function.parameters += ", ";
     function.parameters += type + " " + (mentions(function.body, name) ? name : "/*" + name + "*/");
   }

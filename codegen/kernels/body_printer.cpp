@@ -1,0 +1,263 @@
+#include "codegen/kernels/body_printer.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "codegen/scalar_printer.h"
+#include "compiler/ir/loop_queries.h"
+#include "compiler/ir/overloaded.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// A longer expression reads better with a name.
+constexpr std::size_t kMaxInlineLength = 64;
+
+bool is_name(const Code& code) { return code.text.find_first_of(" ([{") == std::string::npos; }
+
+/// Whether the operation gives the same for an operand of any integer type.
+bool takes_any_width(Op op) {
+  return op == Op::kCast || op == Op::kLess || op == Op::kLessEqual || op == Op::kEqual;
+}
+
+}  // namespace
+
+bool is_long_sum(Expr reduction, std::int64_t sharers) {
+  return reduction->reduction == Reduction::kSum && reduction.dtype() == DType::kFloat32 &&
+         !known_le(iterations_of(reduction->axes), kSumBlock * sharers);
+}
+
+std::string reduction_name(Reduction reduction) {
+  constexpr std::array<const char*, 4> kNames = {"sum", "product", "minimum", "maximum"};
+  return kNames[static_cast<int>(reduction)];
+}
+
+std::string accumulation(Reduction reduction, DType dtype, const std::string& name,
+                         const Code& term) {
+  if (is_floating(dtype) && (reduction == Reduction::kSum || reduction == Reduction::kProduct)) {
+    return fmt::format("{} {}= {};", name, reduction == Reduction::kSum ? '+' : '*', term.text);
+  }
+  // Any two distinct values of the type show how `combine` spells the operation.
+  Buffer operands{.dtype = dtype};
+  const Expr step = combine(reduction, load(&operands, 0), load(&operands, 1));
+  return fmt::format("{} = {};", name, operation_code(step, {{name}, term}).text);
+}
+
+BodyPrinter::BodyPrinter(const Step& step, bool has_narrow_axes)
+    : parameters_(step), has_narrow_axes_(has_narrow_axes) {
+  if (const auto* call = std::get_if<Call>(&step.action); call && call->epilogue)
+    epilogue_ = &*call->epilogue;
+  for (const Expr expression : expressions_of(step)) count_uses(expression);
+}
+
+void BodyPrinter::count_uses(Expr value) {
+  if (++uses_[value] > 1) return;
+  for (const Expr child : children_of(value)) count_uses(child);
+}
+
+bool BodyPrinter::reads_output(Expr value) const {
+  return std::ranges::any_of(loads_in(value),
+                             [&](Expr read) { return parameters_.is_written(read->buffer); });
+}
+
+Code BodyPrinter::index(Sym value) {
+  return index_code(value, [&](Symbol symbol) {
+    if (const Expr definition(symbol->definition); definition) {
+      ++uses_[definition];  // An index is always named.
+      count_uses(definition);
+      return scalar(definition);
+    }
+    const std::string* name = scopes_.name_of(symbol);
+    return Code{name ? *name : parameters_.name_of(symbol)};
+  });
+}
+
+Code BodyPrinter::address(const Buffer* buffer, Sym offset) {
+  const bool is_block = buffer->storage == Storage::kBlock;
+  if (!is_block && offset == 0) return {parameters_.name_of(buffer)};
+  return prefix("&", element(buffer, offset));
+}
+
+Code BodyPrinter::element(const Buffer* buffer, Sym offset) {
+  if (buffer->storage != Storage::kBlock)
+    return {fmt::format("{}[{}]", parameters_.name_of(buffer), index(offset).text)};
+  const Code column = index(offset - epilogue_->row * *epilogue_->column->extent);
+  return {fmt::format("results[{} - block.column_begin]", column.text)};
+}
+
+Code BodyPrinter::scalar(Expr value) {
+  if (value->op == Op::kConstant) return operation_code(value, {});
+  if (value->op == Op::kIndex && has_narrow_axes_)
+    return {"Index{" + index(value->index).text + "}"};
+  if (value->op == Op::kIndex || value->op == Op::kVariable) return index(value->index);
+  return placed({value, std::nullopt}, cpp_type(value.dtype()), [&] { return compute(value); });
+}
+
+Code BodyPrinter::placed(const Scopes::Key& key, std::string_view type,
+                         const std::function<Code()>& compute) {
+  if (const Code* known = scopes_.find(key)) return *known;
+  const Expr value = key.first;
+  const std::size_t home = reads_output(value) ? scopes_.depth() : scopes_.home_of(value);
+  const bool is_hoisted = home < scopes_.depth();
+  Code code;
+  scopes_.at_depth(home, [&] {
+    code = compute();
+    if (!is_hoisted && uses_[value] <= 1 && code.text.size() <= kMaxInlineLength && !is_name(code))
+      return;
+    code = named(value.dtype(), type, code);
+    scopes_.remember(key, code);
+  });
+  return code;
+}
+
+Code BodyPrinter::named(DType dtype, std::string_view type, const Code& code) {
+  if (is_name(code)) return code;
+  const std::string name = scopes_.fresh_name(dtype == DType::kBool    ? "holds"
+                                              : dtype == DType::kInt64 ? "index"
+                                                                       : "value");
+  scopes_.add(fmt::format("const {} {} = {};", type, name, code.text));
+  return {name};
+}
+
+Code BodyPrinter::compute(Expr value) {
+  if (value->op == Op::kBranch) {
+    return branch_value(value, cpp_type(value.dtype()), [&](Expr side) { return scalar(side); });
+  }
+  if (value->op == Op::kReduce) return reduction_value(value);
+  if (value->op == Op::kLoad) return element(value->buffer, value->index);
+  if (value->op == Op::kChecked) return checked_value(value);
+  if (value->op == Op::kFunction) headers_.insert(header_of(value));
+  std::vector<Code> operands;
+  for (const Expr operand : value->operands) {
+    const bool is_plain_index = operand->op == Op::kIndex && takes_any_width(value->op);
+    operands.push_back(is_plain_index ? index(operand->index) : scalar(operand));
+  }
+  return operation_code(value, operands);
+}
+
+Code BodyPrinter::checked_value(Expr value) {
+  can_fault_ = true;
+  const Code valid = named(DType::kBool, "bool", scalar(value->operands[0]));
+  scopes_.add(fmt::format("if (!{}) context.raise({});", valid.text, cpp_string(value->text)));
+  const Code result = scalar(value->operands[1]);
+  return conditional(valid, result, scalar(value->operands[2]));
+}
+
+Code BodyPrinter::branch_value(Expr value, std::string_view type,
+                               const std::function<Code(Expr)>& print_side) {
+  const Code condition = scalar(value->operands[0]);
+  const auto side = [&](int operand) {
+    scopes_.open(true);
+    const Code result = print_side(value->operands[operand]);
+    return std::pair(scopes_.close(), result);
+  };
+  const auto [true_steps, if_true] = side(1);
+  const auto [false_steps, if_false] = side(2);
+  if (true_steps.empty() && false_steps.empty()) return conditional(condition, if_true, if_false);
+  const std::string name = scopes_.fresh_name("chosen");
+  scopes_.add(fmt::format(
+      "{0} {1}{{}};\nif ({2}) {{\n{3}  {1} = {4};\n}} else {{\n{5}  {1} = {6};\n}}", type, name,
+      condition.text, true_steps, if_true.text, false_steps, if_false.text));
+  return {name};
+}
+
+Code BodyPrinter::reduction_value(Expr value) {
+  const bool is_widened = is_long_sum(value);
+  const Code total =
+      accumulate(value, is_widened ? DType::kFloat64 : value.dtype(),
+                 [&](const Action& add) { loops(value->axes, kReductionNames, add); });
+  return is_widened ? call("static_cast<float>", {total}) : total;
+}
+
+Code BodyPrinter::accumulate(Expr reduction, DType dtype,
+                             const std::function<void(const Action&)>& iterate) {
+  const Reduction kind = reduction->reduction;
+  const std::string name = scopes_.fresh_name(reduction_name(kind));
+  scopes_.add(
+      fmt::format("{} {} = {};", cpp_type(dtype), name, scalar(identity_of(kind, dtype)).text));
+  iterate([&] { scopes_.add(accumulation(kind, dtype, name, scalar(reduction->operands[0]))); });
+  return {name};
+}
+
+void BodyPrinter::store(const Store& store) {
+  store_with(store, [&] {
+    const Code value = scalar(store.value);
+    scopes_.add(fmt::format("{} = {};", element(store.buffer, store.offset).text, value.text));
+  });
+}
+
+void BodyPrinter::store_with(const Store& store, const Action& write) {
+  if (is_false(store.condition)) return;
+  const bool is_conditional = !is_true(store.condition);
+  const Code condition = scalar(store.condition);
+  if (is_conditional) scopes_.open(true);
+  write();
+  if (is_conditional) scopes_.close_as(fmt::format("if ({})", condition.text));
+  scopes_.forget_if([&](Expr known) { return reads_output(known); });
+}
+
+void BodyPrinter::loops(std::span<const Symbol> axes, const Names& names, const Action& body) {
+  if (axes.empty()) {
+    body();
+    return;
+  }
+  loop(axes[0], names, {"0"}, index(*axes[0]->extent), "",
+       [&] { loops(axes.subspan(1), names, body); });
+}
+
+void BodyPrinter::loop(Symbol axis, const Names& names, const Code& begin, const Code& end,
+                       const std::string& step, const Action& body) {
+  // A loop that may not run at all guards what it reads, but only if its length is up to the data.
+  scopes_.open(!axis->extent->constant() && !definitions_in(*axis->extent).empty());
+  const std::string name = scopes_.declare(axis, names);
+  body();
+  scopes_.close_as(fmt::format("for ({0} {1} = {2}; {1} < {3}; {4})", axis_type(), name, begin.text,
+                               end.within(Binding::kSum),
+                               step.empty() ? "++" + name : name + " += " + step));
+}
+
+std::string BodyPrinter::begin_call(const Call& call, const std::string& context) {
+  const bool has_struct = !call.arguments_type.empty();
+  const Overloaded field_text{
+      [&](Expr value) {
+        return (value.dtype() == DType::kInt64 && has_struct ? index(as_index(value))
+                                                             : scalar(value))
+            .text;
+      },
+      [&](const Pointer& pointer) { return address(pointer.buffer, pointer.offset).text; },
+      [&](const Shape& sizes) {
+        std::vector<std::string> texts;
+        for (const Sym size : sizes) texts.push_back(index(size).text);
+        return fmt::format("{{{}}}", fmt::join(texts, ", "));
+      },
+      [](const std::string& text) { return text; }};
+  std::string head = call.kernel + "(" + context;
+  if (has_struct) {
+    scopes_.add(call.arguments_type + " arguments;");
+    head += ", arguments";
+  }
+  for (const Field& field : call.fields) {
+    const std::string text = std::visit(field_text, field.value);
+    if (has_struct) {
+      scopes_.add(fmt::format("arguments.{} = {};", field.name, text));
+    } else {
+      head += ", " + text;
+    }
+  }
+  can_fault_ |= call.can_fault;
+  if (!call.header.empty()) headers_.insert(call.header);
+  return head;
+}
+
+KernelFunction BodyPrinter::finish(const std::string& context_type) {
+  KernelFunction function{.body = scopes_.close(),
+                          .headers = {headers_.begin(), headers_.end()},
+                          .can_fault = can_fault_};
+  parameters_.complete(function, context_type);
+  return function;
+}
+
+}  // namespace ingot::compiler

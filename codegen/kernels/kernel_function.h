@@ -1,0 +1,29 @@
+// The text of the function that performs one step.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compiler/ir/loops.h"
+
+namespace ingot::compiler {
+
+/// Steps that differ only in their buffers and symbols have equal `parameters` and `body`.
+struct KernelFunction {
+  /// What stands before the name.
+  std::string specifiers = "void";
+  /// Between the parentheses.
+  std::string parameters;
+  /// Between the braces, indented by two spaces. It needs `using ingot::Index;` around it.
+  std::string body;
+  /// What to pass after any context: a buffer's first element, or a symbol's value.
+  std::vector<std::variant<Buffer*, Symbol>> arguments;
+  /// Headers to include at file scope, as in "ingot/math.h".
+  std::vector<std::string> headers;
+  /// Whether it may report a fault to its context.
+  bool can_fault = false;
+  bool uses_scratch = false;
+};
+
+}  // namespace ingot::compiler

@@ -1,0 +1,72 @@
+#include "compiler/ir/loop_queries.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace ingot::compiler {
+namespace {
+
+class CertainParts {
+ public:
+  void add(Expr value) {
+    if (!seen_.insert(value).second) return;
+    const std::size_t outer = bound_.size();
+    bound_.insert(bound_.end(), value->axes.begin(), value->axes.end());
+    if (value->op == Op::kBranch) {
+      add(value->operands[0]);
+    } else if (std::ranges::all_of(value->axes, always_runs)) {
+      for (const Expr child : children_of(value)) add(child);
+    }
+    bound_.erase(bound_.begin() + static_cast<std::ptrdiff_t>(outer), bound_.end());
+    const auto is_used = [&](Symbol axis) { return contains(value->symbols, axis); };
+    if (std::ranges::none_of(bound_, is_used)) parts.push_back(value);
+  }
+
+  std::vector<Expr> parts;
+
+ private:
+  /// As far as data goes. Where a size of the inputs is zero, nothing is out of bounds.
+  static bool always_runs(Symbol axis) { return is_uniform(*axis->extent); }
+
+  std::vector<Symbol> bound_;
+  std::unordered_set<Expr> seen_;
+};
+
+}  // namespace
+
+Sym iterations_of(std::span<const Symbol> axes) {
+  Sym count = 1;
+  for (const Symbol axis : axes) count *= *axis->extent;
+  return count;
+}
+
+bool is_uniform(Sym value) {
+  return definitions_in(value).empty() && std::ranges::none_of(value.symbols(), [](Symbol each) {
+           return each->extent.has_value();
+         });
+}
+
+std::vector<Expr> certain_parts(Expr value) {
+  CertainParts certain;
+  certain.add(value);
+  return std::move(certain.parts);
+}
+
+bool needs_host(Expr value) {
+  bool found = false;
+  // These are built on std::complex.
+  visit(value, [&](Expr node) {
+    found |= node->op == Op::kFunction && node->text.starts_with("complex::");
+  });
+  return found;
+}
+
+bool runs_on_host(const Step& step) {
+  if (const auto* call = std::get_if<Call>(&step.action))
+    return !call->header.starts_with("ingot/cuda/");
+  if (std::holds_alternative<Loop>(step.action))
+    return std::ranges::any_of(expressions_of(step), needs_host);
+  return std::holds_alternative<LibtorchCall>(step.action);
+}
+
+}  // namespace ingot::compiler

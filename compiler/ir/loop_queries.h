@@ -1,0 +1,27 @@
+// Questions about loops and steps that both the passes and the printers ask.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "compiler/ir/loops.h"
+
+namespace ingot::compiler {
+
+/// The product of the extents.
+Sym iterations_of(std::span<const Symbol> axes);
+
+/// Whether the value is the same throughout a step: it depends on no loop and reads no memory.
+bool is_uniform(Sym value);
+
+/// The nodes that are evaluated whenever `value` is, children first. That leaves out what is in the
+/// sides of a branch, and within a reduction whatever depends on its axes.
+std::vector<Expr> certain_parts(Expr value);
+
+/// Whether `value` calls a function that has no device form.
+bool needs_host(Expr value);
+
+/// Whether a CUDA model performs the step on the host, on copies of its buffers.
+bool runs_on_host(const Step& step);
+
+}  // namespace ingot::compiler
