@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "codegen/cpu/kernel_table.h"
+#include "codegen/kernels/kernel_table.h"
 #include "codegen/interface.h"
 #include "codegen/templates.h"
 #include "compiler/ir/error.h"
