@@ -6,6 +6,8 @@ target_link_libraries(ingot_codegen PUBLIC ingot_ir)
 
 # Each file of templates/ becomes a row {name, text} of a table in templates.cpp.
 file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/templates/*.in)
+# A model's C header stands alone, so it repeats this one.
+list(APPEND templates ${PROJECT_SOURCE_DIR}/runtime_support/include/ingot/c_types.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${templates})
 set(rows "")
 foreach(template IN LISTS templates)

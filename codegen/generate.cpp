@@ -1,19 +1,23 @@
 #include "codegen/generate.h"
 
+#include "codegen/c_api_printer.h"
 #include "codegen/clang/format.h"
 #include "codegen/cpu/source_printer.h"
-#include "codegen/harness_printer.h"
 #include "codegen/header_printer.h"
 #include "codegen/interface.h"
 
 namespace ingot::compiler {
 
 GeneratedSource generate_source(const Plan& plan, const std::string& name,
-                                const SourceOptions& /*options*/) {
+                                const SourceOptions& options) {
   const Interface interface = describe_interface(plan.program, name);
-  return {.header = format_cpp(print_header(plan, interface)),
-          .source = format_cpp(print_source(plan, interface)),
-          .harness = print_harness(interface)};
+  GeneratedSource generated = {.header = format_cpp(print_header(plan, interface)),
+                               .source = format_cpp(print_source(plan, interface))};
+  if (options.has_c_api) {
+    generated.c_header = format_cpp(print_c_header(interface, options.embeds_weights));
+    generated.source += format_cpp(print_c_definitions(interface, options.embeds_weights));
+  }
+  return generated;
 }
 
 }  // namespace ingot::compiler

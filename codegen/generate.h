@@ -11,9 +11,6 @@ struct GeneratedSource {
   std::string header;    ///< NAME.h
   std::string source;    ///< NAME.cpp, or NAME.cu for CUDA.
   std::string c_header;  ///< NAME_c.h, if it was asked for. `source` then defines what it declares.
-  /// A source file that includes NAME.h and puts its typed interface behind <ingot/harness.h>, for
-  /// the commands that run a model.
-  std::string harness;
 };
 
 struct SourceOptions {

@@ -6,48 +6,11 @@
 #include <algorithm>
 #include <cctype>
 
-#include "codegen/input_symbols.h"
+#include "codegen/signature_text.h"
 #include "codegen/templates.h"
 
 namespace ingot::compiler {
 namespace {
-
-std::string describe_range(Range range) {
-  if (range.max == Range::kInfinity) {
-    return range.min == -Range::kInfinity ? "any" : fmt::format("{} or more", range.min);
-  }
-  if (range.min == -Range::kInfinity) return fmt::format("up to {}", range.max);
-  return fmt::format("{} to {}", range.min, range.max);
-}
-
-/// What a caller may pass or will get. `place` says where an input is, and is empty for an output.
-std::string describe_number(const InputSymbols& inputs, const InputNumber& place) {
-  for (const InputSymbol& symbol : inputs.symbols()) {
-    if (symbol.source != place) continue;
-    if (place.expected.dtype() != DType::kInt64) return "any";
-    const std::string range = describe_range(inputs.source_range(symbol));
-    return std::abs(symbol.scale) == 1
-               ? range
-               : fmt::format("{} in steps of {}", range, std::abs(symbol.scale));
-  }
-  const auto is_input = [&](Symbol symbol) { return inputs.find(symbol) != nullptr; };
-  const bool is_known = std::ranges::all_of(place.expected->symbols, is_input);
-  return is_known ? inputs.describe(place.expected) : "set by the data";
-}
-
-/// `number` is the port's among the inputs, or -1 for an output.
-std::string describe_port(const InputSymbols& inputs, const Port& port, int number) {
-  if (port.kind == Port::Kind::kScalar) {
-    return describe_number(inputs, {number, InputNumber::kScalar, port.scalar});
-  }
-  std::vector<std::string> sizes;
-  for (int dimension = 0; dimension < std::ssize(port.type.shape); ++dimension) {
-    sizes.push_back(
-        describe_number(inputs, {number, dimension, integer(port.type.shape[dimension])}));
-  }
-  return fmt::format("{}[{}]{}", name_of(port.type.dtype), fmt::join(sizes, ", "),
-                     port.is_mutated ? ", changed in place" : "");
-}
 
 std::string comment_section(std::string_view title, const std::vector<std::string>& lines) {
   std::string text = lines.empty() ? "" : fmt::format("/// {}\n", title);
@@ -58,14 +21,11 @@ std::string comment_section(std::string_view title, const std::vector<std::strin
 std::string describe_method(const MethodInterface& method) {
   const Signature& signature = method.function->signature;
   const InputSymbols inputs(signature);
-  std::vector<std::string> takes, requirements, returns;
+  std::vector<std::string> takes, returns;
   for (int port = 0; port < std::ssize(signature.inputs); ++port) {
     if (signature.inputs[port].kind == Port::Kind::kAbsent) continue;
     takes.push_back(method.input_paths[port] + ": " +
                     describe_port(inputs, signature.inputs[port], port));
-  }
-  for (const Guard& guard : signature.guards) {
-    if (!is_true(guard.condition)) requirements.push_back(inputs.describe(guard.condition));
   }
   for (int port = 0; port < std::ssize(signature.outputs); ++port) {
     if (signature.outputs[port].kind == Port::Kind::kAbsent) continue;
@@ -74,7 +34,8 @@ std::string describe_method(const MethodInterface& method) {
     returns.push_back(path + (path.empty() ? "" : ": ") +
                       describe_port(inputs, signature.outputs[port], -1));
   }
-  return comment_section("Takes", takes) + comment_section("Requires", requirements) +
+  return comment_section("Takes", takes) +
+         comment_section("Requires", describe_guards(inputs, signature)) +
          comment_section("Returns", returns);
 }
 

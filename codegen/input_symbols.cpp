@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <ranges>
 #include <string_view>
@@ -12,16 +13,10 @@
 namespace ingot::compiler {
 namespace {
 
-std::vector<InputNumber> numbers_of(const std::vector<Port>& inputs) {
+std::vector<InputNumber> all_numbers_of(const std::vector<Port>& inputs) {
   std::vector<InputNumber> numbers;
   for (int port = 0; port < std::ssize(inputs); ++port) {
-    const Port& input = inputs[port];
-    if (input.kind == Port::Kind::kScalar)
-      numbers.push_back({port, InputNumber::kScalar, input.scalar});
-    if (input.kind != Port::Kind::kTensor) continue;
-    for (int dimension = 0; dimension < std::ssize(input.type.shape); ++dimension) {
-      numbers.push_back({port, dimension, integer(input.type.shape[dimension])});
-    }
+    std::ranges::copy(numbers_of(inputs[port], port), std::back_inserter(numbers));
   }
   return numbers;
 }
@@ -83,8 +78,17 @@ std::string python_path(const Port& port) {
   return path;
 }
 
+std::vector<InputNumber> numbers_of(const Port& port, int number) {
+  if (port.kind == Port::Kind::kScalar) return {{number, InputNumber::kScalar, port.scalar}};
+  std::vector<InputNumber> sizes;
+  for (int dimension = 0; dimension < std::ssize(port.type.shape); ++dimension) {
+    sizes.push_back({number, dimension, integer(port.type.shape[dimension])});
+  }
+  return sizes;
+}
+
 InputSymbols::InputSymbols(const Signature& signature)
-    : signature_(signature), numbers_(numbers_of(signature.inputs)) {
+    : signature_(signature), numbers_(all_numbers_of(signature.inputs)) {
   for (const Symbol symbol : signature.symbols) symbols_.push_back(best_source(numbers_, symbol));
   std::ranges::sort(symbols_, {}, [](const InputSymbol& symbol) {
     return std::pair(symbol.source.port, symbol.source.dimension);
@@ -100,6 +104,15 @@ InputSymbols::InputSymbols(const Signature& signature)
 const InputSymbol* InputSymbols::find(Symbol symbol) const {
   const auto found = std::ranges::find(symbols_, symbol, &InputSymbol::symbol);
   return found == symbols_.end() ? nullptr : &*found;
+}
+
+const InputSymbol* InputSymbols::determined_by(const InputNumber& number) const {
+  const auto found = std::ranges::find(symbols_, number, &InputSymbol::source);
+  return found == symbols_.end() ? nullptr : &*found;
+}
+
+bool InputSymbols::determine(Expr value) const {
+  return std::ranges::all_of(value->symbols, [&](Symbol symbol) { return find(symbol); });
 }
 
 Range InputSymbols::source_range(const InputSymbol& symbol) const {

@@ -22,6 +22,9 @@ struct InputNumber {
   bool operator==(const InputNumber&) const = default;
 };
 
+/// The sizes of a tensor, or the value of a scalar. `number` is the port's among the inputs.
+std::vector<InputNumber> numbers_of(const Port& port, int number);
+
 /// The number `source` is scale * symbol + shift.
 struct InputSymbol {
   Symbol symbol;
@@ -41,6 +44,10 @@ class InputSymbols {
 
   /// Null if the inputs do not determine `symbol`.
   const InputSymbol* find(Symbol symbol) const;
+  /// The symbol whose source is `number`, or null.
+  const InputSymbol* determined_by(const InputNumber& number) const;
+  /// Whether `value` follows from the inputs' sizes and scalars alone.
+  bool determine(Expr value) const;
   /// The values that the symbol's source may have.
   Range source_range(const InputSymbol& symbol) const;
 

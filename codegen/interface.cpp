@@ -13,11 +13,13 @@ namespace {
 
 /// What the templates declare or use wherever a method, a parameter or a struct is visible.
 NameScope template_names() {
-  return {"Call",         "Error",          "Harness",       "Index",       "Kernels",
-          "ModelHarness", "Runner",         "Weights",       "call",        "call_executor",
-          "call_memory",  "check_inputs",   "checked",       "kStateBytes", "kStateEntries",
-          "kStateLayout", "kWeightsLayout", "model_weights", "refusal",     "initialize_state",
-          "finish_call",  "storage_"};
+  return {"Call",          "Error",         "Index",
+          "Kernels",       "Runner",        "Weights",
+          "call",          "call_executor", "call_memory",
+          "check_inputs",  "checked",       "kStateBytes",
+          "kStateEntries", "kStateLayout",  "kWeightsLayout",
+          "model_weights", "refusal",       "initialize_state",
+          "finish_call",   "storage_"};
 }
 
 constexpr const char* kRunnerMembers[] = {"copy_state_from", "reserve",    "reset",

@@ -169,14 +169,11 @@ fs::path precompiled_libtorch(Command compiler, Fingerprint fingerprint,
 void build(Command command, const SupportLibrary& support, const GeneratedSource& source,
            const std::string& name, const fs::path& library) {
   const fs::path folder = library.parent_path();
-  const fs::path model = folder / (name + ".cpp"), harness = folder / (name + ".harness.cpp");
+  const fs::path model = folder / (name + ".cpp");
   write_file(folder / (name + ".h"), source.header);
+  write_file(folder / (name + "_c.h"), source.c_header);
   write_file(model, source.source);
-  write_file(harness, source.harness);
-
-  // As one translation unit, the two files pay once for the headers, which dominate a small model.
-  append(command,
-         {"-I", support.include, "-iquote", folder, "-include", model, harness, support.archive});
+  append(command, {"-I", support.include, model, support.archive});
   produce(std::move(command), library);
 }
 
@@ -196,7 +193,8 @@ fs::path cached_library(const GeneratedSource& source, const std::string& name,
   Fingerprint fingerprint = toolchain;
   fingerprint.add(library_flags());
   fingerprint.add(support);
-  for (const auto* text : {&source.header, &source.source, &source.harness}) fingerprint.add(*text);
+  for (const auto* text : {&source.header, &source.source, &source.c_header})
+    fingerprint.add(*text);
   fs::path library = cache_folder() / fmt::format("{}-{}", name, fingerprint.text()) / "model.so";
   make_once(library, [&] {
     if (!libtorch_flags.empty()) {

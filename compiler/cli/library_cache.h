@@ -9,7 +9,7 @@
 
 namespace ingot::compiler {
 
-/// The library defines `ingot_make_harness`. Any number of processes may ask at once. Throws
+/// The library exports the C interface. Any number of processes may ask at once. Throws
 /// UserError if there is no C++ compiler or it fails. `libtorch_flags` is empty unless the source
 /// calls libtorch.
 std::filesystem::path cached_library(const GeneratedSource& source, const std::string& name,

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include "codegen/c_api_printer.h"
 #include "codegen/generate.h"
-#include "compiler/cli/call_files.h"
 #include "compiler/cli/files.h"
 #include "compiler/cli/library_cache.h"
 #include "compiler/cli/libtorch_flags.h"
@@ -15,18 +15,18 @@
 namespace ingot::compiler {
 namespace {
 
-/// The library is never unloaded. What it uses of libtorch, it finds in this process.
-std::unique_ptr<Harness> load_harness(const std::filesystem::path& path) {
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = library != nullptr ? dlsym(library, "ingot_make_harness") : nullptr;
-  if (entry == nullptr) throw UserError(fmt::format("cannot load the built model: {}", dlerror()));
-  return std::unique_ptr<Harness>(reinterpret_cast<decltype(&ingot_make_harness)>(entry)());
+static_assert(INGOT_COMPLEX128 == static_cast<int>(DType::kComplex128), "both have one order");
+
+/// Passes on what dlopen or dlsym gave, unless it failed.
+void* loaded(void* address) {
+  if (address != nullptr) return address;
+  throw UserError(fmt::format("cannot load the built model: {}", dlerror()));
 }
 
-HostTensor copy_of(const UntypedView& view, const TensorType& type) {
-  HostTensor tensor{type.dtype, {view.shape, view.shape + type.shape.size()}};
+HostTensor copy_of(const ingot_tensor& view) {
+  HostTensor tensor{static_cast<DType>(view.dtype), {view.shape, view.shape + view.rank}};
   // Unsigned, since the other sizes of an empty tensor can have any product.
-  std::uint64_t bytes = size_of(type.dtype);
+  std::uint64_t bytes = size_of(tensor.dtype);
   for (const std::int64_t size : tensor.shape) bytes *= size;
   const auto* first = static_cast<const std::byte*>(view.data);
   tensor.bytes.assign(first, first + bytes);
@@ -35,39 +35,69 @@ HostTensor copy_of(const UntypedView& view, const TensorType& type) {
 
 }  // namespace
 
+std::filesystem::path build_library(const Compilation& compilation, const std::string& name) {
+  return cached_library(generate_source(compilation.plan, name, {.has_c_api = true}), name,
+                        libtorch_compile_flags(compilation.plan.program));
+}
+
+template <typename Pointer>
+Pointer LoadedModel::find(const char* function) const {
+  return reinterpret_cast<Pointer>(loaded(dlsym(library_, (prefix_ + function).c_str())));
+}
+
+// The library is never unloaded. What it uses of libtorch, it finds in this process.
 LoadedModel::LoadedModel(const Compilation& compilation, const std::string& name, int threads)
-    : program_(compilation.plan.program),
-      harness_(load_harness(cached_library(generate_source(compilation.plan, name), name,
-                                           libtorch_compile_flags(program_)))) {
+    : library_(loaded(dlopen(build_library(compilation, name).c_str(), RTLD_NOW | RTLD_LOCAL))),
+      prefix_(c_prefix_for(name)),
+      info_(find<const ingot_model_info* (*)()>("describe")()),
+      call_(find<decltype(call_)>("call")),
+      runner_(nullptr, find<void (*)(ingot_runner*)>("free_runner")) {
+  using Load = ingot_status (*)(const char*, ingot_weights**, ingot_error*);
+  using Create =
+      ingot_status (*)(ingot_weights*, const ingot_runner_options*, ingot_runner**, ingot_error*);
   // The mapping outlives the file's name.
-  const TemporaryFile weights(std::filesystem::temp_directory_path() / "ingot.weights");
-  write_weights(compilation, weights.path());
+  const TemporaryFile file(std::filesystem::temp_directory_path() / "ingot.weights");
+  write_weights(compilation, file.path());
+
   const CrashContext context("the generated code");
-  if (const char* error = harness_->open(weights.path().c_str(), threads)) throw UserError(error);
+  const ingot_runner_options options = {.threads = threads};
+  ingot_weights* weights = nullptr;
+  ingot_runner* runner = nullptr;
+  if (find<Load>("load_weights")(file.path().c_str(), &weights, &error_) == INGOT_OK) {
+    find<Create>("create_runner")(weights, &options, &runner, &error_);
+    find<void (*)(ingot_weights*)>("free_weights")(weights);
+  }
+  if (runner == nullptr) throw UserError(error_.message);
+  runner_.reset(runner);
 }
 
 Evaluation LoadedModel::call(int method, std::vector<HostTensor> inputs) {
   const CrashContext context("the generated code");
-  const Signature& signature = program_.functions[method].signature;
-  std::vector<UntypedView> outputs(signature.outputs.size());
-  if (const char* error =
-          harness_->call(method, views_of(inputs, signature).data(), outputs.data())) {
-    throw UserError(error);
-  }
+  if (!try_call(method, views_of(inputs))) throw UserError(error_.message);
   Evaluation evaluation;
-  for (const KeyedPort& output : keyed_ports(signature.outputs)) {
-    evaluation.outputs.push_back(copy_of(outputs[output.number], output.type));
-  }
+  for (const ingot_tensor& output : outputs_) evaluation.outputs.push_back(copy_of(output));
   evaluation.inputs = std::move(inputs);
   return evaluation;
 }
 
-std::vector<UntypedView> views_of(std::vector<HostTensor>& inputs, const Signature& signature) {
-  std::vector<UntypedView> views(signature.inputs.size());
-  auto tensor = inputs.begin();
-  for (const KeyedPort& input : keyed_ports(signature.inputs)) {
-    views[input.number] = {tensor->bytes.data(), tensor->shape.data()};
-    ++tensor;
+bool LoadedModel::try_call(int method, const std::vector<ingot_tensor>& inputs) {
+  outputs_.resize(info_->methods[method].output_count);
+  return call_(runner_.get(), method, inputs.data(), inputs.size(), outputs_.data(),
+               outputs_.size(), &error_) == INGOT_OK;
+}
+
+void LoadedModel::reset() {
+  using Reset = ingot_status (*)(ingot_runner*, const std::uint64_t*, ingot_error*);
+  if (find<Reset>("reset")(runner_.get(), nullptr, &error_) != INGOT_OK) {
+    throw UserError(error_.message);
+  }
+}
+
+std::vector<ingot_tensor> views_of(std::vector<HostTensor>& inputs) {
+  std::vector<ingot_tensor> views;
+  for (HostTensor& input : inputs) {
+    views.push_back({input.bytes.data(), static_cast<ingot_dtype>(input.dtype),
+                     static_cast<std::int32_t>(input.shape.size()), input.shape.data()});
   }
   return views;
 }

@@ -1,8 +1,9 @@
-// A compiled model, built and loaded into this process.
+// A compiled model, built and loaded into this process, and called through its C interface.
 #pragma once
 
-#include <ingot/harness.h>
+#include <ingot/c_types.h>
 
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
@@ -12,25 +13,39 @@
 
 namespace ingot::compiler {
 
+/// The shared library, in the build cache, that has the model's C interface.
+std::filesystem::path build_library(const Compilation& compilation, const std::string& name);
+
 /// One runner: state carries over from call to call.
 class LoadedModel {
  public:
-  /// `compilation` must outlive it. Zero threads means one for each CPU.
+  /// Zero threads means one for each CPU.
   LoadedModel(const Compilation& compilation, const std::string& name, int threads);
 
-  /// `inputs` has an entry for each port that is not kAbsent, of that port's type and rank. Throws
-  /// UserError with the model's message if it fails.
+  /// `inputs` has an entry for each port that is not kAbsent. Throws UserError with the model's
+  /// message if it fails.
   Evaluation call(int method, std::vector<HostTensor> inputs);
 
-  /// For calls that must copy nothing.
-  Harness& harness() { return *harness_; }
+  /// A call that copies nothing. Says whether it succeeded.
+  bool try_call(int method, const std::vector<ingot_tensor>& inputs);
+  void reset();
 
  private:
-  const Program& program_;
-  std::unique_ptr<Harness> harness_;
+  /// Finds `function` in the library, without the model's prefix.
+  template <typename Pointer>
+  Pointer find(const char* function) const;
+
+  void* library_;
+  std::string prefix_;
+  const ingot_model_info* info_;
+  ingot_status (*call_)(ingot_runner*, size_t, const ingot_tensor*, size_t, ingot_tensor*, size_t,
+                        ingot_error*);
+  std::unique_ptr<ingot_runner, void (*)(ingot_runner*)> runner_;
+  std::vector<ingot_tensor> outputs_;
+  ingot_error error_ = {};
 };
 
-/// The inputs as `Harness::call` takes them. They point into `inputs`.
-std::vector<UntypedView> views_of(std::vector<HostTensor>& inputs, const Signature& signature);
+/// They point into `inputs`.
+std::vector<ingot_tensor> views_of(std::vector<HostTensor>& inputs);
 
 }  // namespace ingot::compiler

@@ -10,22 +10,19 @@
 namespace ingot::compiler {
 namespace {
 
-Timing time_model(Harness& harness, const RequestedCall& call, const Signature& signature,
-                  double seconds) {
+Timing time_model(LoadedModel& model, const RequestedCall& call, double seconds) {
   const CrashContext context("the generated code");
   std::vector<HostTensor> inputs = call.inputs;
-  std::vector<UntypedView> views = views_of(inputs, signature), outputs(signature.outputs.size());
+  std::vector<ingot_tensor> views = views_of(inputs);
   const auto repeat = [&](std::int64_t count) {
     std::int64_t done = 0;
-    while (done < count && harness.call(call.method, views.data(), outputs.data()) == nullptr) {
-      ++done;
-    }
+    while (done < count && model.try_call(call.method, views)) ++done;
     return done;
   };
   const auto restart = [&] {
-    harness.reset();
+    model.reset();
     inputs = call.inputs;
-    views = views_of(inputs, signature);
+    views = views_of(inputs);
   };
   return time_calls({repeat, restart}, seconds);
 }
@@ -40,8 +37,7 @@ void bench_command(const ModelOptions& model, const CallOptions& calls, double s
   LoadedModel loaded(compilation, model.name, threads);
   // The first call allocates, and is the one to report inputs that the model refuses.
   perform(loaded, call);
-  const Timing timing = time_model(
-      loaded.harness(), call, compilation.plan.program.functions[call.method].signature, seconds);
+  const Timing timing = time_model(loaded, call, seconds);
 
   constexpr std::string_view kJson =
       R"({{"median_us": {:.4f}, "min_us": {:.4f}, "p90_us": {:.4f}, "calls": {}, )"
