@@ -43,6 +43,7 @@ void run_command(const ModelOptions& model, const CallOptions& calls,
 void verify_command(const ModelOptions& model, const CallOptions& calls, double tolerance);
 void bench_command(const ModelOptions& model, const CallOptions& calls, double seconds,
                    bool as_json);
+void build_command(const ModelOptions& model, const std::filesystem::path& weights);
 void inspect_command(const ModelOptions& model, bool as_json);
 void ops_command(bool as_markdown);
 

@@ -28,6 +28,7 @@ struct Arguments {
   CallOptions calls;
   CompileOptions compile;
   std::vector<std::filesystem::path> outputs;
+  std::filesystem::path built_weights;
   double tolerance = 1e-4, seconds = 1;
   bool as_json = false, as_markdown = false;
 };
@@ -163,6 +164,15 @@ void add_bench(CLI::App& app, Arguments& given) {
   });
 }
 
+void add_build(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_model_command(app, given.model, "build",
+                                        "Build the C interface into a library for this machine");
+  command->add_option("--weights-output", given.built_weights, "Where to write the weights file")
+      ->type_name("FILE")
+      ->required();
+  command->callback([&] { build_command(given.model, given.built_weights); });
+}
+
 void add_inspect(CLI::App& app, Arguments& given) {
   CLI::App* command = add_model_command(app, given.model, "inspect",
                                         "Show the signature, operators, memory and arithmetic");
@@ -191,7 +201,8 @@ void run_command_line(int count, char** words) {
   app.set_version_flag("--version", fmt::format("ingot {}", kVersion));
   app.require_subcommand(0, 1);
   Arguments given;
-  for (const auto add : {add_compile, add_run, add_verify, add_bench, add_inspect, add_ops}) {
+  for (const auto add :
+       {add_compile, add_run, add_verify, add_bench, add_build, add_inspect, add_ops}) {
     add(app, given);
   }
   try {
