@@ -1,0 +1,1 @@
+"""Builds one model's generated files for other platforms, and runs them under emulators."""

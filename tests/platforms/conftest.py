@@ -1,0 +1,64 @@
+"""The generated files that the tests here share, and the check of a program built from them."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+
+from conformance.comparison import assert_close, magnitude
+from platforms.building import run
+from platforms.tour import DYNAMIC_SHAPES, Tour, make_inputs
+
+
+def pytest_addoption(parser):
+    parser.addoption("--windows", action="store_true", help="also test with MinGW and Wine")
+
+
+@dataclass
+class Generated:
+    sources: Path
+    inputs: dict[str, torch.Tensor]
+    expected: dict[str, list[torch.Tensor]]
+
+    def check(self, *command, **variables):
+        """Runs a driver, compares its outputs with eager's, and gives its instruction set."""
+        environment = {key: value for key, value in os.environ.items() if key != "INGOT_ISA"}
+        with tempfile.TemporaryDirectory() as folder:
+            self._write_files(Path(folder))
+            isa = run(*command, cwd=folder, env=environment | variables).strip()
+            rest = bytearray(Path(folder, "outputs").read_bytes())
+        for group, tensors in self.expected.items():
+            for number, want in enumerate(tensors):
+                got, rest = (
+                    torch.frombuffer(rest[: want.nbytes], dtype=want.dtype),
+                    rest[want.nbytes :],
+                )
+                assert_close(f"{group}[{number}] on {isa}", got, want, 1e-4, 1e-5 * magnitude(want))
+        assert not rest
+        return isa
+
+    def _write_files(self, folder):
+        for name, tensor in self.inputs.items():
+            (folder / name).write_bytes(tensor.numpy().tobytes())
+        weights = bytearray((self.sources / "tour.weights").read_bytes())
+        (folder / "größe 模型.weights").write_bytes(weights)
+        (folder / "live.weights").write_bytes(weights)
+        weights[int.from_bytes(weights[24:32], "little")] ^= 0xFF  # The first byte of the data.
+        (folder / "next.weights").write_bytes(weights)
+
+
+@pytest.fixture(scope="session")
+def tour(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tour")
+    torch.manual_seed(0)
+    model, inputs = Tour().eval(), make_inputs()
+    archive = folder / "tour.pt2"
+    torch.export.save(torch.export.export(model, inputs, dynamic_shapes=DYNAMIC_SHAPES), archive)
+    run("ingot", "compile", archive, "--standalone", "-o", folder / "sources")
+    with torch.no_grad():
+        expected = model(*inputs)
+    names = "image", "sequence", "values", "small"
+    return Generated(folder / "sources", dict(zip(names, inputs, strict=True)), expected)
