@@ -94,19 +94,29 @@ Error Frame::attach(const std::byte* weights, const Memory& memory, Index state_
   return {};
 }
 
-bool Frame::allocate(int slot, CheckedIndex bytes, const char* origin) {
+bool Frame::check_slot_size(CheckedIndex bytes, const char* origin) {
   if (!bytes.is_valid()) return fail("a size overflows", origin);
-  if (bytes.value() < 0) return fail("a size is negative", origin);
+  return bytes.value() >= 0 || fail("a size is negative", origin);
+}
+
+bool Frame::allocate(int slot, CheckedIndex bytes, const char* origin) {
+  if (!check_slot_size(bytes, origin)) return false;
   if (heap_->reserve(slot, bytes.value())) return true;
-  failure_ = Error::make(ErrorCode::kOutOfMemory, "out of memory for %" PRId64 " bytes%s%s",
-                         bytes.value(), *origin == '\0' ? "" : ", in ", origin);
-  return false;
+  return record(Error::make(ErrorCode::kOutOfMemory, "out of memory for %" PRId64 " bytes%s%s",
+                            bytes.value(), *origin == '\0' ? "" : ", in ", origin));
 }
 
 bool Frame::fail(const char* cause, const char* origin) {
-  failure_ =
-      Error::make(ErrorCode::kFault, "%s%s%s", cause, *origin == '\0' ? "" : ", in ", origin);
+  return record(fault_error(cause, origin));
+}
+
+bool Frame::record(const Error& failure) {
+  if (!failure_) failure_ = failure;
   return false;
+}
+
+Error fault_error(const char* cause, const char* origin) {
+  return Error::make(ErrorCode::kFault, "%s%s%s", cause, *origin == '\0' ? "" : ", in ", origin);
 }
 
 }  // namespace ingot::INGOT_ABI

@@ -82,6 +82,14 @@ class Frame {
   bool fail_in_kernel(const char* origin) { return fail(context.fault(), origin); }
   const Error& failure() const { return failure_; }
 
+ protected:
+  /// Keeps the first failure of a call, and returns false.
+  __attribute__((cold)) bool record(const Error& failure);
+  // nvcc warns of a discarded result without the cast.
+  void forget_failure() { static_cast<void>(failure_ = Error()); }
+  /// Whether a heap slot can have this size; if not, records a failure.
+  bool check_slot_size(CheckedIndex bytes, const char* origin);
+
  private:
   const std::byte* weights_ = nullptr;
   std::byte* state_ = nullptr;
@@ -101,6 +109,8 @@ inline void copy_bytes(void* to, const void* from, Index bytes) {
 Error check_block(const char* name, MemoryBlock block, Index needed_bytes);
 __attribute__((cold)) Error missing_weights();
 __attribute__((cold)) Error unsupported_cpu();
+/// `origin` is a place in the user's program, or empty.
+__attribute__((cold)) Error fault_error(const char* cause, const char* origin);
 
 }  // namespace ingot::INGOT_ABI
 

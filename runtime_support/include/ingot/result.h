@@ -13,7 +13,7 @@
 
 namespace ingot::INGOT_ABI {
 
-/// Only kFault and kOutOfMemory can end a call that has begun to change things.
+/// Only kFault, kOutOfMemory and kDevice can end a call that has begun to change things.
 enum class ErrorCode : unsigned char {
   kNone,
   kInvalidInput,    ///< An argument is not one that the model was exported for.
@@ -21,7 +21,8 @@ enum class ErrorCode : unsigned char {
   kInvalidMemory,   ///< A block of the caller's is too small, misaligned or used twice.
   kUnsupportedCpu,  ///< None of the instruction sets that were built runs here.
   kOutOfMemory,
-  kFault,  ///< PyTorch would have raised, as for an index out of range.
+  kFault,   ///< PyTorch would have raised, as for an index out of range.
+  kDevice,  ///< There is no usable GPU, or CUDA or one of its libraries failed.
 };
 
 /// As with std::error_code, the default value means success and converts to false.
