@@ -19,11 +19,13 @@ NameScope template_names() {
           "check_inputs",  "checked",       "kStateBytes",
           "kStateEntries", "kStateLayout",  "kWeightsLayout",
           "model_weights", "refusal",       "initialize_state",
-          "finish_call",   "storage_"};
+          "finish_call",   "storage_",      "call_queue",
+          "enqueue_steps", "kSteps"};
 }
 
 constexpr const char* kRunnerMembers[] = {"copy_state_from", "reserve",    "reset",
-                                          "restore_state",   "save_state", "set_weights"};
+                                          "restore_state",   "save_state", "set_weights",
+                                          "set_stream",      "synchronize"};
 
 bool is_present(const Tree& tree, const std::vector<Port>& ports) {
   if (tree.kind == Tree::Kind::kLeaf) return ports[tree.port].kind != Port::Kind::kAbsent;
