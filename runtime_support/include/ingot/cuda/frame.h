@@ -1,0 +1,204 @@
+// What the steps of one call share on CUDA. Only generated code uses this.
+#ifndef INGOT_CUDA_FRAME_H
+#define INGOT_CUDA_FRAME_H
+
+#include <ingot/cuda/queue.h>
+#include <ingot/frame.h>
+
+#include <cstddef>
+
+namespace ingot::INGOT_ABI::cuda {
+
+struct Grid {
+  Index blocks;
+  int threads;
+};
+
+/// Far more blocks than run at once, and few enough that a thread's number fits 31 bits. Every
+/// kernel strides over its grid.
+constexpr Index kMaxBlocks = Index{1} << 20;
+
+/// How a kernel reports something that eager PyTorch raises for.
+struct KernelContext {
+  FaultRecord* record;
+  const char* origin;
+
+  /// The host cannot read a device literal, so the first thread to fault copies the text.
+  __device__ void raise(const char* cause) const {
+    if (atomicCAS(&record->is_raised, 0, 1) != 0) return;
+    record->origin = origin;
+    // The record was cleared, so the text ends in a zero.
+    for (std::size_t i = 0; i + 1 < sizeof(record->cause) && cause[i] != '\0'; ++i) {
+      record->cause[i] = cause[i];
+    }
+  }
+};
+
+class Frame;
+
+/// The work of one method.
+struct Steps {
+  void (*enqueue)(Frame& call);
+  /// Whether they never wait for the device, and so enqueue the same work for the same shapes.
+  bool can_capture;
+};
+
+template <typename Call, void (*kEnqueue)(Call&)>
+constexpr Steps steps_of(bool can_capture) {
+  return {[](Frame& call) { kEnqueue(static_cast<Call&>(call)); }, can_capture};
+}
+
+/// Reads elements of device memory, each after waiting for the stream.
+template <typename T>
+struct HostReader {
+  Frame* frame;
+  const T* data;
+
+  T operator[](Index index) const;
+};
+
+/// Each method derives a frame of its own, which adds its symbolic sizes. Its addresses are on the
+/// device. The first failure sticks, and nothing is enqueued after it.
+class Frame : public ingot::Frame {
+ public:
+  /// What a runner needs for this call.
+  MemorySizes memory_sizes() const {
+    MemorySizes all = {sizes};
+    for (const Input& tensor : inputs) {
+      // Several inputs of the largest valid size must not overflow the sum.
+      constexpr Index kBeyondAnyDevice = Index{1} << 48;
+      all.input_bytes += round_up(min(tensor.bytes, kBeyondAnyDevice), kDeviceAlignment);
+    }
+    return all;
+  }
+
+  /// Works on `queue`, in memory that is known to be right.
+  void use(Queue& queue, const std::byte* weights, const Memory& memory) {
+    ingot::Frame::use(weights, memory, nullptr);
+    context = Context(nullptr, nullptr);  // Steps on the host cannot use the device's scratch.
+    queue_ = &queue;
+    stream_ = queue.stream();
+    std::vector<HeapSlot>& slots = queue.heap();
+    if (static_cast<int>(slots.size()) < heap_slots) slots.resize(heap_slots);
+    for (HeapSlot& slot : slots) slot.used_bytes = 0;
+  }
+
+  /// From now on `output` and `heap` give the host's copies.
+  void use_host_outputs(MemoryBlock outputs) {
+    Memory memory;
+    memory.outputs = outputs;
+    ingot::Frame::use(nullptr, memory, nullptr);
+    has_host_outputs_ = true;
+  }
+
+  /// Enqueues on `stream` instead of the queue's. A failure is returned instead of sticking.
+  Error enqueue_on(cudaStream_t stream, Steps steps) {
+    stream_ = stream;
+    steps.enqueue(*this);
+    stream_ = queue_->stream();
+    const Error outcome = failure();
+    forget_failure();
+    return outcome;
+  }
+
+  Queue& queue() const { return *queue_; }
+  cudaStream_t stream() const { return stream_; }
+
+  bool has_failed() const { return static_cast<bool>(failure()); }
+  /// Makes `outcome` the call's failure if it is one, and says whether the call can go on.
+  bool proceed(const Error& outcome) { return outcome ? record(outcome) : !has_failed(); }
+
+  template <typename T>
+  T* heap(int slot) const {
+    const HeapSlot& blocks = queue_->heap()[slot];
+    return reinterpret_cast<T*>((has_host_outputs_ ? blocks.host : blocks.device).data());
+  }
+
+  /// Makes a heap slot hold `bytes`, or records a failure and returns false.
+  bool allocate(int slot, CheckedIndex bytes, const char* origin) {
+    if (has_failed() || !check_slot_size(bytes, origin)) return false;
+    HeapSlot& blocks = queue_->heap()[slot];
+    if (const Error error = queue_->reserve(blocks.device, bytes.value(), "heap")) {
+      return record(
+          Error::make(error.code(), "%s", fault_error(error.message(), origin).message()));
+    }
+    blocks.used_bytes = bytes.value();
+    return true;
+  }
+
+  template <typename... Parameters, typename... Arguments>
+  void launch(void (*kernel)(Parameters...), Grid grid, Arguments... arguments) {
+    static_assert(sizeof...(Parameters) == sizeof...(Arguments), "wrong number of arguments");
+    if (has_failed() || grid.blocks <= 0) return;
+    launch_exactly<Parameters...>(kernel, grid, arguments...);
+  }
+
+  /// In the order of the stream.
+  void copy(void* to, const void* from, Index bytes) {
+    if (!has_failed()) proceed(Queue::copy(to, from, bytes, stream_));
+  }
+
+  /// `origin` is a literal: a place in the user's program, or empty.
+  KernelContext kernel_context(const char* origin) {
+    if (has_failed()) return {nullptr, origin};
+    const Result<FaultRecord*> fault = queue_->fault_record();
+    proceed(fault.error());
+    return {*fault, origin};
+  }
+
+  template <typename T>
+  HostReader<T> on_host(const T* device_pointer) {
+    return {this, device_pointer};
+  }
+
+  /// Waits for the stream and copies to the host. A kernel's fault becomes the call's failure.
+  bool read(void* to, const void* from, Index bytes) {
+    return !has_failed() && proceed(queue_->wait_for_faults(to, from, bytes));
+  }
+
+  /// Device memory that the next step may use as it likes; null after a failure.
+  template <typename T>
+  T* scratch(Index elements) {
+    if (has_failed()) return nullptr;
+    const Result<std::byte*> memory = queue_->scratch(elements * Index{sizeof(T)});
+    proceed(memory.error());
+    return reinterpret_cast<T*>(*memory);
+  }
+
+  /// See Queue::library; null after a failure.
+  template <typename State>
+  State* library(Library which) {
+    if (has_failed()) return nullptr;
+    const Result<State*> state = queue_->library<State>(which);
+    proceed(state.error());
+    return *state;
+  }
+
+ private:
+  /// CUDA copies each argument from an address, so it must have the parameter's very type.
+  template <typename... Parameters>
+  void launch_exactly(void (*kernel)(Parameters...), Grid grid, Parameters... arguments) {
+    void* addresses[] = {static_cast<void*>(&arguments)..., nullptr};
+    const dim3 blocks(static_cast<unsigned>(min(grid.blocks, kMaxBlocks)));
+    const dim3 threads(static_cast<unsigned>(grid.threads));
+    finish_launch(cudaLaunchKernel(kernel, blocks, threads, addresses, 0, stream_));
+  }
+  /// Apart from the template, so that each kernel's launch stays small.
+  [[gnu::noinline]] void finish_launch(cudaError_t status) {
+    proceed(check(status, "launch a kernel"));
+  }
+
+  Queue* queue_ = nullptr;
+  cudaStream_t stream_ = nullptr;
+  bool has_host_outputs_ = false;
+};
+
+template <typename T>
+T HostReader<T>::operator[](Index index) const {
+  T element{};
+  return frame->read(&element, data + index, sizeof(T)) ? element : T{};
+}
+
+}  // namespace ingot::INGOT_ABI::cuda
+
+#endif

@@ -1,0 +1,59 @@
+// Puts a model's weights on a device, and gives its state the first values that they hold.
+#ifndef INGOT_CUDA_WEIGHTS_H
+#define INGOT_CUDA_WEIGHTS_H
+
+#include <ingot/cuda/queue.h>
+#include <ingot/state.h>
+#include <ingot/weights.h>
+
+#include <cstdint>
+
+namespace ingot::INGOT_ABI::cuda {
+
+/// When this returns, any stream may read `weights`, and `file` is no longer needed.
+inline Error upload(const WeightsFile& file, WeightsLayout layout, int device,
+                    DeviceWeights& weights) {
+  return on_device(device, [&]() -> Error {
+    // Even a model without weights has an address, which shows that they were loaded.
+    OwnedBlock block;
+    if (Error error = block.allocate(max(layout.data_bytes, 1), "weights")) return error;
+    // A stream of its own leaves alone the calls that are running meanwhile.
+    Owned<cudaStream_t> stream;
+    if (Error error = create_stream(stream)) return error;
+    const Queue queue(device, stream.get());
+    if (Error error = queue.copy_and_wait(block.data(), file.data(), layout.data_bytes)) {
+      return error;
+    }
+    weights = {block.release(), device};
+    return {};
+  });
+}
+
+inline Error check_weights(const std::byte* weights, int device, const Queue& queue) {
+  if (weights == nullptr) return missing_weights();
+  if (device == queue.device()) return {};
+  return Error::make(ErrorCode::kInvalidWeights,
+                     "the weights are on device %d, but the model runs on device %d", device,
+                     queue.device());
+}
+
+/// Within Queue::enter, for arguments that are known to be right.
+inline Error enqueue_first_state(const StateLayout& layout, const std::byte* weights,
+                                 std::byte* state, const Queue& queue, std::uint64_t seed) {
+  // Zero padding makes equal states equal as bytes, and keeps stray memory out of saved ones.
+  if (Error error = queue.clear(state, layout.bytes)) return error;
+  for (const StateEntry* entry = layout.entries; entry != layout.entries + layout.count; ++entry) {
+    std::byte* target = state + entry->state_offset;
+    // The generator is the seed, then a count of draws.
+    if (Error error = entry->weights_offset == kFromSeed
+                          ? queue.copy_and_wait(target, &seed, sizeof seed)
+                          : queue.copy(target, weights + entry->weights_offset, entry->bytes)) {
+      return error;
+    }
+  }
+  return {};
+}
+
+}  // namespace ingot::INGOT_ABI::cuda
+
+#endif
