@@ -65,6 +65,8 @@ function(ingot_add_model name)
   target_link_libraries(${name} PUBLIC Ingot::runtime)
   # Unoptimized loops are a hundred times slower, which no debug build of an application wants.
   target_compile_options(${name} PRIVATE -O2)
+  # These undo flags of the project that would give wrong results or, with MinGW, a crash.
+  target_compile_options(${name} PRIVATE -fno-fast-math $<$<PLATFORM_ID:Windows>:-fno-lto>)
   # The source includes itself, which a unity build would break.
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF
                                            INGOT_WEIGHTS "${stem}.weights")
