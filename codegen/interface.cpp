@@ -33,9 +33,11 @@ bool is_present(const Tree& tree, const std::vector<Port>& ports) {
                              [&](const Tree& child) { return is_present(child, ports); });
 }
 
-void reserve_keys(const Tree& tree, NameScope& names) {
-  for (const std::string& key : tree.keys) names.reserve(identifier_for(key));
-  for (const Tree& child : tree.children) reserve_keys(child, names);
+/// Reserves what the keys become: those of `tree` itself when claimed in `scope`, the rest as
+/// members.
+void reserve_keys(const Tree& tree, NameScope scope, NameScope& names) {
+  for (const std::string& identifier : scope.claim_all(tree.keys)) names.reserve(identifier);
+  for (const Tree& child : tree.children) reserve_keys(child, {}, names);
 }
 
 std::string leaf_type(const Port& port) {
@@ -179,14 +181,14 @@ Interface describe_interface(const Program& program, const std::string& name) {
   Interface interface = {
       .file_stem = name, .name_space = global_identifier_for(name), .names = template_names()};
   interface.methods = name_methods(program, interface.names);
-  // A struct gives way to the user's names, since a variable would hide a type of the same name.
-  for (const Function& function : program.functions) {
-    reserve_keys(function.signature.input_tree, interface.names);
-    reserve_keys(function.signature.output_tree, interface.names);
-  }
   NameScope parameter_names = template_names();
   for (const MethodInterface& method : interface.methods)
     parameter_names.reserve(method.steps_namespace);
+  // A struct gives way to the user's names, since a variable would hide a type of the same name.
+  for (const Function& function : program.functions) {
+    reserve_keys(function.signature.input_tree, parameter_names, interface.names);
+    reserve_keys(function.signature.output_tree, {}, interface.names);
+  }
   TypeBuilder types(interface);
   for (MethodInterface& method : interface.methods) {
     describe_inputs(method, types, parameter_names);

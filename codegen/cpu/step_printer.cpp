@@ -26,7 +26,8 @@ std::string pointer_name(const Buffer& buffer, const std::string& module) {
   std::string name = buffer.name;
   if (name.starts_with(module + '.')) name.erase(0, module.size() + 1);
   if (name.empty()) return buffer.storage == Storage::kOutput ? "output" : "tensor";
-  if (name.starts_with("run_")) return "tensor_" + name;  // That is how functions start.
+  // That is how functions start.
+  if (identifier_for(name).starts_with("run_")) return "tensor_" + name;
   if (name.front() < '0' || name.front() > '9') return name;
   return (buffer.storage == Storage::kOutput ? "output" : "module") + name;
 }

@@ -66,6 +66,8 @@ TEST_CASE("any text becomes an identifier") {
   CHECK(identifier_for("errno") == "errno_");
   CHECK(identifier_for("min") == "min_");
   CHECK(identifier_for("EOF") == "EOF_");
+  CHECK(identifier_for("rad12") == "rad12_");
+  CHECK(identifier_for("rad") == "rad");
   CHECK(identifier_for("3d") == "item3d");
   CHECK(identifier_for("") == "item");
   CHECK(identifier_for("__a.-b") == "a_b");
