@@ -1,6 +1,5 @@
 """Builds the support library and the driver as a customer would, with warnings as errors."""
 
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -17,10 +16,6 @@ CCACHE = ["ccache"] if shutil.which("ccache") else []
 def tool(name):
     """The path of a program, without which the test is skipped."""
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
-
-
-def native_compiler():
-    return tool(os.environ.get("CXX", "c++"))
 
 
 def native_library():

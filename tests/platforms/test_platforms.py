@@ -11,6 +11,7 @@ from platforms.building import (
     INCLUDE,
     build_driver,
     cross_build_library,
+    native_library,
     tool,
 )
 
@@ -69,3 +70,11 @@ def test_windows(wine, tour, tmp_path):
     best = tour.check(loader, program, **wine)
     for isa in ("portable", "avx2"):
         assert tour.check(loader, program, INGOT_ISA=isa, **wine) in (isa, best)
+
+
+def test_clang_is_right_under_the_parts_of_fast_math_that_it_does_not_announce(tour, tmp_path):
+    flags = "-ffast-math", "-fno-finite-math-only", "-DINGOT_WITH_AVX512=0"
+    library = native_library()
+    tour.check(
+        build_driver(tmp_path / "driver", tool("clang++"), tour.sources, library, flags=flags)
+    )

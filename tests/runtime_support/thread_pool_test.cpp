@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <catch2/catch_test_macros.hpp>
+#include <cfenv>
 #include <chrono>
 #include <thread>
 #include <vector>
@@ -28,6 +29,20 @@ TEST_CASE("a pool runs each task once") {
     ThreadPool pool(threads);
     CHECK(pool.threads() == std::max(threads, 1));
     for (Index round = 0; round < 300; ++round) REQUIRE(runs_each_task_once(pool, round % 40));
+  }
+}
+
+TEST_CASE("every task runs in the floating-point mode of its caller") {
+  ThreadPool pool(3);
+  for (const int rounding : {FE_UPWARD, FE_TONEAREST}) {
+    std::fesetround(rounding);
+    std::atomic<int> arrived = 0, rounded_up = 0;
+    pool.run(3, [&](Index, int) {
+      const volatile float tiny = 1e-20F;
+      if (1.0F + tiny > 1.0F) ++rounded_up;
+      for (++arrived; arrived < 3;) std::this_thread::yield();
+    });
+    CHECK(rounded_up == (rounding == FE_UPWARD ? 3 : 0));
   }
 }
 
