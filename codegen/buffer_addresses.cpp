@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "compiler/ir/error.h"
 
@@ -43,6 +44,12 @@ std::string BufferAddresses::address_of(const Buffer* buffer) const {
   if (found == memory_.placements.end())
     internal_error(fmt::format("{} has no place", buffer->name));
   const Placement& placement = found->second;
+  if (placement.region == Placement::Region::kOutputs && plan_.program.target == Target::kCpu) {
+    // The caller may name a destination for it, by its number among the tensors.
+    const auto earlier = std::span(signature_.outputs).first(buffer->slot);
+    return fmt::format("call.output<{}>({}, {})", type, symbols_.spell(placement.offset),
+                       std::ranges::count(earlier, Port::Kind::kTensor, &Port::kind));
+  }
   return fmt::format("call.{}<{}>({})", accessor_of(placement.region), type,
                      symbols_.spell(placement.offset));
 }

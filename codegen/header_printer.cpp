@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "codegen/memory_constants.h"
 #include "codegen/signature_text.h"
 #include "codegen/templates.h"
 
@@ -50,10 +51,12 @@ std::string include_guard(std::string name) {
 std::string print_header(const Plan& plan, const Interface& interface) {
   std::string runner_methods;
   std::string functions;
+  NameScope names = interface.names;
   for (std::size_t index = 0; index < interface.methods.size(); ++index) {
     const MethodInterface& method = interface.methods[index];
     Substitutions values = method.substitutions();
     values["description"] = describe_method(method);
+    values["memory_constant"] = print_memory_constant(plan, index, method.name, names);
     values["heap_note"] =
         plan.memory[index].heap_slots == 0
             ? ""

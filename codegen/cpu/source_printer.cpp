@@ -9,6 +9,7 @@
 #include "codegen/buffer_addresses.h"
 #include "codegen/call_symbols.h"
 #include "codegen/cpu/libtorch_printer.h"
+#include "codegen/cpu/output_table.h"
 #include "codegen/cpu/step_printer.h"
 #include "codegen/input_checks.h"
 #include "codegen/kernels/kernel_table.h"
@@ -40,6 +41,7 @@ class MethodPrinter {
     values_["checks"] = print_input_checks(method_, inputs_, symbols_);
     values_["step_functions"] = steps.definitions;
     values_["run"] = run(steps);
+    values_["output_table"] = print_output_table(function_, memory_, symbols_);
     describe_tensors();
     values_["members"] += symbols_.declarations();
     compute_offsets();
@@ -169,6 +171,7 @@ std::string print_source(const Plan& plan, const Interface& interface) {
                         {"namespace", interface.name_space},
                         {"includes", print_includes(plan.program, kernels)},
                         {"layout_hash", fmt::format("{:#018x}", weights_layout_hash(plan))},
+                        {"graph_hash", fmt::format("{:#018x}", plan.graph_hash)},
                         {"weight_bytes", std::to_string(plan.weight_bytes)},
                         {"state_layout", print_state_layout(plan)},
                         {"methods", methods},

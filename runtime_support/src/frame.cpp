@@ -22,6 +22,55 @@ Error shared_memory(const char* name, const Region& region) {
   return Error::make(ErrorCode::kInvalidMemory, "%s overlaps the %s block", name, region.name);
 }
 
+bool needs_outputs_block(OutputBuffers destinations) {
+  for (int number = 0; number < destinations.count; ++number) {
+    if (destinations.first[number].block.data == nullptr) return true;
+  }
+  return destinations.count == 0;
+}
+
+Error check_destination(int number, MemoryBlock block, Output output) {
+  constexpr ErrorCode kCode = ErrorCode::kInvalidMemory;
+  if (output.bytes == Output::kUnbounded) {
+    return Error::make(kCode, "output %d cannot have a destination: its size has no bound", number);
+  }
+  if (block.bytes < output.bytes) {
+    return Error::make(kCode, "destination %d has %" PRId64 " bytes, but needs %" PRId64, number,
+                       block.bytes, output.bytes);
+  }
+  if (!is_aligned(block.data, output.alignment)) {
+    return Error::make(kCode, "destination %d is not aligned to %d bytes", number,
+                       output.alignment);
+  }
+  return {};
+}
+
+Error check_destinations(OutputBuffers destinations, const Output* outputs, Inputs inputs,
+                         const Region (&regions)[3]) {
+  constexpr ErrorCode kCode = ErrorCode::kInvalidMemory;
+  const auto used = [&](int number) {
+    void* data = destinations.first[number].block.data;
+    return MemoryBlock{data, data == nullptr ? 0 : outputs[number].bytes};
+  };
+  for (int number = 0; number < destinations.count; ++number) {
+    const MemoryBlock block = destinations.first[number].block;
+    if (block.data == nullptr) continue;
+    if (Error error = check_destination(number, block, outputs[number])) return error;
+    if (const Input* input = inputs.find_overlap(used(number))) {
+      return Error::make(kCode, "destination %d overlaps %s", number, input->name);
+    }
+    for (const Region& region : regions) {
+      if (!overlap(region.used(), used(number))) continue;
+      return Error::make(kCode, "destination %d overlaps the %s block", number, region.name);
+    }
+    for (int earlier = 0; earlier < number; ++earlier) {
+      if (!overlap(used(earlier), used(number))) continue;
+      return Error::make(kCode, "destination %d overlaps destination %d", number, earlier);
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Error check_block(const char* name, MemoryBlock block, Index needed_bytes) {
@@ -67,13 +116,20 @@ Error Frame::check_sizes() const {
 }
 
 Error Frame::attach(const std::byte* weights, const Memory& memory, Index state_bytes,
-                    Executor* executor) {
+                    Executor* executor, std::initializer_list<Output> outputs) {
   if (weights == nullptr) return missing_weights();
   if (Error error = check_data(inputs)) return error;
+  const OutputBuffers destinations = memory.destinations;
+  if (destinations.count != 0 && destinations.count != static_cast<int>(outputs.size())) {
+    return Error::make(ErrorCode::kInvalidMemory,
+                       "there are %d destinations, but the method takes %d", destinations.count,
+                       static_cast<int>(outputs.size()));
+  }
+  const Index output_bytes = needs_outputs_block(destinations) ? sizes.output_bytes : 0;
   const int threads = executor == nullptr ? 1 : executor->threads();
   const Region regions[] = {{"state", memory.state, state_bytes},
                             {"workspace", memory.workspace, sizes.workspace_bytes(threads)},
-                            {"outputs", memory.outputs, sizes.output_bytes}};
+                            {"outputs", memory.outputs, output_bytes}};
   for (const Region& region : regions) {
     if (Error error = check_block(region.name, region.given, region.needed_bytes)) return error;
     if (const Input* input = inputs.find_overlap(region.used())) {
@@ -83,6 +139,8 @@ Error Frame::attach(const std::byte* weights, const Memory& memory, Index state_
       if (overlap(earlier->used(), region.used())) return shared_memory(earlier->name, region);
     }
   }
+  if (Error error = check_destinations(destinations, outputs.begin(), inputs, regions))
+    return error;
   if (heap_slots > 0) {
     if (memory.heap == nullptr) {
       return Error::make(ErrorCode::kInvalidMemory,

@@ -10,8 +10,16 @@
 #include <ingot/result.h>
 
 #include <cstddef>
+#include <initializer_list>
 
 namespace ingot::INGOT_ABI {
+
+/// What a tensor that a call returns needs of its destination.
+struct Output {
+  static constexpr Index kUnbounded = -1;
+  Index bytes;
+  int alignment;
+};
 
 /// Each method derives a frame of its own, which adds its symbolic sizes.
 class Frame {
@@ -36,7 +44,7 @@ class Frame {
 
   /// Checks the inputs' data and the caller's memory, then works in that memory.
   Error attach(const std::byte* weights, const Memory& memory, Index state_bytes,
-               Executor* executor);
+               Executor* executor, std::initializer_list<Output> outputs = {});
 
   /// Works in memory that is known to be right.
   void use(const std::byte* weights, const Memory& memory, Executor* executor) {
@@ -45,6 +53,7 @@ class Frame {
     arena_ = static_cast<std::byte*>(memory.workspace.data);
     outputs_ = static_cast<std::byte*>(memory.outputs.data);
     heap_ = memory.heap;
+    destinations_ = memory.destinations;
     context = Context(executor, arena_ + sizes.arena_bytes);
   }
 
@@ -68,6 +77,12 @@ class Frame {
   template <typename T>
   T* output(Index offset) const {
     return reinterpret_cast<T*>(outputs_ + offset);
+  }
+  /// `number` counts the tensors that the method returns.
+  template <typename T>
+  T* output(Index offset, int number) const {
+    void* named = number < destinations_.count ? destinations_.first[number].block.data : nullptr;
+    return named != nullptr ? static_cast<T*>(named) : output<T>(offset);
   }
   template <typename T>
   T* heap(int slot) const {
@@ -96,6 +111,7 @@ class Frame {
   std::byte* arena_ = nullptr;
   std::byte* outputs_ = nullptr;
   Heap* heap_ = nullptr;
+  OutputBuffers destinations_;
   bool has_overflowed_ = false;
   Error failure_;
 };

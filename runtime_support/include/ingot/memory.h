@@ -39,9 +39,33 @@ struct MemorySizes {
   Index scratch_bytes_per_thread = 0;
   Index output_bytes = 0;
 
-  Index workspace_bytes(int threads = 1) const {
+  constexpr Index workspace_bytes(int threads = 1) const {
     return arena_bytes + threads * scratch_bytes_per_thread;
   }
+};
+
+/// Where to write one output. The default leaves it in the block of outputs.
+struct OutputBuffer {
+  OutputBuffer() = default;
+  template <typename T, typename Count>
+  OutputBuffer(T* first, Count capacity)
+      : block{first, static_cast<Index>(capacity) * Index{sizeof(T)}} {}
+
+  MemoryBlock block;
+};
+
+/// None, or one for each tensor that a method returns, in order.
+struct OutputBuffers {
+  OutputBuffers() = default;
+  OutputBuffers(const OutputBuffer* array, int size) : first(array), count(size) {}
+  template <int kCount>
+  OutputBuffers(const OutputBuffer (&array)[kCount])  // NOLINT(google-explicit-constructor)
+      : first(array), count(kCount) {}
+  template <int kCount>
+  OutputBuffers(const OutputBuffer (&&array)[kCount]) = delete;
+
+  const OutputBuffer* first = nullptr;
+  int count = 0;
 };
 
 /// A block that a model needs no bytes of may be left empty.
@@ -50,6 +74,7 @@ struct Memory {
   MemoryBlock workspace = {};  ///< Holds nothing between calls.
   MemoryBlock outputs = {};    ///< What the returned views point into.
   Heap* heap = nullptr;  ///< Only for methods with a size that depends on data and has no bound.
+  OutputBuffers destinations = {};
 };
 
 /// Owns one aligned, uninitialized block.
