@@ -8,6 +8,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "codegen/graph_hash.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -43,27 +44,23 @@ std::string table_of(const Plan& plan) {
   return table;
 }
 
-std::uint64_t fnv1a(std::string_view text) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001b3;
-  return hash;
-}
-
 }  // namespace
 
-std::uint64_t weights_layout_hash(const Plan& plan) { return fnv1a(table_of(plan)); }
+std::uint64_t weights_layout_hash(const Plan& plan) { return hash_of(table_of(plan)); }
 
 std::string weights_file_prefix(const Plan& plan) {
   const std::string table = table_of(plan);
   WeightsHeader header = {.version = kWeightsVersion,
                           .table_bytes = static_cast<std::uint32_t>(table.size()),
-                          .layout_hash = fnv1a(table)};
+                          .layout_hash = hash_of(table)};
   std::memcpy(header.magic, kWeightsMagic, sizeof(kWeightsMagic));
-  header.data_offset = round_up(sizeof(header) + table.size(), kWeightsPageBytes);
+  header.data_offset =
+      round_up(sizeof(header) + table.size() + sizeof(plan.graph_hash), kWeightsPageBytes);
   header.file_bytes = header.data_offset + plan.weight_bytes;
 
   std::string prefix(reinterpret_cast<const char*>(&header), sizeof(header));
   prefix += table;
+  prefix.append(reinterpret_cast<const char*>(&plan.graph_hash), sizeof(plan.graph_hash));
   prefix.resize(header.data_offset);
   return prefix;
 }

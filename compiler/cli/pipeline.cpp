@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "codegen/graph_hash.h"
 #include "compiler/cli/files.h"
 #include "compiler/ir/error.h"
 #include "compiler/ops/lower.h"
@@ -70,6 +71,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
 
   Plan plan = plan_memory(std::move(program));
   stages.check("plan_memory", plan);
+  plan.graph_hash = graph_hash(*model);
   return {std::move(model), std::move(plan)};
 }
 

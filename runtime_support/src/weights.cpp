@@ -1,4 +1,5 @@
 // Maps a weights file and checks that it belongs to the code that asks for it.
+#include <ingot/cpu/isa.h>
 #include <ingot/memory.h>
 #include <ingot/weights.h>
 #include <ingot/weights_format.h>
@@ -161,6 +162,20 @@ Error check(const char* name, const WeightsHeader& header, std::uint64_t bytes,
   return {};
 }
 
+/// The last step of loading, for `contents` whose header has passed `check`.
+Error admit(const char* name, const void* contents, WeightsLayout layout) {
+  const std::uint64_t graph_hash = graph_hash_in(contents);
+  if (graph_hash != 0 && layout.graph_hash != 0 && graph_hash != layout.graph_hash) {
+    return Error::make(kCode,
+                       "%s is for another model: it has the same tensors, but its graph is "
+                       "%016" PRIx64 ", and this code's is %016" PRIx64,
+                       name, graph_hash, layout.graph_hash);
+  }
+  // Every call needs weights, so none is left to detect the CPU, which takes a lock.
+  best_isa();
+  return {};
+}
+
 }  // namespace
 
 WeightsFile::~WeightsFile() {
@@ -185,6 +200,10 @@ Error WeightsFile::map(const char* path, WeightsLayout layout) {
 
   void* mapping = file.map();
   if (mapping == nullptr) return system_error("map", path);
+  if (Error error = admit(path, mapping, layout)) {
+    OpenFile::unmap(mapping, file.bytes());
+    return error;
+  }
   *this = WeightsFile();
   mapping_ = mapping;
   mapped_bytes_ = file.bytes();
@@ -201,6 +220,7 @@ Error WeightsFile::borrow(const void* contents, std::size_t bytes, WeightsLayout
   if (!is_aligned(contents, kBlockAlignment)) {
     return Error::make(kCode, "%s is not aligned to %" PRId64 " bytes", name, kBlockAlignment);
   }
+  if (Error error = admit(name, contents, layout)) return error;
   *this = WeightsFile();
   data_ = static_cast<const std::byte*>(contents) + header.data_offset;
   return {};

@@ -15,7 +15,7 @@
 namespace ingot {
 namespace {
 
-constexpr WeightsLayout kLayout = {0x1234, 64};
+constexpr WeightsLayout kLayout = {0x1234, 64, 0x41};
 
 std::string message(const Error& error) { return error.message(); }
 
@@ -64,6 +64,20 @@ TEST_CASE("a wrong weights file is refused with its fault") {
   CHECK(map_contents(file, weights_contents({{}, kWeightsVersion, 0, 0x1234, 8192, 4160})) ==
         "has a damaged header");
   CHECK(file.data() == nullptr);
+}
+
+TEST_CASE("a file that records its graph is refused by the code of another") {
+  WeightsFile file;
+  std::string contents = weights_contents({{}, kWeightsVersion, 3, 0x1234, 4096, 4160});
+  CHECK(map_contents(file, contents).empty());
+  contents[sizeof(WeightsHeader) + 3] = 0x41;
+  CHECK(map_contents(file, contents).empty());
+  contents[sizeof(WeightsHeader) + 3] = 0x42;
+  CHECK(map_contents(file, contents).starts_with("is for another model: it has the same tensors"));
+  CHECK(static_cast<char>(file.data()[0]) == 'w');
+  // Where the table reaches the data, the data is not taken for a hash.
+  CHECK(map_contents(file, weights_contents({{}, kWeightsVersion, 4050, 0x1234, 4096, 4160}))
+            .empty());
 }
 
 TEST_CASE("borrowed weights must be aligned") {

@@ -14,6 +14,7 @@ namespace ingot::INGOT_ABI {
 struct WeightsLayout {
   std::uint64_t hash;
   Index data_bytes;
+  std::uint64_t graph_hash = 0;  ///< Zero accepts any.
 };
 
 class WeightsFile {

@@ -1,10 +1,12 @@
-// The start of a weights file. A table of its entries follows as text, then padding, then the data.
+// The start of a weights file. A table of its entries follows as text, then the hash of its graph,
+// padding and the data.
 #ifndef INGOT_WEIGHTS_FORMAT_H
 #define INGOT_WEIGHTS_FORMAT_H
 
 #include <ingot/version.h>
 
 #include <cstdint>
+#include <cstring>
 
 namespace ingot::INGOT_ABI {
 
@@ -25,6 +27,19 @@ struct WeightsHeader {
 
 static_assert(sizeof(WeightsHeader) == 40);
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights files are little-endian");
+
+/// Zero if the file records none: padding, or the data, may follow its table at once. `contents`
+/// reaches at least to the data.
+inline std::uint64_t graph_hash_in(const void* contents) {
+  WeightsHeader header = {};
+  std::memcpy(&header, contents, sizeof(header));
+  const std::uint64_t offset = sizeof(header) + std::uint64_t{header.table_bytes};
+  std::uint64_t hash = 0;
+  if (offset + sizeof(hash) <= header.data_offset) {
+    std::memcpy(&hash, static_cast<const char*>(contents) + offset, sizeof(hash));
+  }
+  return hash;
+}
 
 }  // namespace ingot::INGOT_ABI
 
