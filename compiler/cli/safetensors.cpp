@@ -9,7 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/cli/files.h"
-#include "compiler/ir/error.h"
+#include "compiler/frontend/refuse.h"
 
 namespace ingot::compiler {
 namespace {
@@ -38,7 +38,7 @@ constexpr std::array<TypeName, 14> kTypeNames = {{
     {DType::kComplex64, "C64"},
 }};
 
-bool fills(const HostTensor& tensor, std::int64_t bytes) {
+bool fills(const SavedTensor& tensor, std::int64_t bytes) {
   if (std::ranges::any_of(tensor.shape, [](std::int64_t size) { return size < 0; })) return false;
   if (std::ranges::count(tensor.shape, 0) > 0) return bytes == 0;
   std::int64_t needed = size_of(tensor.dtype);
@@ -48,28 +48,33 @@ bool fills(const HostTensor& tensor, std::int64_t bytes) {
   return needed == bytes;
 }
 
-HostTensor parse_tensor(const std::string& key, const json& entry, std::string_view data) {
+SavedTensor parse_tensor(const std::string& key, const json& entry, const Bytes& data) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const auto* type = std::ranges::find(kTypeNames, type_name, &TypeName::name);
   if (type == kTypeNames.end()) {
     throw UserError(fmt::format("tensor {:?} has the unsupported type {:?}", key, type_name));
   }
-  HostTensor tensor{type->dtype, entry.at("shape").get<std::vector<std::int64_t>>()};
+  SavedTensor tensor{type->dtype, entry.at("shape").get<std::vector<std::int64_t>>()};
   const auto [begin, end] = entry.at("data_offsets").get<std::array<std::int64_t, 2>>();
   if (begin < 0 || end < begin || !fills(tensor, end - begin)) {
     throw UserError(fmt::format("tensor {:?} is {}{}, which does not fit bytes {} to {}", key,
                                 name_of(tensor.dtype), tensor.shape, begin, end));
   }
-  if (end > std::ssize(data)) {
+  if (end > std::ssize(data.span)) {
     throw UserError(fmt::format("truncated: tensor {:?} ends {} bytes after the file does", key,
-                                end - std::ssize(data)));
+                                end - std::ssize(data.span)));
   }
-  const auto bytes = std::as_bytes(std::span(data.substr(begin, end - begin)));
-  tensor.bytes.assign(bytes.begin(), bytes.end());
+  tensor.storage = {data.span.subspan(begin, end - begin), data.owner};
+  // The other sizes of an empty tensor can have any product.
+  tensor.strides.assign(tensor.shape.size(), 1);
+  for (std::size_t dim = tensor.shape.size(); dim > 1 && end > begin; --dim) {
+    tensor.strides[dim - 2] = tensor.strides[dim - 1] * tensor.shape[dim - 1];
+  }
   return tensor;
 }
 
-NamedTensors parse(std::string_view contents) {
+std::map<std::string, SavedTensor> parse(const Bytes& file) try {
+  std::string_view contents = file.text();
   std::uint64_t table_bytes = 0;
   if (contents.size() <= sizeof(table_bytes) || contents[sizeof(table_bytes)] != '{') {
     throw UserError("not a safetensors file");
@@ -78,12 +83,15 @@ NamedTensors parse(std::string_view contents) {
   contents.remove_prefix(sizeof(table_bytes));
   if (table_bytes > contents.size()) throw UserError("truncated within its table of tensors");
   const json table = json::parse(contents.substr(0, table_bytes));
-  NamedTensors tensors;
+  const Bytes data = {file.span.subspan(sizeof(table_bytes) + table_bytes), file.owner};
+  std::map<std::string, SavedTensor> tensors;
   for (const auto& [key, entry] : table.items()) {
     if (key == "__metadata__") continue;
-    tensors[key] = parse_tensor(key, entry, contents.substr(table_bytes));
+    tensors[key] = parse_tensor(key, entry, data);
   }
   return tensors;
+} catch (const json::exception& error) {
+  throw UserError(fmt::format("damaged table of tensors: {}", error.what()));
 }
 
 json describe(const HostTensor& tensor, std::size_t offset) {
@@ -102,13 +110,17 @@ json describe(const HostTensor& tensor, std::size_t offset) {
 
 NamedTensors read_safetensors(const std::filesystem::path& path) {
   const std::string contents = read_file(path);
-  try {
-    return parse(contents);
-  } catch (const UserError& error) {
-    throw UserError(fmt::format("{}: {}", path.string(), error.what()));
-  } catch (const json::exception& error) {
-    throw UserError(fmt::format("{}: damaged table of tensors: {}", path.string(), error.what()));
+  NamedTensors tensors;
+  for (const auto& [key, saved] :
+       naming_file(path, [&] { return parse({std::as_bytes(std::span(contents))}); })) {
+    tensors[key] = {
+        saved.dtype, saved.shape, {saved.storage.span.begin(), saved.storage.span.end()}};
   }
+  return tensors;
+}
+
+std::map<std::string, SavedTensor> map_safetensors(const std::filesystem::path& path) {
+  return naming_file(path, [&] { return parse(map_file(path)); });
 }
 
 void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "compiler/frontend/saved_tensor.h"
 #include "compiler/ir/host_tensor.h"
 
 namespace ingot::compiler {
@@ -13,6 +14,8 @@ using NamedTensors = std::map<std::string, HostTensor>;
 
 /// Throws UserError, naming the file, if it is anything but a whole safetensors file.
 NamedTensors read_safetensors(const std::filesystem::path& path);
+/// The same without copies. Each tensor is row-major, and fills its storage.
+std::map<std::string, SavedTensor> map_safetensors(const std::filesystem::path& path);
 
 /// The format has no complex128: such a tensor becomes float64, with a last dimension of 2.
 void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);

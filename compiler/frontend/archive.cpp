@@ -4,11 +4,13 @@
 #include "compiler/frontend/package.h"
 #include "compiler/frontend/refuse.h"
 #include "compiler/frontend/shared_tensors.h"
+#include "compiler/frontend/stored_names.h"
 
 namespace ingot::compiler {
 
 std::unique_ptr<Model> read_archive(const std::filesystem::path& path,
-                                    const std::vector<std::string>& shared_state) {
+                                    const std::vector<std::string>& shared_state,
+                                    std::vector<StoredName>* names) {
   return naming_file(path, [&] {
     Package package(path);
     auto model = std::make_unique<Model>();
@@ -17,8 +19,13 @@ std::unique_ptr<Model> read_archive(const std::filesystem::path& path,
       TensorStore tensors = package.tensors(name);
       Method& method = model->methods.emplace_back(package.method_name(name));
       import_method(program, tensors, *model, method);
+      if (names != nullptr) add_stored_names(program, tensors, method, *names);
     }
-    share_stored_tensors(*model, shared_state);
+    const auto merged = share_stored_tensors(*model, shared_state);
+    if (names == nullptr) return model;
+    for (StoredName& name : *names) {
+      if (merged.contains(name.value)) name.value = merged.at(name.value);
+    }
     return model;
   });
 }

@@ -203,9 +203,11 @@ Spec spec_of(const Json& json) {
   if (tag == "token") return {Kind::kToken};
   if (tag == "user_input_mutation") return {Kind::kInputMutation, spec.at("user_input_name")};
   if (tag == "parameter" || tag == "parameter_mutation") {
-    return {Kind::kStored, spec.at("parameter_name")};
+    return {Kind::kStored, spec.at("parameter_name"), true};
   }
-  if (tag == "buffer" || tag == "buffer_mutation") return {Kind::kStored, spec.at("buffer_name")};
+  if (tag == "buffer" || tag == "buffer_mutation") {
+    return {Kind::kStored, spec.at("buffer_name"), spec.value("persistent", true)};
+  }
   if (tag == "tensor_constant") return {Kind::kStored, spec.at("tensor_constant_name")};
   if (tag == "custom_obj") {
     refuse("the model holds the TorchBind object {}, which cannot be compiled",

@@ -75,6 +75,7 @@ struct Spec {
   };
   Kind kind = Kind::kUser;
   std::string name;
+  bool is_in_state_dict = false;  ///< For an input: a parameter or a persistent buffer.
 };
 
 struct Program {

@@ -76,7 +76,7 @@ class MethodImporter {
     name_ports(signature_.input_tree, "", signature_.inputs);
     name_ports(signature_.output_tree, "", signature_.outputs);
 
-    for (const auto& [role, name] : program_.input_specs) {
+    for (const auto& [role, name, is_in_state_dict] : program_.input_specs) {
       if (role == Role::kStored) first_names_.emplace(tensors_.identity_of(name), name);
     }
     std::vector<Argument> inputs(graph_.inputs.size());
@@ -184,7 +184,7 @@ class MethodImporter {
   void import_outputs(const std::vector<Argument>& outputs) {
     auto port = signature_.outputs.begin();
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const auto& [role, name] = program_.output_specs[i];
+      const auto& [role, name, is_in_state_dict] = program_.output_specs[i];
       if (role == Role::kStored) {
         add_mutation(stored_tensor(name), as_tensor(outputs[i]));
       } else if (role == Role::kInputMutation) {

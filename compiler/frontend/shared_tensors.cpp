@@ -105,7 +105,7 @@ class Sharer {
     }
   }
 
-  void run() {
+  Replacements run() {
     std::map<std::string, std::vector<const StoredTensor*>> namesakes;
     for (const StoredTensor& tensor : model_.tensors)
       namesakes[tensor.value->name].push_back(&tensor);
@@ -125,6 +125,7 @@ class Sharer {
         replace(mutation.final_value, replacements_);
       }
     }
+    return replacements_;
   }
 
  private:
@@ -167,8 +168,9 @@ class Sharer {
 
 }  // namespace
 
-void share_stored_tensors(Model& model, const std::vector<std::string>& shared_state) {
-  if (model.methods.size() > 1 || !shared_state.empty()) Sharer(model, shared_state).run();
+Replacements share_stored_tensors(Model& model, const std::vector<std::string>& shared_state) {
+  if (model.methods.size() == 1 && shared_state.empty()) return {};
+  return Sharer(model, shared_state).run();
 }
 
 }  // namespace ingot::compiler

@@ -2,6 +2,7 @@
 // copies of its own, and nothing records that they were one tensor.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,9 @@
 namespace ingot::compiler {
 
 /// Merges tensors of the same name and bytes, unless a method may change one and `shared_state`
-/// lacks its name. Those left with equal names get their method's name in front.
-void share_stored_tensors(Model& model, const std::vector<std::string>& shared_state);
+/// lacks its name. Those left with equal names get their method's name in front. Returns what
+/// stands for each tensor that was merged away.
+std::map<const Value*, Value*> share_stored_tensors(Model& model,
+                                                    const std::vector<std::string>& shared_state);
 
 }  // namespace ingot::compiler

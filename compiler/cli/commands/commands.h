@@ -37,7 +37,18 @@ struct CompileOptions {
   bool is_quiet = false;
 };
 
+struct RepackOptions {
+  std::vector<std::filesystem::path> checkpoints;
+  std::vector<std::string> renames;  ///< Each is "OLD=NEW".
+  /// Source or weights that the new file must match, if not empty.
+  std::filesystem::path shipped;
+  /// The file, or a folder for NAME.weights.
+  std::filesystem::path output;
+  bool is_quiet = false;
+};
+
 void compile_command(const ModelOptions& model, const CompileOptions& options);
+void repack_command(const ModelOptions& model, const RepackOptions& options);
 void run_command(const ModelOptions& model, const CallOptions& calls,
                  const std::vector<std::filesystem::path>& outputs);
 void verify_command(const ModelOptions& model, const CallOptions& calls, double tolerance);

@@ -27,6 +27,7 @@ struct Arguments {
   ModelOptions model;
   CallOptions calls;
   CompileOptions compile;
+  RepackOptions repack;
   std::vector<std::filesystem::path> outputs;
   std::filesystem::path built_weights;
   double tolerance = 1e-4, seconds = 1;
@@ -43,6 +44,12 @@ std::string check_amount(const std::string& text) {
   const double amount = std::strtod(text.c_str(), nullptr);
   return std::isfinite(amount) && amount >= 0 ? "" : "must be a number, and not negative";
 }
+
+std::string check_rename(const std::string& text) {
+  return text.find('=') != std::string::npos ? "" : "must be OLD=NEW";
+}
+
+std::string check_path(const std::string& text) { return text.empty() ? "must not be empty" : ""; }
 
 CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::string& name,
                             const std::string& description) {
@@ -120,6 +127,29 @@ void add_compile(CLI::App& app, Arguments& given) {
                     "Also write NAME.cxxflags and NAME.ldflags, for code that calls libtorch");
   command->add_flag("-q,--quiet", given.compile.is_quiet, "Print only warnings and errors");
   command->callback([&] { compile_command(given.model, given.compile); });
+}
+
+void add_repack(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_model_command(app, given.model, "repack",
+                                        "Write a weights file for code that is already built");
+  RepackOptions& repack = given.repack;
+  CLI::Option* weights =
+      command->add_option("--weights", repack.checkpoints, "A state_dict; by default the archive's")
+          ->type_name("SAFETENSORS|FOLDER")
+          ->check(check_path)
+          ->allow_extra_args(false);
+  command->add_option("--rename", repack.renames, "Replace text in its keys")
+      ->type_name("OLD=NEW")
+      ->check(check_rename)
+      ->needs(weights)
+      ->allow_extra_args(false);
+  command->add_option("--against", repack.shipped, "That code's NAME.cpp or NAME.weights, to check")
+      ->type_name("FILE")
+      ->check(check_path);
+  command->add_option("-o,--output", repack.output, "The file to write; NAME.weights by default")
+      ->type_name("FILE");
+  command->add_flag("-q,--quiet", repack.is_quiet, "Print only warnings and errors");
+  command->callback([&] { repack_command(given.model, given.repack); });
 }
 
 void add_run(CLI::App& app, Arguments& given) {
@@ -202,7 +232,7 @@ void run_command_line(int count, char** words) {
   app.require_subcommand(0, 1);
   Arguments given;
   for (const auto add :
-       {add_compile, add_run, add_verify, add_bench, add_build, add_inspect, add_ops}) {
+       {add_compile, add_repack, add_run, add_verify, add_bench, add_build, add_inspect, add_ops}) {
     add(app, given);
   }
   try {

@@ -1,0 +1,60 @@
+// `ingot repack`.
+#include <fmt/format.h>
+
+#include "compiler/cli/commands/requests.h"
+#include "compiler/cli/files.h"
+#include "compiler/cli/load_checkpoint.h"
+#include "compiler/cli/shipped_code.h"
+#include "compiler/cli/weights_writer.h"
+#include "compiler/frontend/refuse.h"
+
+namespace ingot::compiler {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path destination_of(const ModelOptions& model, const RepackOptions& options) {
+  std::error_code error;
+  fs::path path = options.output;
+  if (!path.has_filename() || fs::is_directory(path, error)) path /= model.name + ".weights";
+  // The new file takes the old one's name, which a device or an input must not lose.
+  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
+    refuse("cannot write {}: it is not a regular file", path.string());
+  }
+  std::vector<fs::path> inputs = options.checkpoints;
+  inputs.push_back(model.archive);
+  for (const fs::path& input : inputs) {
+    if (fs::equivalent(path, input, error))
+      refuse("cannot write {}: it is an input", path.string());
+  }
+  return path;
+}
+
+}  // namespace
+
+void repack_command(const ModelOptions& model, const RepackOptions& options) {
+  const fs::path destination = destination_of(model, options);
+  const bool has_checkpoint = !options.checkpoints.empty();
+  const Checkpoint checkpoint = read_checkpoint(options.checkpoints, options.renames);
+
+  // The archive's own values decide what its methods share, as they did for the shipped code.
+  std::vector<StoredName> names;
+  Compilation compilation =
+      compile(read_model(model, has_checkpoint ? &names : nullptr), model.pipeline);
+  if (!options.shipped.empty()) check_against(compilation.plan, options.shipped);
+  std::vector<std::string> kept;
+  if (has_checkpoint) kept = load_checkpoint(compilation, names, checkpoint);
+
+  if (destination.has_parent_path()) make_folder(destination.parent_path());
+  TemporaryFile file(destination);
+  write_weights(compilation, file.path());
+  file.keep_as(destination);
+
+  print_warnings(*compilation.model);
+  if (options.is_quiet) return;
+  if (!kept.empty())
+    fmt::print("kept the archive's {}: no state_dict has them\n", list_names(kept));
+  fmt::print("wrote {}\n", destination.string());
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,84 @@
+#include "compiler/cli/shipped_code.h"
+
+#include <ingot/weights_format.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <cstring>
+#include <string>
+
+#include "codegen/weights_file.h"
+#include "compiler/frontend/refuse.h"
+#include "compiler/frontend/zip_file.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// What code requires of its weights.
+struct Requirements {
+  std::uint64_t layout_hash = 0;
+  std::uint64_t graph_hash = 0;  ///< Zero if it is not recorded.
+  std::string_view table;        ///< Only a weights file has it.
+};
+
+Requirements read_weights_file(std::string_view contents) {
+  WeightsHeader header = {};
+  std::memcpy(&header, contents.data(), std::min(contents.size(), sizeof(header)));
+  if (contents.size() < sizeof(header) || contents.size() < header.data_offset) {
+    refuse("the file is truncated before its data");
+  }
+  if (header.version != kWeightsVersion) {
+    refuse("the file has format version {}, but this Ingot writes {}", header.version,
+           kWeightsVersion);
+  }
+  return {header.layout_hash, graph_hash_in(contents.data()),
+          contents.substr(sizeof(header), header.table_bytes)};
+}
+
+Requirements read_source(std::string_view contents) {
+  const std::size_t start = std::min(contents.find("kWeightsLayout ="), contents.size());
+  const std::string definition(contents.substr(start, contents.find(';', start) - start));
+  Requirements found;
+  if (std::sscanf(definition.c_str(), "kWeightsLayout = { %" SCNx64 ", %*d, %" SCNx64,
+                  &found.layout_hash, &found.graph_hash) < 1) {
+    refuse("this is neither a weights file nor a generated source file");
+  }
+  return found;
+}
+
+/// The line of `text` that `position` is in.
+std::string_view line_at(std::string_view text, std::size_t position) {
+  text.remove_prefix(text.substr(0, position).rfind('\n') + 1);
+  return text.empty() ? "nothing" : text.substr(0, text.find('\n'));
+}
+
+std::string first_difference(std::string_view shipped, std::string_view table) {
+  if (shipped.empty() || shipped == table) return "";
+  const std::size_t position = std::ranges::mismatch(shipped, table).in1 - shipped.begin();
+  return fmt::format(": it has {} where the archive gives {}", line_at(shipped, position),
+                     line_at(table, position));
+}
+
+}  // namespace
+
+void check_against(const Plan& plan, const std::filesystem::path& shipped) {
+  const std::string prefix = weights_file_prefix(plan);
+  const Requirements own = read_weights_file(prefix);
+  naming_file(shipped, [&] {
+    std::error_code error;
+    if (std::filesystem::is_directory(shipped, error)) refuse("this is a folder, not a file");
+    const Bytes file = map_file(shipped);
+    const bool is_weights = file.text().starts_with({kWeightsMagic, sizeof(kWeightsMagic)});
+    const Requirements required = (is_weights ? read_weights_file : read_source)(file.text());
+    if (required.layout_hash != own.layout_hash) {
+      refuse("its layout is of another model, other options or another version of Ingot{}",
+             first_difference(required.table, own.table));
+    }
+    if (required.graph_hash != 0 && required.graph_hash != own.graph_hash) {
+      refuse("it has the same tensors, but its graph has other operators, sizes or constants");
+    }
+  });
+}
+
+}  // namespace ingot::compiler
