@@ -1,4 +1,13 @@
-find_package(Catch2 3 REQUIRED)
+find_package(Catch2 REQUIRED)
+if(Catch2_VERSION VERSION_LESS 3)
+  # Debian 12 has Catch2 2. Each header of version 3 that the tests include leads to its only one.
+  set(headers ${CMAKE_CURRENT_BINARY_DIR}/catch2_headers)
+  foreach(header catch_approx catch_test_macros matchers/catch_matchers_string
+                 matchers/catch_matchers_vector)
+    configure_file(catch2_version_2.h.in ${headers}/catch2/${header}.hpp COPYONLY)
+  endforeach()
+  target_include_directories(Catch2::Catch2 INTERFACE ${headers})
+endif()
 
 add_subdirectory(runtime_support)
 if(INGOT_BUILD_COMPILER)

@@ -4,6 +4,7 @@
 def pytest_addoption(parser):
     parser.addoption("--samples", action="store_true", help="also test samples/, which downloads")
     parser.addoption("--pretrained", action="store_true", help="also test full-size models")
+    parser.addoption("--packaging", action="store_true", help="also test slow ways to get Ingot")
     group = parser.getgroup("conformance")
     group.addoption("--extended", action="store_true", help="also run each file's EXTENDED_CASES")
     group.addoption(

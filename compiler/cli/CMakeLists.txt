@@ -1,9 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-# Generated code that calls libtorch is built against the same one.
-get_directory_property(TORCH_INSTALL_PREFIX DIRECTORY ../aten DEFINITION TORCH_INSTALL_PREFIX)
-get_directory_property(Torch_VERSION DIRECTORY ../aten DEFINITION Torch_VERSION)
 
+set(INGOT_DEFAULT_CXX c++ CACHE STRING "The compiler of `ingot run` where CXX is not set")
 configure_file(configuration.h.in configuration.h @ONLY ESCAPE_QUOTES)
 
 ingot_add_component(ingot_cli commands)
@@ -15,4 +13,4 @@ target_link_libraries(ingot_cli
 
 add_executable(ingot main/main.cpp)
 target_link_libraries(ingot PRIVATE ingot_cli CLI11::CLI11)
-set_target_properties(ingot PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+add_executable(Ingot::ingot ALIAS ingot)

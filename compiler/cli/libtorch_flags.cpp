@@ -1,13 +1,26 @@
 #include "compiler/cli/libtorch_flags.h"
 
+#include <dlfcn.h>
+
 #include <iomanip>
 #include <sstream>
 
-#include "compiler/cli/configuration.h"
+#include "compiler/ir/error.h"
 
 namespace ingot::compiler {
+namespace {
 
 namespace fs = std::filesystem;
+
+/// Where the loader found libtorch for this process. Its headers are in the include/ beside that.
+fs::path libtorch_folder() {
+  Dl_info library = {};
+  const bool is_loaded = dladdr(dlsym(RTLD_DEFAULT, "aoti_torch_dtype_float32"), &library) != 0;
+  invariant(is_loaded, "libtorch is not loaded");
+  return fs::canonical(library.dli_fname).parent_path();
+}
+
+}  // namespace
 
 std::vector<std::string> libtorch_operators(const Program& program) {
   std::vector<std::string> operators;
@@ -19,13 +32,13 @@ std::vector<std::string> libtorch_operators(const Program& program) {
 
 std::vector<std::string> libtorch_compile_flags(const Program& program) {
   if (libtorch_operators(program).empty()) return {};
-  return {"-std=c++20", "-isystem", fs::path(kLibtorchPrefix) / "include"};
+  return {"-std=c++20", "-isystem", libtorch_folder().parent_path() / "include"};
 }
 
 std::vector<std::string> libtorch_link_flags(const Program& program,
                                              const std::vector<fs::path>& operator_libraries) {
   if (libtorch_operators(program).empty()) return {};
-  const fs::path folder = fs::path(kLibtorchPrefix) / "lib";
+  const fs::path folder = libtorch_folder();
   std::vector<fs::path> libraries = {folder / "libtorch_cpu.so", folder / "libc10.so"};
   for (const fs::path& library : operator_libraries) libraries.push_back(fs::absolute(library));
 

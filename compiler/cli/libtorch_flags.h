@@ -12,7 +12,7 @@ namespace ingot::compiler {
 /// The operators that the program leaves to libtorch.
 std::vector<std::string> libtorch_operators(const Program& program);
 
-// Both are for the libtorch that Ingot was built with, and empty if the program does not call it.
+// Both are for the libtorch that Ingot is running with, and empty if the program does not call it.
 std::vector<std::string> libtorch_compile_flags(const Program& program);
 std::vector<std::string> libtorch_link_flags(
     const Program& program, const std::vector<std::filesystem::path>& operator_libraries);

@@ -45,8 +45,9 @@ void bench_command(const ModelOptions& model, const CallOptions& calls, double s
   constexpr std::string_view kText =
       "median {:.2f} us, fastest {:.2f} us, 90th percentile {:.2f} us "
       "(calls: {}, threads: {}, {})";
-  fmt::println(fmt::runtime(as_json ? kJson : kText), timing.median, timing.minimum,
-               timing.percentile_90, timing.calls, threads, isa_name(best_isa()));
+  fmt::print(fmt::runtime(as_json ? kJson : kText), timing.median, timing.minimum,
+             timing.percentile_90, timing.calls, threads, isa_name(best_isa()));
+  fmt::print("\n");
 }
 
 }  // namespace ingot::compiler

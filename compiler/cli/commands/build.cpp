@@ -23,7 +23,7 @@ void build_command(const ModelOptions& model, const std::filesystem::path& weigh
                        {"libtorch", is_standalone ? json() : json(kLibtorchVersion)},
                        {"warnings", compilation.model->warnings}};
   file.keep_as(weights);
-  fmt::println("{}", report.dump(2, ' ', false, json::error_handler_t::replace));
+  fmt::print("{}\n", report.dump(2, ' ', false, json::error_handler_t::replace));
 }
 
 }  // namespace ingot::compiler

@@ -33,7 +33,7 @@ void print_markdown(const std::vector<std::string>& operators) {
   }
   fmt::print(kIntroduction, operators.size());
   for (const auto& [row, names] : rows) {
-    fmt::println("| `{}` | {} | `{}` |", row.first, row.second, fmt::join(names, "`, `"));
+    fmt::print("| `{}` | {} | `{}` |\n", row.first, row.second, fmt::join(names, "`, `"));
   }
 }
 
@@ -41,7 +41,7 @@ void print_markdown(const std::vector<std::string>& operators) {
 
 void ops_command(bool as_markdown) {
   if (as_markdown) return print_markdown(native_operators());
-  fmt::println("{}", fmt::join(native_operators(), "\n"));
+  fmt::print("{}\n", fmt::join(native_operators(), "\n"));
 }
 
 }  // namespace ingot::compiler

@@ -64,9 +64,9 @@ class Verifier {
         throw UserError(fmt::format("{}: {} differs from libtorch's: {}; {}", calls_.back().label,
                                     wrong->label, wrong->comparison.mismatch, explain()));
       }
-      fmt::println("{}: the generated code matches libtorch", calls_[number].label);
+      fmt::print("{}: the generated code matches libtorch\n", calls_[number].label);
       for (const Check& check : checks) {
-        fmt::println("  {}: relative error {:.1e}", check.label, check.comparison.error);
+        fmt::print("  {}: relative error {:.1e}\n", check.label, check.comparison.error);
       }
     }
   }
