@@ -252,11 +252,11 @@ std::string BodyPrinter::begin_call(const Call& call, const std::string& context
   return head;
 }
 
-KernelFunction BodyPrinter::finish(const std::string& context_type) {
+KernelFunction BodyPrinter::finish(const std::string& context_type, bool restricts_pointers) {
   KernelFunction function{.body = scopes_.close(),
                           .headers = {headers_.begin(), headers_.end()},
                           .can_fault = can_fault_};
-  parameters_.complete(function, context_type);
+  parameters_.complete(function, context_type, restricts_pointers);
   return function;
 }
 

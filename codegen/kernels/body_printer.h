@@ -40,6 +40,7 @@ class BodyPrinter {
 
   Code index(Sym value);
   Code scalar(Expr value);
+  Code element(const Buffer* buffer, Sym offset);
   Code address(const Buffer* buffer, Sym offset);
   void store(const Store& store);
   /// Runs `write` under the store's condition.
@@ -59,7 +60,7 @@ class BodyPrinter {
 
   /// Closes the outermost block. The function has a first parameter `context` of the given type,
   /// unless that is empty.
-  KernelFunction finish(const std::string& context_type);
+  KernelFunction finish(const std::string& context_type, bool restricts_pointers = false);
   bool can_fault() const { return can_fault_; }
 
  protected:
@@ -74,7 +75,6 @@ class BodyPrinter {
   bool reads_output(Expr value) const;
   Code compute(Expr value);
   Code named(DType dtype, std::string_view type, const Code& code);
-  Code element(const Buffer* buffer, Sym offset);
   Code checked_value(Expr value);
 
   Parameters parameters_;

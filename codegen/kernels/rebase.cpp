@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/ir/loop_queries.h"
+
 namespace ingot::compiler {
 namespace {
 
@@ -11,10 +13,7 @@ namespace {
 Sym start_of(Sym offset) {
   std::vector<Term> terms = offset.terms();
   std::erase_if(terms, [](const Term& term) {
-    const Sym value(std::vector{term});
-    return !definitions_in(value).empty() || std::ranges::any_of(value.symbols(), [](Symbol each) {
-      return each->extent.has_value();
-    });
+    return !is_uniform(Sym(std::vector{term}));
   });
   const Sym start(std::move(terms));
   return known_le(0, start) && known_le(start, offset) ? start : 0;

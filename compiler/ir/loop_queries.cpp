@@ -66,6 +66,8 @@ bool runs_on_host(const Step& step) {
     return !call->header.starts_with("ingot/cuda/");
   if (std::holds_alternative<Loop>(step.action))
     return std::ranges::any_of(expressions_of(step), needs_host);
+  if (const auto* call = std::get_if<UserKernelCall>(&step.action))
+    return call->context != UserKernelCall::Context::kStream;
   return std::holds_alternative<LibtorchCall>(step.action);
 }
 

@@ -205,7 +205,7 @@ Tensor Builder::kernel(Call call, DType dtype, const Shape& shape,
   const Shape leading(shape.begin(), shape.end() - 1);
   const Symbol row = Symbol::axis(element_count(leading)), column = Symbol::axis(shape.back());
   Buffer* block = &program_.buffers.emplace_back(
-      Buffer{"result", DType::kFloat32, {*row->extent, shape.back()}, Storage::kBlock});
+      Buffer{"result", compute_type(dtype), {*row->extent, shape.back()}, Storage::kBlock});
   const Sym offset = row * shape.back() + column;
   Expr value = load(block, offset);
   if (finish) value = finish(value, inserted(unflatten(row, leading), std::ssize(leading), column));

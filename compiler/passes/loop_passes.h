@@ -13,6 +13,17 @@ void remove_dead_steps(Program& program);
 /// inlined, and a tuned kernel takes its reader as its epilogue.
 void fuse_steps(Program& program);
 
+// For CUDA only.
+
+/// Leaves calls without epilogues: a library does the work of one if it can, and otherwise a loop.
+void split_epilogues(Program& program);
+/// Takes a reduction with few results and very many terms in two steps.
+void split_reductions(Program& program);
+/// Moves a reduction into the only loop that reads it, if that needs it once for each row.
+void fuse_rows(Program& program);
+
+// For both targets again.
+
 /// Removes copies, and lets steps overwrite what they read last, by making two buffers one.
 void reuse_buffers(Program& program);
 

@@ -1,12 +1,19 @@
 // Scaled dot-product attention.
 #include <ingot/cpu/kernel_arguments.h>
 
+#include <algorithm>
+#include <array>
+
 #include "compiler/ops/rules.h"
+#include "compiler/ops/rules/cuda.h"
 #include "compiler/ops/rules/matmul.h"
 #include "compiler/ops/rules/softmax.h"
 
 namespace ingot::compiler {
 namespace {
+
+/// The limit of <ingot/cuda/attention.h>, whose tiles must fit shared memory.
+constexpr Index kMaxDeviceHeadSize = 256;
 
 /// The tensors are [batch, head, row, column]; `mask` may be absent.
 struct Operands {
@@ -37,6 +44,11 @@ void share_heads(Operands& operands) {
 
 Tensor attend_in_kernel(Builder& build, Operands operands) {
   share_heads(operands);
+  const bool is_additive = operands.mask && operands.mask.dtype() != DType::kBool;
+  // The CPU's kernel is float32. The device's takes any one type.
+  const bool keeps_types = targets_cuda(build) && std::ranges::all_of(
+      std::array{&operands.key, &operands.value, is_additive ? &operands.mask : &operands.query},
+      [&](const Tensor* tensor) { return tensor->dtype() == operands.query.dtype(); });
   const Tensor& query = operands.query;
   const Tensor& key = operands.key;
   const Sym value_size = operands.value.size(3);
@@ -50,26 +62,26 @@ Tensor attend_in_kernel(Builder& build, Operands operands) {
              field("head_size", query.size(3)),
              field("value_size", value_size),
              {"scale", cast(DType::kFloat32, operands.scale)}}};
-  call.flops =
-      2 * element_count(with(query.shape(), 3, key.size(2))) * (query.size(3) + value_size);
+  if (targets_cuda(build)) call = device_call("attention", "Attention", call.fields);
+  call.flops = 2 * element_count(with(query.shape(), 3, key.size(2))) * (query.size(3) + value_size);
   const auto add = [&](const char* name, const char* strides, const Strided& view,
                        Pointer pointer) {
     call.fields.insert(call.fields.end(), {{name, pointer}, {strides, without(view.strides, 3)}});
   };
   const auto add_operand = [&](const char* name, const char* strides, const Tensor& tensor) {
-    const Strided view = build.with_unit_stride(widen(tensor), 3);
+    const Strided view = build.with_unit_stride(keeps_types ? tensor : widen(tensor), 3);
     add(name, strides, view, view.reading());
   };
   add_operand("query", "query_strides", query);
   add_operand("key", "key_strides", key);
   add_operand("value", "value_strides", operands.value);
   if (operands.mask)
-    add_operand(operands.mask.dtype() == DType::kBool ? "keep_mask" : "additive_mask",
+    add_operand(is_additive ? "additive_mask" : "keep_mask",
                 "mask_strides", operands.mask);
   if (operands.is_causal) call.fields.push_back({"causal", boolean(true)});
   // Heads side by side, as the projection that follows wants them.
   const Strided output =
-      build.allocate(DType::kFloat32, with(query.shape(), 3, value_size), {0, 2, 1, 3});
+      build.allocate(keeps_types ? query.dtype() : DType::kFloat32, with(query.shape(), 3, value_size), {0, 2, 1, 3});
   add("output", "output_strides", output, output.writing());
   build.call(call);
   return output.tensor();
@@ -133,7 +145,8 @@ Tensor lower_attention(Operator& op) {
                        : 1.0 / function("sqrt", {cast(DType::kFloat64, integer(head_size))});
   operands.is_causal = op.flag("is_causal");
 
-  const bool fits = known_le(head_size, kMaxHeadSize) && known_le(value.size(-1), kMaxHeadSize);
+  const Index largest = targets_cuda(op.build) ? kMaxDeviceHeadSize : kMaxHeadSize;
+  const bool fits = known_le(head_size, largest) && known_le(value.size(-1), largest);
   const bool is_empty = query.elements() == 0 || value.elements() == 0;
   const bool uses_kernel = suits_kernels(query) && fits && !is_empty;
   return reshape(

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compiler/ops/rules.h"
+#include "compiler/ops/rules/cuda.h"
 #include "compiler/ops/rules/matmul.h"
 
 namespace ingot::compiler {
@@ -15,6 +16,10 @@ struct Window {
 
   Field as_field(std::string name) const {
     return {std::move(name), Shape{input, output, kernel, stride, padding, dilation}};
+  }
+  /// The output's size if the padding after the input were that before it.
+  Sym symmetric_output() const {
+    return floor_div(input + 2 * padding - dilation * (kernel - 1) - 1, stride) + 1;
   }
   bool is_pointwise() const {
     return kernel == 1 && stride == 1 && padding == 0 && input == output;
@@ -210,12 +215,52 @@ Tensor convolve_in_kernel(Builder& build, const Convolution& conv) {
                       [&](Expr sum, const Indices& index) { return conv.add_bias(sum, index); });
 }
 
+/// cuDNN pads both sides alike, but "same" padding of an even kernel is one longer at the end.
+void make_padding_symmetric(Convolution& conv) {
+  for (int dim = 1; dim <= std::ssize(conv.windows); ++dim) {
+    Window& window = conv.windows[dim - 1];
+    if (window.symmetric_output() == window.output) continue;
+    const Tensor input = conv.input;
+    window.input += 1;
+    conv.input = {input.dtype(), with(input.shape(), dim, window.input), [&](const Indices& index) {
+                    const Expr value = input.at(index);
+                    return branch(less(index[dim], input.size(dim)), value, constant(value.dtype(), 0));
+                  }};
+  }
+}
+
+Tensor convolve_on_device(Builder& build, Convolution conv) {
+  const int rank = conv.weight.rank();
+  const Sym inputs = conv.weight.size(-2);
+  if (inputs == 1 && conv.groups() != 1) {
+    // Bound by memory, so a generated kernel does as well and also does what follows.
+    conv.weight = build.dense(conv.weight, move_dim(rank, 0, rank - 2)).tensor();
+    return build.dense(convolve_in_loops(build, conv)).tensor();
+  }
+  const DType dtype = conv.input.dtype();
+  unify_types({&conv.input, &conv.weight});
+  make_padding_symmetric(conv);
+  Call call = device_call(
+      "convolution", "Convolution",
+      {field("batch", conv.batch()), field("input_channels", inputs * conv.groups()),
+       field("output_channels", conv.outputs()), conv.window(1).as_field("height"),
+       conv.window(0).as_field("width"), {"input", build.dense(conv.input).reading()},
+       {"weight", build.dense(conv.weight, move_dim(rank, rank - 1, 1)).reading()}});
+  if (conv.groups() != 1) call.fields.push_back(field("groups", conv.groups()));
+  if (conv.windows.size() == 3) call.fields.push_back(conv.window(2).as_field("depth"));
+  call.flops = 2 * element_count(conv.result_shape()) * element_count(conv.taps()) * inputs;
+  return build.kernel(call, dtype, conv.result_shape(),
+                      [&](Expr sum, const Indices& index) { return conv.add_bias(sum, index); });
+}
+
 Tensor convolve(Builder& build, const Convolution& conv) {
   if (conv.groups() == 1 && std::ranges::all_of(conv.windows, &Window::is_pointwise)) {
     return matmul(build, conv.input, reshape(conv.weight, {conv.weight.size(-2), conv.outputs()}),
                   conv.bias);
   }
   const bool is_empty = conv.input.elements() == 0 || conv.weight.elements() == 0;
+  if (targets_cuda(build) && is_floating(conv.input.dtype()) && !is_empty)
+    return convolve_on_device(build, conv);
   return suits_kernels(conv.input) && !is_empty
              ? convolve_in_kernel(build, conv)
              : build.dense(convolve_in_loops(build, conv)).tensor();

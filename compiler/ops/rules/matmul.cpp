@@ -2,17 +2,17 @@
 #include "compiler/ops/rules/matmul.h"
 
 #include "compiler/ops/rules.h"
+#include "compiler/ops/rules/cuda.h"
 
 namespace ingot::compiler {
 namespace {
 
 /// `a` and `b` have the batch dimensions of `shape`.
 Tensor multiply_in_loops(Builder& build, const Tensor& a, const Tensor& b, const Tensor& bias,
-                         const Shape& shape) {
+                         DType dtype, const Shape& shape) {
   const Tensor left = shape.back() == 1 ? a : build.reused(a), right = build.reused(b);
   const int row = a.rank() - 2, column = a.rank() - 1;
-  return build.realize({a.dtype(), shape, [&](const Indices& index) {
-                          const Expr sum = sum_over({a.size(-1)}, [&](const Indices& k) {
+  return build.realize({dtype, shape, [&](const Indices& index) { const Expr sum = sum_over({a.size(-1)}, [&](const Indices& k) {
                             return left.at(with(index, column, k[0])) *
                                    right.at(with(index, row, k[0]));
                           });
@@ -60,7 +60,21 @@ Call gemm_call(Builder& build, const Strided& a, const Tensor& b) {
   return call;
 }
 
-Tensor multiply_matrices(Builder& build, Tensor a, Tensor b, const Tensor& bias) {
+Call host_gemm(Builder& build, const Tensor& a, const Tensor& b) {
+  const Shape batch = batch_of(b);
+  const Sym m = a.size(-2), k = a.size(-1), n = b.size(-1);
+  if (element_count(batch) == 1) {
+    const Strided rows = as_rows(build, a, 1);
+    return gemm_call(
+        build, {rows.buffer, rows.offset, joined({1, 1}, rows.shape), joined({0, 0}, rows.strides)},
+        reshape(widen(b), {1, 1, k, n}));
+  }
+  const Shape two_levels = {element_count(without(batch, std::ssize(batch) - 1)), batch.back()};
+  return gemm_call(build, build.with_unit_stride(reshape(widen(a), joined(two_levels, {m, k})), 3),
+                   reshape(widen(b), joined(two_levels, {k, n})));
+}
+
+Tensor multiply_matrices(Builder& build, Tensor a, Tensor b, const Tensor& bias, DType dtype) {
   build.require_equal(a.size(-1), b.size(-2), "the inner sizes of a matrix product must match");
   const Sym m = a.size(-2), k = a.size(-1), n = b.size(-1);
   const Shape batch = build.broadcast_shape(
@@ -68,29 +82,34 @@ Tensor multiply_matrices(Builder& build, Tensor a, Tensor b, const Tensor& bias)
   const Shape shape = joined(batch, {m, n});
   const bool shares_b = element_count(batch_of(b)) == 1;
   // A lone column would fill a sixteenth of each tile, and an outer product has no sum.
-  const bool uses_kernel =
-      suits_kernels(a) && n != 1 && !known_le(k, 1) && element_count(shape) != 0;
+  bool uses_kernel = n != 1 && !known_le(k, 1) && element_count(shape) != 0;
+  // On a GPU, a lone row is bound by memory, and a generated kernel also does what follows it.
+  uses_kernel &= targets_cuda(build) ? is_floating(a.dtype()) && element_count(shape) != n : suits_kernels(a);
   if (!uses_kernel || !shares_b) {
     a = build.broadcast(a, joined(batch, {m, k}));
     b = build.broadcast(b, joined(batch, {k, n}));
   }
-  if (!uses_kernel) return multiply_in_loops(build, a, b, bias, shape);
+  if (!uses_kernel) return multiply_in_loops(build, a, b, bias, dtype, shape);
 
-  Call call;
-  if (shares_b) {
-    const Strided rows = as_rows(build, a, 1);
-    call = gemm_call(
-        build, {rows.buffer, rows.offset, joined({1, 1}, rows.shape), joined({0, 0}, rows.strides)},
-        reshape(widen(b), {1, 1, k, n}));
-  } else {
-    const Shape two_levels = {element_count(without(batch, std::ssize(batch) - 1)), batch.back()};
-    call =
-        gemm_call(build, build.with_unit_stride(reshape(widen(a), joined(two_levels, {m, k})), 3),
-                  reshape(widen(b), joined(two_levels, {k, n})));
-  }
-  return build.kernel(call, a.dtype(), shape, [&](Expr sum, const Indices& index) {
-    return bias ? sum + cast(DType::kFloat32, bias.at({index.back()})) : sum;
+  const Call call = targets_cuda(build) ? device_gemm(build, a, b) : host_gemm(build, a, b);
+  return build.kernel(call, dtype, shape, [&](Expr sum, const Indices& index) {
+    return bias ? sum + cast(sum.dtype(), bias.at({index.back()})) : sum;
   });
+}
+
+/// As `matmul`, with a result of type `dtype`.
+Tensor multiply(Builder& build, const Tensor& a, const Tensor& b, const Tensor& bias, DType dtype) {
+  if (compute_type(a.dtype()) != compute_type(b.dtype()))
+    decline("the operands have different types");
+  Tensor product = multiply_matrices(build, a.rank() == 1 ? unsqueeze(a, 0) : a,
+                                     b.rank() == 1 ? unsqueeze(b, 1) : b, build.reused(bias), dtype);
+  if (a.rank() == 1) product = select(product, product.rank() - 2, 0);
+  return b.rank() == 1 ? select(product, product.rank() - 1, 0) : product;
+}
+
+/// The product, not rounded to a 16-bit type.
+Tensor wide_product(Builder& build, const Tensor& a, const Tensor& b) {
+  return multiply(build, a, b, {}, compute_type(a.dtype()));
 }
 
 /// beta * self + alpha * product. As in PyTorch, a beta of zero ignores `self`, NaN and all.
@@ -109,9 +128,8 @@ Tensor argument(Operator& op, int position) {
   return op.tensor(op.node.arguments.at(position).name);
 }
 
-/// The second and third arguments, multiplied without rounding to a 16-bit type.
 Tensor product_of_last_two(Operator& op) {
-  return matmul(op.build, widen(argument(op, 1)), widen(argument(op, 2)));
+  return wide_product(op.build, argument(op, 1), argument(op, 2));
 }
 
 Tensor outer_product(Builder& build, const Tensor& a, const Tensor& b, DType dtype) {
@@ -163,19 +181,14 @@ Strided as_rows(Builder& build, const Tensor& tensor, int count) {
 }
 
 Tensor matmul(Builder& build, const Tensor& a, const Tensor& b, const Tensor& bias) {
-  if (compute_type(a.dtype()) != compute_type(b.dtype()))
-    decline("the operands have different types");
-  Tensor product = multiply_matrices(build, a.rank() == 1 ? unsqueeze(a, 0) : a,
-                                     b.rank() == 1 ? unsqueeze(b, 1) : b, build.reused(bias));
-  if (a.rank() == 1) product = select(product, product.rank() - 2, 0);
-  return b.rank() == 1 ? select(product, product.rank() - 1, 0) : product;
+  return multiply(build, a, b, bias, a.dtype());
 }
 
 Tensor linear(Builder& build, const Tensor& input, const Tensor& weight, const Tensor& bias) {
   const Tensor matrix = weight.rank() == 2 ? transpose(weight, 0, 1) : weight;
   if (!bias || (weight.rank() == 2 && bias.shape() == Shape{weight.size(0)}))
     return matmul(build, input, matrix, bias);
-  return build.map(input.dtype(), {matmul(build, widen(input), matrix), bias},
+  return build.map(input.dtype(), {wide_product(build, input, matrix), bias},
                    [](const std::vector<Expr>& x) { return x[0] + cast(x[0].dtype(), x[1]); });
 }
 

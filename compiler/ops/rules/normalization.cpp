@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "compiler/ops/rules.h"
+#include "compiler/ops/rules/cuda.h"
 #include "compiler/ops/rules/matmul.h"
 
 namespace ingot::compiler {
@@ -80,7 +81,7 @@ Results lower_layer_norm(Operator& op) {
   const Tensor input = op.self(), weight = op.optional_tensor("weight"),
                bias = op.optional_tensor("bias");
   const int count = std::ssize(op.sizes("normalized_shape")), first = input.rank() - count;
-  if (!suits_kernels(input) || op.is_used(1) || op.is_used(2)) {
+  if (targets_cuda(op.build) || !suits_kernels(input) || op.is_used(1) || op.is_used(2)) {
     const Normalized result =
         normalize(op.build, input, dims_from(first, input.rank()), op.scalar("eps"));
     return {affine(op.build, result.values, weight, bias), statistic(op, 1, result.mean),

@@ -2,10 +2,14 @@
 #include <ingot/cpu/kernel_arguments.h>
 
 #include "compiler/ops/rules.h"
+#include "compiler/ops/rules/cuda.h"
 #include "compiler/ops/rules/matmul.h"
 
 namespace ingot::compiler {
 namespace {
+
+/// The limit of <ingot/cuda/recurrent.h>, which gives each sequence one block of threads.
+constexpr Index kMaxDeviceHiddenSize = 256;
 
 /// Of one direction of one layer. The biases and the projection may be absent.
 struct Parameters {
@@ -96,14 +100,18 @@ void sweep_in_kernel(Builder& build, const Sweep& sweep) {
              {"projected", sweep.projected.reading()},
              field("projected_step_stride", sweep.projected.strides[0]),
              field("projected_batch_stride", sweep.projected.strides[1]),
-             {"weight", build.packed(weight, {Encoding::kPanels, 1, size, gates})},
              {"hidden", sweep.hidden.updating()},
-             {"gates",
-              build.allocate(DType::kFloat32, {batch, ceil_div(gates, kPanelWidth) * kPanelWidth})
-                  .writing()},
              {"output", sweep.output.writing()},
              field("output_step_stride", sweep.output.strides[0]),
              field("output_batch_stride", sweep.output.strides[1])}};
+  if (targets_cuda(build)) {
+    call = device_call("recurrent", "Recurrent", call.fields);
+    call.fields.push_back({"weight", build.dense(weight).reading()});
+  } else {
+    call.fields.push_back({"weight", build.packed(weight, {Encoding::kPanels, 1, size, gates})});
+    const Shape room = {batch, ceil_div(gates, kPanelWidth) * kPanelWidth};
+    call.fields.push_back({"gates", build.allocate(DType::kFloat32, room).writing()});
+  }
   if (const Tensor& bias = sweep.parameters.hidden_bias)
     call.fields.push_back({"bias", build.dense(widen(bias)).reading()});
   if (sweep.memory.buffer) call.fields.push_back({"cell_state", sweep.memory.updating()});
@@ -187,7 +195,8 @@ Results lower_layers(Operator& op) {
                         steps_first(output.narrow(2, direction * size, size)),
                         state_of(0, number),
                         state_of(1, number)};
-      suits_kernels(sequence) && !parameters.projection ? sweep_in_kernel(build, sweep)
+      const bool fits = !targets_cuda(build) || known_le(size, kMaxDeviceHiddenSize);
+      fits && suits_kernels(sequence) && !parameters.projection ? sweep_in_kernel(build, sweep)
                                                         : sweep_in_steps(build, sweep);
     }
     sequence = output.tensor();

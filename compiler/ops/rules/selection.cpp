@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/ops/rules/cuda.h"
 #include "compiler/ops/rules/views.h"
 
 namespace ingot::compiler {
@@ -42,6 +43,27 @@ std::vector<Tensor> without_masks(Builder& build, const Shape& shape,
   if (result.size() > shape.size()) decline("there are more indices than dimensions");
   result.resize(shape.size());
   return result;
+}
+
+/// Writes in parallel what would have been written last: the first pass finds which value that is.
+void scatter_last_values(Builder& build, const Strided& target, const Selection& selection,
+                         const Tensor& values) {
+  const Strided last = build.copy_of(full(DType::kInt64, target.shape, integer(-1)));
+  const Tensor turns(DType::kInt64, selection.shape,
+                     [&](const Indices& index) { return integer(flatten(index, selection.shape)); });
+  scatter(build, last, selection, turns, Reduction::kMaximum);
+  build.loop(selection.shape, {}, [&](const Indices& index) {
+    const Indices place = selection.locate(index);
+    return std::vector{target.store(place, values.at(index), equal(last.at(place), turns.at(index)))};
+  });
+}
+
+/// Whether a GPU thread would have a long way to go if it took the repeating dimensions in order.
+bool has_long_runs(const Selection& selection) {
+  constexpr std::int64_t kLongRun = 1024;
+  Sym run = 1;
+  for (const int dim : selection.repeating) run *= selection.shape[dim];
+  return run.hint() >= kLongRun;
 }
 
 }  // namespace
@@ -127,6 +149,10 @@ Tensor gather(Builder& build, const Tensor& source, const Selection& selection) 
 void scatter(Builder& build, const Strided& target, const Selection& selection,
              const Tensor& values, std::optional<Reduction> reduction) {
   if (element_count(target.shape) == 0) return;
+  if (targets_cuda(build) && !reduction && has_long_runs(selection)) {
+    scatter_last_values(build, target, selection, values);
+    return;
+  }
   build.loop(selection.shape, selection.repeating, [&](const Indices& index) {
     const Indices place = selection.locate(index);
     const Expr before = target.at(place);
@@ -148,11 +174,19 @@ Tensor running_totals(Builder& build, const Tensor& values) {
 
 Tensor true_positions(Builder& build, const Tensor& totals) {
   const Sym size = totals.size(0) - 1;
-  // An element that is not set writes where the next that is set will, so the loop has no branch.
   const Strided positions = build.allocate(DType::kInt64, {size + 1});
-  build.loop({size + 1}, {0}, [&](const Indices& index) {
-    return std::vector{positions.store({as_index(totals.at(index), size + 1)}, integer(index[0]))};
-  });
+  const auto note = [&](const Indices& index, Expr condition) {
+    return std::vector{
+        positions.store({as_index(totals.at(index), size + 1)}, integer(index[0]), condition)};
+  };
+  if (targets_cuda(build)) {
+    build.loop({size}, {}, [&](const Indices& index) {
+      return note(index, less(totals.at(index), totals.at({index[0] + 1})));
+    });
+  } else {
+    // An element that is not set writes where the next that is set will, which needs no branch.
+    build.loop({size + 1}, {0}, [&](const Indices& index) { return note(index, boolean(true)); });
+  }
   return positions.narrow(0, 0, build.bind_size(totals.at({size}), size)).tensor();
 }
 

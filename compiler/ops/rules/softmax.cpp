@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ops/rules.h"
+#include "compiler/ops/rules/cuda.h"
 #include "compiler/ops/rules/matmul.h"
 
 namespace ingot::compiler {
@@ -40,7 +41,7 @@ Tensor softmax(Builder& build, const Tensor& input, int dim, SoftmaxKind kind) {
   const auto place = std::ranges::find(order, dim);
   const bool is_innermost =
       std::all_of(place + 1, order.end(), [&](int inner) { return input.size(inner) == 1; });
-  if (!suits_kernels(input) || kind == SoftmaxKind::kSafe || !is_innermost)
+  if (targets_cuda(build) || !suits_kernels(input) || kind == SoftmaxKind::kSafe || !is_innermost)
     return softmax_in_loops(build, input, dim, kind);
   std::rotate(place, place + 1, order.end());
   const Tensor arranged = permute(input, order);

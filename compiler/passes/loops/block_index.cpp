@@ -110,6 +110,16 @@ void for_each_block(Program& program, const std::function<void(BlockIndex&)>& pa
   for (Function& function : program.functions) run_on_block(function.steps, {}, pass);
 }
 
+void rewrite_steps(Program& program, const std::function<void(Step, Steps&)>& rewrite) {
+  const std::function<void(Steps&)> rewrite_block = [&](Steps& steps) {
+    for (Step& step : std::exchange(steps, {})) {
+      for (Steps* block : blocks_of(step)) rewrite_block(*block);
+      rewrite(std::move(step), steps);
+    }
+  };
+  for (Function& function : program.functions) rewrite_block(function.steps);
+}
+
 std::optional<Substitution> invert_dense(Sym offset, std::vector<Symbol> axes, Sym elements,
                                          Sym position) {
   Substitution inverse;

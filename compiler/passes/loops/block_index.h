@@ -54,6 +54,9 @@ class BlockIndex {
 /// Runs `pass` on every block of the program, inner ones first.
 void for_each_block(Program& program, const std::function<void(BlockIndex&)>& pass);
 
+/// Replaces each step of the program, inner ones first, by those that `rewrite` appends.
+void rewrite_steps(Program& program, const std::function<void(Step, Steps&)>& rewrite);
+
 /// If `offset` takes each value below `elements` exactly once as `axes` run, the values of the axes
 /// at which it is `position`.
 std::optional<Substitution> invert_dense(Sym offset, std::vector<Symbol> axes, Sym elements,

@@ -1,6 +1,7 @@
 // Lets the step that computes an element do what its only reader would do with it.
 #include <algorithm>
 
+#include "compiler/ir/loop_queries.h"
 #include "compiler/passes/loop_passes.h"
 #include "compiler/passes/loops/block_index.h"
 
@@ -18,9 +19,7 @@ Store* sole_store(Step& step, const Buffer* buffer) {
     store = &std::get<Loop>(step.action).stores[0];
     axes = symbols_of(as_map(step)->axes);
   }
-  Sym iterations = 1;
-  for (const Symbol axis : axes) iterations *= *axis->extent;
-  return store && store->buffer == buffer && iterations == buffer->elements() ? store : nullptr;
+  return store && store->buffer == buffer && iterations_of(axes) == buffer->elements() ? store : nullptr;
 }
 
 /// An epilogue gets short runs of columns, which must stay runs in every buffer that it touches.

@@ -10,9 +10,12 @@
 namespace ingot::compiler {
 namespace {
 
+/// CUDA aligns its own allocations so, and its libraries choose faster kernels for it.
+constexpr std::int64_t kDeviceAlignment = 256;
+
 class FunctionPlanner {
  public:
-  explicit FunctionPlanner(const Function& function) : function_(function) {}
+  FunctionPlanner(const Function& function, std::int64_t alignment) : function_(function), alignment_(alignment) {}
 
   MemoryPlan plan() && {
     scan(function_.steps);
@@ -100,7 +103,7 @@ class FunctionPlanner {
       placement.bytes = buffer.bytes();
       return;
     }
-    placement.bytes = ceil_div(max(*bytes, 0), kAlignment) * kAlignment;
+    placement.bytes = ceil_div(max(*bytes, 0), alignment_) * alignment_;
     // Rounded sizes compare with no others anyway, and would make every offset above them long.
     if (placement.bytes != *bytes && !placement.bytes.constant())
       placement.bytes = derive(plan_, "bytes", placement.bytes);
@@ -111,6 +114,7 @@ class FunctionPlanner {
   }
 
   const Function& function_;
+  std::int64_t alignment_;
   MemoryPlan plan_;
   std::vector<const Buffer*> buffers_;  ///< In order of first use, for a deterministic plan.
   std::vector<std::pair<int, int>> loops_;
@@ -119,11 +123,11 @@ class FunctionPlanner {
 };
 
 template <typename Entry>
-std::int64_t lay_end_to_end(const std::vector<Entry>& entries, std::vector<std::int64_t>& offsets) {
+std::int64_t lay_end_to_end(const std::vector<Entry>& entries, std::int64_t alignment, std::vector<std::int64_t>& offsets) {
   std::int64_t total = 0;
   for (const Entry& entry : entries) {
     offsets.push_back(total);
-    total += round_up(entry.buffer->bytes().constant().value(), kAlignment);
+    total += round_up(entry.buffer->bytes().constant().value(), alignment);
   }
   return total;
 }
@@ -131,11 +135,12 @@ std::int64_t lay_end_to_end(const std::vector<Entry>& entries, std::vector<std::
 }  // namespace
 
 Plan plan_memory(Program program) {
-  Plan plan{std::move(program)};
+  const std::int64_t alignment = program.target == Target::kCuda ? kDeviceAlignment : kAlignment;
+ Plan plan{std::move(program)};
   for (const Function& function : plan.program.functions)
-    plan.memory.push_back(FunctionPlanner(function).plan());
-  plan.weight_bytes = lay_end_to_end(plan.program.weights, plan.weight_offsets);
-  plan.state_bytes = lay_end_to_end(plan.program.state, plan.state_offsets);
+    plan.memory.push_back(FunctionPlanner(function, alignment).plan());
+  plan.weight_bytes = lay_end_to_end(plan.program.weights, alignment, plan.weight_offsets);
+  plan.state_bytes = lay_end_to_end(plan.program.state, alignment, plan.state_offsets);
   return plan;
 }
 

@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "compiler/ir/loop_queries.h"
 #include "compiler/passes/loop_passes.h"
+#include "compiler/passes/loops/block_index.h"
 
 namespace ingot::compiler {
 namespace {
@@ -99,15 +101,13 @@ std::optional<Sym> turning_point(Expr comparison, Symbol axis) {
   if (stride != Sym(1) && stride != Sym(-1)) return std::nullopt;
   const Sym at_start = substitute(*margin, {{axis, 0}});
   const Sym point = stride == Sym(1) ? 1 - at_start : at_start;
-  const bool is_fixed = std::ranges::none_of(point.symbols(), [](Symbol s) { return !!s->extent; });
-  if (!is_fixed || !definitions_in(point).empty()) return std::nullopt;
+  if (!is_uniform(point)) return std::nullopt;
   return known_le(0, point) && known_le(point, *axis->extent) ? std::optional(point) : std::nullopt;
 }
 
 /// Where to cut the innermost loop so that a branch on it goes away.
 std::optional<Sym> find_cut(const Loop& loop) {
-  Sym iterations = 1;
-  for (const Axis& axis : loop.axes) iterations *= *axis.symbol->extent;
+  const Sym iterations = iterations_of(symbols_of(loop.axes));
   const bool is_small = iterations.constant() && iterations.hint() < kMinIterationsToSplit;
   if (is_small || loop.axes.back().is_ordered) return std::nullopt;
   std::optional<Sym> cut;
@@ -138,26 +138,53 @@ void add_pieces(Loop loop, int depth, std::vector<Loop>& pieces) {
   }
 }
 
-void shape_block(Steps& steps) {
-  for (Step& step : std::exchange(steps, {})) {
-    for (Steps* block : blocks_of(step)) shape_block(*block);
-    auto* loop = std::get_if<Loop>(&step.action);
-    if (!loop) {
-      steps.push_back(std::move(step));
-      continue;
-    }
-    split_divided_axes(*loop);
-    order_axes(*loop);
-    std::vector<Loop> pieces;
-    add_pieces(*loop, 0, pieces);
-    for (Loop& piece : pieces) steps.push_back({std::move(piece), step.operators, step.origin});
-  }
+/// Where a map reads across the order in which it writes, gives each block of GPU threads a tile, so
+/// that it uses all of every 32-byte sector that it fetches.
+void tile_transposition(Loop& loop) {
+  constexpr std::int64_t kRows = 8, kColumns = 32;
+  if (loop.axes.size() < 2 || loop.stores[0].value->has_reduction) return;
+  const Symbol column = loop.axes.back().symbol;
+  const auto is_read_along = [&](const Axis& axis) {
+    return std::ranges::any_of(loads_in(loop.stores[0].value), [&](Expr read) {
+      return stride_along(read->index, axis.symbol) == Sym(1) &&
+             stride_along(read->index, column).value_or(0).hint() >= kRows;
+    });
+  };
+  const auto found = std::ranges::find_if(loop.axes, is_read_along);
+  if (found == loop.axes.end()) return;
+  const Symbol row = found->symbol;
+  const auto rows = divide_exactly(*row->extent, kRows), columns = divide_exactly(*column->extent, kColumns);
+  if (!rows || !columns) return;
+  loop.axes.erase(found);
+  const std::vector<Axis> tiled = {{Symbol::axis(*rows)}, {Symbol::axis(*columns)},
+                                   {Symbol::axis(kRows)}, {Symbol::axis(kColumns)}};
+  loop = reindexed(loop, loop.axes.size() - 1, 1, tiled,
+                   {{row, tiled[0].symbol * Sym(kRows) + tiled[2].symbol},
+                    {column, tiled[1].symbol * Sym(kColumns) + tiled[3].symbol}});
 }
 
 }  // namespace
 
 void shape_loops(Program& program) {
-  for (Function& function : program.functions) shape_block(function.steps);
+  rewrite_steps(program, [&](Step step, Steps& steps) {
+    auto* loop = std::get_if<Loop>(&step.action);
+    if (!loop) {
+      steps.push_back(std::move(step));
+      return;
+    }
+    split_divided_axes(*loop);
+    order_axes(*loop);
+    if (program.target == Target::kCuda) {
+      // A branch costs a GPU less than the launch of a second piece.
+      merge_axes(*loop);
+      if (as_map(step)) tile_transposition(*loop);
+      steps.push_back(std::move(step));
+      return;
+    }
+    std::vector<Loop> pieces;
+    add_pieces(*loop, 0, pieces);
+    for (Loop& piece : pieces) steps.push_back({std::move(piece), step.operators, step.origin});
+  });
 }
 
 }  // namespace ingot::compiler

@@ -1,0 +1,242 @@
+#include "codegen/cuda/kernel_printer.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "codegen/identifiers.h"
+#include "codegen/kernels/body_printer.h"
+#include "codegen/scalar_printer.h"
+#include "compiler/ir/error.h"
+#include "compiler/ir/loop_queries.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// As in "ingot::cuda::Sum()".
+std::string operation_of(Reduction reduction) {
+  return fmt::format("ingot::cuda::{}()", type_name_for(reduction_name(reduction)));
+}
+
+Step as_step(const Schedule& schedule) {
+  Loop loop{.stores = schedule.stores};
+  for (const auto* axes : {&schedule.items, &schedule.inner}) {
+    for (const Symbol axis : *axes) loop.axes.push_back({axis});
+  }
+  if (schedule.packets) loop.axes.push_back({schedule.packets->lane});
+  return {std::move(loop)};
+}
+
+class DeviceKernelPrinter {
+ public:
+  explicit DeviceKernelPrinter(const Schedule& schedule)
+      : schedule_(schedule),
+        step_(as_step(schedule)),
+        body_(step_, schedule.is_narrow),
+        scopes_(body_.scopes()),
+        group_(schedule.group_size == 1 ? "Thread" : "Group") {
+    for (const Expr expression : expressions_of(step_)) merge_into(used_, expression->symbols);
+  }
+
+  KernelFunction print() && {
+    scopes_.add(fmt::format("using {} = ingot::cuda::Group<{}, {}>;", group_, schedule_.group_size,
+                            body_.axis_type()));
+    spread(schedule_.items, used_, BodyPrinter::kLoopNames,
+           {"item", group_ + "::number()", group_ + "::count()", true}, [&] { print_item(); });
+    KernelFunction kernel =
+        body_.finish(body_.can_fault() ? "ingot::cuda::KernelContext" : "", true);
+    kernel.specifiers = fmt::format("__global__ void __launch_bounds__({})", schedule_.block_size);
+    kernel.headers.emplace_back("ingot/cuda/group.h");
+    if (schedule_.packets) kernel.headers.emplace_back("ingot/cuda/packet.h");
+    return kernel;
+  }
+
+ private:
+  /// Which of the numbered iterations this thread takes.
+  struct Share {
+    std::string counter, first, stride;
+    bool keeps_values = false;  ///< Whether what reads memory must stay inside the loop.
+  };
+
+  Share share_of_group(const std::string& counter) const {
+    return {counter, "Group::member()", std::to_string(schedule_.group_size)};
+  }
+
+  /// One loop over all iterations of `axes`. Only those in `used` get a variable.
+  void spread(const std::vector<Symbol>& axes, const SymbolSet& used,
+              const BodyPrinter::Names& names, const Share& share,
+              const BodyPrinter::Action& body) {
+    const Sym count = iterations_of(axes);
+    const Code end = body_.index(count);
+    scopes_.open(share.keeps_values || !is_uniform(count));
+    const std::string counter = axes.size() == 1 ? scopes_.declare(axes[0], names)
+                                                 : scopes_.declare(Symbol::axis(count), {share.counter});
+    for (std::size_t level = 0; axes.size() > 1 && level < axes.size(); ++level) {
+      if (!contains(used, axes[level])) continue;
+      Code value{counter};
+      if (level + 1 < axes.size())
+        value = infix(value, "/", body_.index(iterations_of(std::span(axes).subspan(level + 1))));
+      if (level > 0) value = infix(value, "%", body_.index(*axes[level]->extent));
+      scopes_.add(fmt::format("const {} {} = {};", body_.axis_type(),
+                              scopes_.declare(axes[level], names), value.text));
+    }
+    body();
+    scopes_.close_as(fmt::format("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", body_.axis_type(),
+                                 counter, share.first, end.within(Binding::kSum), share.stride));
+  }
+
+  void print_if(const std::string& condition, const BodyPrinter::Action& body) {
+    scopes_.open(true);
+    body();
+    scopes_.close_as("if (" + condition + ")");
+  }
+
+  void print_stores() {
+    for (const Store& store : schedule_.stores) body_.store(store);
+  }
+
+  void print_item() {
+    if (schedule_.scan) {
+      print_scan(*schedule_.scan);
+    } else if (schedule_.atomic) {
+      print_atomic(*schedule_.atomic);
+    } else if (schedule_.packets) {
+      print_packets(*schedule_.packets);
+    } else if (schedule_.group_size == 1) {
+      body_.loops(schedule_.inner, BodyPrinter::kLoopNames, [&] { print_stores(); });
+    } else {
+      for (const Expr reduction : schedule_.reductions) print_reduction(reduction);
+      if (schedule_.inner.empty()) {
+        print_if("Group::member() == 0", [&] { print_stores(); });
+      } else {
+        spread(schedule_.inner, used_, BodyPrinter::kLoopNames, share_of_group("element"),
+               [&] { print_stores(); });
+      }
+    }
+  }
+
+  void print_reduction(Expr reduction) {
+    const bool is_widened = is_long_sum(reduction, schedule_.group_size);
+    const Code share = body_.accumulate(
+        reduction, is_widened ? DType::kFloat64 : reduction.dtype(),
+        [&](const BodyPrinter::Action& add) {
+          spread(reduction->axes, reduction->operands[0]->symbols, BodyPrinter::kReductionNames,
+                 share_of_group("term"), add);
+        });
+    scopes_.add(fmt::format("{0} = Group::reduce({0}, {1});", share.text,
+                            operation_of(reduction->reduction)));
+    scopes_.remember({reduction, std::nullopt}, is_widened ? call("static_cast<float>", {share}) : share);
+  }
+
+  /// The group takes a run of the line at a time, and carries the total from each to the next.
+  void print_scan(const Update& update) {
+    const Store& total = schedule_.stores[0];
+    const Symbol axis = schedule_.inner[0];
+    const DType dtype = total.buffer->dtype;
+    const Code length = body_.index(*axis->extent);
+    const Code start = body_.scalar(substitute(update.previous, {{axis, 0}}));
+    scopes_.add(fmt::format("{} carried = {};", cpp_type(dtype), start.text));
+
+    scopes_.open();
+    const std::string position = scopes_.declare(axis, BodyPrinter::kLoopNames);
+    const std::string is_inside = infix({position}, "<", length).text;
+    scopes_.add(fmt::format("const {} {} = first + Group::member();", body_.axis_type(), position));
+    scopes_.add(fmt::format("{} total = {};", cpp_type(dtype),
+                            body_.scalar(identity_of(update.reduction, dtype)).text));
+    print_if(is_inside, [&] { scopes_.add("total = " + body_.scalar(update.term).text + ";"); });
+    scopes_.add(fmt::format("total = Group::scan(total, carried, {});", operation_of(update.reduction)));
+    const bool keeps_all_totals = total.offset.depends_on(axis);
+    const auto store_total = [&](const char* name) {
+      scopes_.add(fmt::format("{} = {};", body_.element(total.buffer, total.offset).text, name));
+    };
+    print_if(is_inside, [&] {
+      if (keeps_all_totals) store_total("total");
+      for (const Store& store : std::span(schedule_.stores).subspan(1)) {
+        scopes_.remember({load(total.buffer, total.offset), std::nullopt}, {"total"});
+        body_.store(store);
+      }
+    });
+    scopes_.close_as(fmt::format("for ({} first = 0; first < {}; first += {})", body_.axis_type(),
+                                 length.within(Binding::kSum), schedule_.group_size));
+    if (!keeps_all_totals) print_if("Group::member() == 0", [&] { store_total("carried"); });
+  }
+
+  void print_atomic(const Update& update) {
+    const Store& store = schedule_.stores[0];
+    body_.store_with(store, [&] {
+      const Code term = body_.scalar(update.term);
+      scopes_.add(fmt::format("ingot::cuda::atomically({}, {}, {});",
+                              body_.address(store.buffer, store.offset).text, term.text,
+                              operation_of(update.reduction)));
+    });
+  }
+
+  void print_packets(const Packets& packets) {
+    const Store& store = schedule_.stores[0];
+    const std::int64_t width = packets.lane->extent->hint();
+    const auto first_of = [&](const Buffer* buffer, Sym offset) {
+      return body_.address(buffer, offset - packets.lane).text;
+    };
+    for (const Expr read : packets.loads) {
+      const std::string source = first_of(read->buffer, read->index), name = scopes_.fresh_name("packet");
+      scopes_.add(fmt::format("const auto {} = ingot::cuda::load_packet<{}>({});", name, width, source));
+      scopes_.remember({read, std::nullopt}, {name + "[lane]"});
+    }
+    scopes_.add(fmt::format("ingot::cuda::Packet<{}, {}> packet;", cpp_type(store.buffer->dtype), width));
+    scopes_.open();
+    scopes_.declare(packets.lane, {"lane"});
+    scopes_.add("packet[lane] = " + body_.scalar(store.value).text + ";");
+    scopes_.close_as(fmt::format("#pragma unroll\nfor (int lane = 0; lane < {}; ++lane)", width));
+    scopes_.add(fmt::format("ingot::cuda::store_packet({}, packet);", first_of(store.buffer, store.offset)));
+  }
+
+  const Schedule& schedule_;
+  Step step_;
+  BodyPrinter body_;
+  Scopes& scopes_;
+  std::string group_;
+  SymbolSet used_;
+};
+
+/// The element types that the call's struct takes: its first operand's, and a product's result's.
+std::string template_arguments(const Call& call) {
+  std::vector<std::string_view> types;
+  for (const Field& field : call.fields) {
+    const auto* pointer = std::get_if<Pointer>(&field.value);
+    const bool counts = types.empty() || (field.name == "result" && call.kernel.ends_with("gemm"));
+    if (pointer && counts) types.push_back(cpp_type(pointer->buffer->dtype));
+  }
+  return call.kernel.ends_with("recurrent") ? "" : fmt::format("<{}>", fmt::join(types, ", "));
+}
+
+}  // namespace
+
+KernelFunction print_device_kernel(const Schedule& schedule) {
+  return DeviceKernelPrinter(schedule).print();
+}
+
+KernelFunction print_device_call(Step step) {
+  invariant(std::ranges::none_of(expressions_of(step), [](Expr each) { return each->reads_memory; }),
+            "the arguments of a library call are on the device");
+  Call& call = std::get<Call>(step.action);
+  call.arguments_type += template_arguments(call);
+  BodyPrinter body(step);
+  body.scopes().add(body.begin_call(call, "context") + ");");
+  return body.finish("ingot::cuda::Frame&");
+}
+
+KernelFunction print_host_kernel(const Step& step) {
+  BodyPrinter body(step);
+  if (const auto* call = std::get_if<Call>(&step.action)) {
+    body.scopes().add(body.begin_call(*call, "context") + ");");
+  } else {
+    const Loop& loop = std::get<Loop>(step.action);
+    body.loops(symbols_of(loop.axes), BodyPrinter::kLoopNames, [&] {
+      for (const Store& store : loop.stores) body.store(store);
+    });
+  }
+  return body.finish("ingot::Context&");
+}
+
+}  // namespace ingot::compiler

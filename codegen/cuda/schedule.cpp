@@ -1,0 +1,244 @@
+#include "codegen/cuda/schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "compiler/ir/loop_queries.h"
+
+namespace ingot::compiler {
+namespace {
+
+constexpr int kWarp = 32, kBlock = 256, kLargestBlock = 512;
+/// A large GPU needs about this many threads to hide the latency of its memory.
+constexpr std::int64_t kEnoughThreads = std::int64_t{1} << 14;
+/// The widest load and store.
+constexpr std::int64_t kPacketBytes = 16;
+/// Leaves room to add a whole grid's stride to an index.
+constexpr double kNarrowLimit = 1e9;
+
+using Starts = std::map<const Buffer*, Sym>;
+
+/// A bound on every partial result of computing `value`.
+double magnitude_of(Sym value) {
+  double sum = 0, operands = 0;
+  for (const Term& term : value.terms()) {
+    double product = std::abs(static_cast<double>(term.coefficient));
+    for (const Atom* atom : term.factors) {
+      const Range range = Sym(atom).range();
+      product *= std::max({1.0, -static_cast<double>(range.min), static_cast<double>(range.max)});
+      if (!atom->symbol)
+        operands = std::max({operands, magnitude_of(atom->left), magnitude_of(atom->right)});
+    }
+    sum += product;
+  }
+  return std::max(sum, operands);
+}
+
+bool fits_in_32_bits(const Loop& loop) {
+  double largest = magnitude_of(iterations_of(symbols_of(loop.axes)));
+  for (const Expr expression : expressions_of(Step{loop})) {
+    visit(expression, [&](Expr node) {
+      largest = std::max({largest, magnitude_of(node->index), magnitude_of(iterations_of(node->axes))});
+    });
+  }
+  return largest < kNarrowLimit;
+}
+
+class Scheduler {
+ public:
+  Scheduler(const Loop& loop, const Starts& starts)
+      : loop_(loop), starts_(starts), accesses_(accesses_of(Step{loop})) {
+    plan_.stores = loop.stores;
+    plan_.is_narrow = fits_in_32_bits(loop);
+    for (const Axis& axis : loop.axes) {
+      const bool is_free = !axis.is_ordered && is_uniform(*axis.symbol->extent);
+      (is_free ? plan_.items : plan_.inner).push_back(axis.symbol);
+    }
+  }
+
+  Schedule schedule() && {
+    if (!plan_.inner.empty()) {
+      if (!share_scan()) use_atomics();
+    } else if (!share_reductions()) {
+      use_packets();
+    }
+    plan_.block_size = plan_.group_size > kWarp ? plan_.group_size : kBlock;
+    // Smaller blocks spread a small loop over more multiprocessors.
+    if (plan_.group_size <= kWarp && item_count() * plan_.group_size < kEnoughThreads)
+      plan_.block_size = 2 * kWarp;
+    return std::move(plan_);
+  }
+
+ private:
+  std::int64_t item_count() const { return iterations_of(plan_.items).hint(); }
+
+  bool reads_output(Expr value, Expr except = {}) const {
+    return std::ranges::any_of(loads_in(value), [&](Expr read) {
+      return read != except && accesses_.is_written(read->buffer);
+    });
+  }
+
+  /// A warp needs no barrier, so it is preferred wherever there are items enough.
+  int group_size_for(std::int64_t length) const {
+    constexpr std::int64_t kPerThread = 4;
+    if (length <= kWarp * kPerThread || item_count() * kWarp >= 2 * kEnoughThreads) return kWarp;
+    const auto threads = std::min<std::uint64_t>(length / kPerThread, kLargestBlock);
+    return static_cast<int>(std::bit_ceil(threads));
+  }
+
+  static bool is_adjacent_along(Expr value, Symbol axis) {
+    return std::ranges::any_of(
+        loads_in(value), [&](Expr read) { return stride_along(read->index, axis) == Sym(1); });
+  }
+
+  std::optional<Update> as_update(const Store& store) const {
+    const Expr value = store.value;
+    if (value->operands.size() != 2 || reads_output(store.condition) ||
+        reads_output(integer(store.offset)))
+      return std::nullopt;
+    for (const int side : {0, 1}) {
+      const Expr previous = value->operands[side], term = value->operands[1 - side];
+      if (previous->op != Op::kLoad || previous->buffer != store.buffer || reads_output(term))
+        continue;
+      for (const Reduction reduction :
+           {Reduction::kSum, Reduction::kProduct, Reduction::kMinimum, Reduction::kMaximum}) {
+        if (value == combine(reduction, value->operands[0], value->operands[1]))
+          return Update{reduction, previous, term};
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// Whether each step along `axis` stores to an element of its own.
+  static bool advances(const Store& store, Symbol axis) {
+    const std::optional<Sym> stride = stride_along(store.offset, axis);
+    return stride && *stride != 0 && is_uniform(*stride);
+  }
+
+  /// The total is kept in one place for each line, or in the element before.
+  bool is_scan(const Update& update, Symbol axis) const {
+    const Store& total = loop_.stores[0];
+    const Sym before = substitute(total.offset, {{axis, axis - Sym(1)}});
+    if (!is_true(total.condition) || update.previous->index != before) return false;
+    if (total.offset.depends_on(axis) && !advances(total, axis)) return false;
+    const Expr current = load(total.buffer, total.offset);
+    return std::all_of(loop_.stores.begin() + 1, loop_.stores.end(), [&](const Store& store) {
+      return store.buffer != total.buffer && advances(store, axis) && is_true(store.condition) &&
+             !reads_output(store.value, current) && !reads_output(integer(store.offset));
+    });
+  }
+
+  bool share_scan() {
+    const Symbol axis = plan_.inner[0];
+    const std::int64_t length = axis->extent->hint();
+    if (plan_.inner.size() != 1 || length < kWarp) return false;
+    const std::optional<Update> update = as_update(loop_.stores[0]);
+    if (!update || !is_scan(*update, axis)) return false;
+    if (item_count() >= kEnoughThreads && !is_adjacent_along(update->term, axis)) return false;
+    plan_.scan = update;
+    plan_.group_size = group_size_for(length);
+    return true;
+  }
+
+  /// Float sums then come in no fixed order, so this is only for what would otherwise crawl.
+  void use_atomics() {
+    const Store& store = loop_.stores[0];
+    const DType dtype = store.buffer->dtype;
+    const Sym length = iterations_of(plan_.inner);
+    if (loop_.stores.size() != 1 || size_of(dtype) < 4 || is_complex(dtype)) return;
+    if (!is_uniform(length) || length.hint() < kWarp || item_count() >= kEnoughThreads) return;
+    const std::optional<Update> update = as_update(store);
+    if (!update || update->previous->index != store.offset) return;
+    plan_.atomic = update;
+    plan_.items = symbols_of(loop_.axes);
+    plan_.inner.clear();
+  }
+
+  /// Those that every iteration performs, and whose terms can be numbered in advance.
+  std::vector<Expr> sharable_reductions() const {
+    std::vector<Expr> found;
+    for (const Store& store : loop_.stores) {
+      if (!is_true(store.condition)) continue;
+      for (const Expr part : certain_parts(store.value)) {
+        const auto sets_extent = [&](Symbol axis) { return iterations_of(part->axes).depends_on(axis); };
+        if (part->op == Op::kReduce && !reads_output(part) &&
+            std::ranges::none_of(part->axes, sets_extent) && std::ranges::count(found, part) == 0)
+          found.push_back(part);
+      }
+    }
+    return found;
+  }
+
+  bool share_reductions() {
+    const std::vector<Expr> reductions = sharable_reductions();
+    if (reductions.empty()) return false;
+    // The axes that no reduction depends on make a row, over which the results are reused.
+    const auto is_in_row = [&](Symbol axis) {
+      return std::ranges::none_of(reductions, [&](Expr each) { return contains(each->symbols, axis); });
+    };
+    for (; !plan_.items.empty() && is_in_row(plan_.items.back()); plan_.items.pop_back())
+      plan_.inner.insert(plan_.inner.begin(), plan_.items.back());
+
+    std::int64_t length = iterations_of(plan_.inner).hint();
+    bool is_adjacent = !plan_.inner.empty();
+    for (const Expr reduction : reductions) {
+      length = std::max(length, iterations_of(reduction->axes).hint());
+      is_adjacent |= is_adjacent_along(reduction->operands[0], reduction->axes.back()) &&
+                     reduction->axes.back()->extent->hint() >= kWarp / 4;
+    }
+    // Otherwise neighbouring threads, with an item each, read neighbouring elements.
+    const bool pays = is_adjacent ? length >= kWarp / 2
+                                  : length >= 4 * kWarp && item_count() < kEnoughThreads / 4;
+    if (pays) {
+      plan_.reductions = reductions;
+      plan_.group_size = group_size_for(length);
+    }
+    return true;
+  }
+
+  bool is_packet(const Buffer* buffer, Sym offset, Symbol axis, std::int64_t width) const {
+    const Sym start = starts_.contains(buffer) ? starts_.at(buffer) : 0;
+    return stride_along(offset, axis) == Sym(1) && divide_exactly(offset - axis, width) &&
+           divide_exactly(start, width);
+  }
+
+  void use_packets() {
+    if (loop_.stores.size() != 1 || item_count() < kEnoughThreads) return;
+    const Store& store = loop_.stores[0];
+    const Symbol axis = plan_.items.back();
+    if (!is_true(store.condition) || store.value->has_reduction) return;
+    std::vector<Expr> loads = certain_parts(store.value);
+    std::erase_if(loads, [&](Expr part) { return part->op != Op::kLoad || !contains(part->symbols, axis); });
+    std::int64_t bytes = std::max<std::int64_t>(size_of(store.buffer->dtype), 2);
+    for (const Expr read : loads) bytes = std::max<std::int64_t>(bytes, size_of(read.dtype()));
+    const std::int64_t width = kPacketBytes / bytes;
+    const std::optional<Sym> count = divide_exactly(*axis->extent, width);
+    if (width == 1 || !count || !is_packet(store.buffer, store.offset, axis, width)) return;
+    for (const Expr read : loads) {
+      if (!is_packet(read->buffer, read->index, axis, width)) return;
+    }
+
+    const Symbol packet = Symbol::axis(*count), lane = Symbol::axis(width);
+    const Substitution split = {{axis, packet * Sym(width) + lane}};
+    plan_.items.back() = packet;
+    plan_.stores[0] = substitute(store, split);
+    for (Expr& read : loads) read = substitute(read, split);
+    plan_.packets = {lane, loads};
+  }
+
+  const Loop& loop_;
+  const Starts& starts_;
+  Accesses accesses_;
+  Schedule plan_;
+};
+
+}  // namespace
+
+Sym Schedule::blocks() const { return ceil_div(iterations_of(items), block_size / group_size); }
+
+Schedule schedule_loop(const Loop& loop, const Starts& starts) {
+  return Scheduler(loop, starts).schedule();
+}
+
+}  // namespace ingot::compiler
