@@ -2,9 +2,9 @@
 
 #include "codegen/c_api_printer.h"
 #include "codegen/clang/format.h"
-#include "codegen/cpu/source_printer.h"
 #include "codegen/header_printer.h"
 #include "codegen/interface.h"
+#include "codegen/source_printer.h"
 
 namespace ingot::compiler {
 

@@ -49,6 +49,7 @@ std::string include_guard(std::string name) {
 }  // namespace
 
 std::string print_header(const Plan& plan, const Interface& interface) {
+  const std::string prefix = plan.program.target == Target::kCuda ? "cuda_" : "";
   std::string runner_methods;
   std::string functions;
   NameScope names = interface.names;
@@ -62,16 +63,17 @@ std::string print_header(const Plan& plan, const Interface& interface) {
             ? ""
             : "/// Some sizes depend on data and have no bound, so `call_memory` needs a heap.";
     runner_methods += fill_template("runner_method.h", values) + '\n';
-    functions += fill_template("method.h", values) + '\n';
+    functions += fill_template(prefix + "method.h", values) + '\n';
   }
-  return fill_template("model.h", {{"file_stem", interface.file_stem},
-                                   {"namespace", interface.name_space},
-                                   {"guard", include_guard(interface.name_space)},
-                                   {"array_header", interface.has_arrays ? "#include <array>" : ""},
-                                   {"structs", interface.struct_definitions},
-                                   {"state_bytes", std::to_string(plan.state_bytes)},
-                                   {"runner_methods", runner_methods},
-                                   {"functions", functions}});
+  return fill_template(prefix + "model.h",
+                       {{"file_stem", interface.file_stem},
+                        {"namespace", interface.name_space},
+                        {"guard", include_guard(interface.name_space)},
+                        {"array_header", interface.has_arrays ? "#include <array>" : ""},
+                        {"structs", interface.struct_definitions},
+                        {"state_bytes", std::to_string(plan.state_bytes)},
+                        {"runner_methods", runner_methods},
+                        {"functions", functions}});
 }
 
 }  // namespace ingot::compiler

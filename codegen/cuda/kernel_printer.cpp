@@ -70,8 +70,9 @@ class DeviceKernelPrinter {
     const Sym count = iterations_of(axes);
     const Code end = body_.index(count);
     scopes_.open(share.keeps_values || !is_uniform(count));
-    const std::string counter = axes.size() == 1 ? scopes_.declare(axes[0], names)
-                                                 : scopes_.declare(Symbol::axis(count), {share.counter});
+    const std::string counter = axes.size() == 1
+                                    ? scopes_.declare(axes[0], names)
+                                    : scopes_.declare(Symbol::axis(count), {share.counter});
     for (std::size_t level = 0; axes.size() > 1 && level < axes.size(); ++level) {
       if (!contains(used, axes[level])) continue;
       Code value{counter};
@@ -118,15 +119,16 @@ class DeviceKernelPrinter {
 
   void print_reduction(Expr reduction) {
     const bool is_widened = is_long_sum(reduction, schedule_.group_size);
-    const Code share = body_.accumulate(
-        reduction, is_widened ? DType::kFloat64 : reduction.dtype(),
-        [&](const BodyPrinter::Action& add) {
-          spread(reduction->axes, reduction->operands[0]->symbols, BodyPrinter::kReductionNames,
-                 share_of_group("term"), add);
-        });
+    const Code share =
+        body_.accumulate(reduction, is_widened ? DType::kFloat64 : reduction.dtype(),
+                         [&](const BodyPrinter::Action& add) {
+                           spread(reduction->axes, reduction->operands[0]->symbols,
+                                  BodyPrinter::kReductionNames, share_of_group("term"), add);
+                         });
     scopes_.add(fmt::format("{0} = Group::reduce({0}, {1});", share.text,
                             operation_of(reduction->reduction)));
-    scopes_.remember({reduction, std::nullopt}, is_widened ? call("static_cast<float>", {share}) : share);
+    scopes_.remember({reduction, std::nullopt},
+                     is_widened ? call("static_cast<float>", {share}) : share);
   }
 
   /// The group takes a run of the line at a time, and carries the total from each to the next.
@@ -145,7 +147,8 @@ class DeviceKernelPrinter {
     scopes_.add(fmt::format("{} total = {};", cpp_type(dtype),
                             body_.scalar(identity_of(update.reduction, dtype)).text));
     print_if(is_inside, [&] { scopes_.add("total = " + body_.scalar(update.term).text + ";"); });
-    scopes_.add(fmt::format("total = Group::scan(total, carried, {});", operation_of(update.reduction)));
+    scopes_.add(
+        fmt::format("total = Group::scan(total, carried, {});", operation_of(update.reduction)));
     const bool keeps_all_totals = total.offset.depends_on(axis);
     const auto store_total = [&](const char* name) {
       scopes_.add(fmt::format("{} = {};", body_.element(total.buffer, total.offset).text, name));
@@ -179,16 +182,20 @@ class DeviceKernelPrinter {
       return body_.address(buffer, offset - packets.lane).text;
     };
     for (const Expr read : packets.loads) {
-      const std::string source = first_of(read->buffer, read->index), name = scopes_.fresh_name("packet");
-      scopes_.add(fmt::format("const auto {} = ingot::cuda::load_packet<{}>({});", name, width, source));
+      const std::string source = first_of(read->buffer, read->index),
+                        name = scopes_.fresh_name("packet");
+      scopes_.add(
+          fmt::format("const auto {} = ingot::cuda::load_packet<{}>({});", name, width, source));
       scopes_.remember({read, std::nullopt}, {name + "[lane]"});
     }
-    scopes_.add(fmt::format("ingot::cuda::Packet<{}, {}> packet;", cpp_type(store.buffer->dtype), width));
+    scopes_.add(
+        fmt::format("ingot::cuda::Packet<{}, {}> packet;", cpp_type(store.buffer->dtype), width));
     scopes_.open();
     scopes_.declare(packets.lane, {"lane"});
     scopes_.add("packet[lane] = " + body_.scalar(store.value).text + ";");
     scopes_.close_as(fmt::format("#pragma unroll\nfor (int lane = 0; lane < {}; ++lane)", width));
-    scopes_.add(fmt::format("ingot::cuda::store_packet({}, packet);", first_of(store.buffer, store.offset)));
+    scopes_.add(fmt::format("ingot::cuda::store_packet({}, packet);",
+                            first_of(store.buffer, store.offset)));
   }
 
   const Schedule& schedule_;
@@ -217,8 +224,9 @@ KernelFunction print_device_kernel(const Schedule& schedule) {
 }
 
 KernelFunction print_device_call(Step step) {
-  invariant(std::ranges::none_of(expressions_of(step), [](Expr each) { return each->reads_memory; }),
-            "the arguments of a library call are on the device");
+  invariant(
+      std::ranges::none_of(expressions_of(step), [](Expr each) { return each->reads_memory; }),
+      "the arguments of a library call are on the device");
   Call& call = std::get<Call>(step.action);
   call.arguments_type += template_arguments(call);
   BodyPrinter body(step);

@@ -39,7 +39,8 @@ bool fits_in_32_bits(const Loop& loop) {
   double largest = magnitude_of(iterations_of(symbols_of(loop.axes)));
   for (const Expr expression : expressions_of(Step{loop})) {
     visit(expression, [&](Expr node) {
-      largest = std::max({largest, magnitude_of(node->index), magnitude_of(iterations_of(node->axes))});
+      largest =
+          std::max({largest, magnitude_of(node->index), magnitude_of(iterations_of(node->axes))});
     });
   }
   return largest < kNarrowLimit;
@@ -161,7 +162,9 @@ class Scheduler {
     for (const Store& store : loop_.stores) {
       if (!is_true(store.condition)) continue;
       for (const Expr part : certain_parts(store.value)) {
-        const auto sets_extent = [&](Symbol axis) { return iterations_of(part->axes).depends_on(axis); };
+        const auto sets_extent = [&](Symbol axis) {
+          return iterations_of(part->axes).depends_on(axis);
+        };
         if (part->op == Op::kReduce && !reads_output(part) &&
             std::ranges::none_of(part->axes, sets_extent) && std::ranges::count(found, part) == 0)
           found.push_back(part);
@@ -175,7 +178,8 @@ class Scheduler {
     if (reductions.empty()) return false;
     // The axes that no reduction depends on make a row, over which the results are reused.
     const auto is_in_row = [&](Symbol axis) {
-      return std::ranges::none_of(reductions, [&](Expr each) { return contains(each->symbols, axis); });
+      return std::ranges::none_of(reductions,
+                                  [&](Expr each) { return contains(each->symbols, axis); });
     };
     for (; !plan_.items.empty() && is_in_row(plan_.items.back()); plan_.items.pop_back())
       plan_.inner.insert(plan_.inner.begin(), plan_.items.back());
@@ -209,7 +213,8 @@ class Scheduler {
     const Symbol axis = plan_.items.back();
     if (!is_true(store.condition) || store.value->has_reduction) return;
     std::vector<Expr> loads = certain_parts(store.value);
-    std::erase_if(loads, [&](Expr part) { return part->op != Op::kLoad || !contains(part->symbols, axis); });
+    std::erase_if(
+        loads, [&](Expr part) { return part->op != Op::kLoad || !contains(part->symbols, axis); });
     std::int64_t bytes = std::max<std::int64_t>(size_of(store.buffer->dtype), 2);
     for (const Expr read : loads) bytes = std::max<std::int64_t>(bytes, size_of(read.dtype()));
     const std::int64_t width = kPacketBytes / bytes;

@@ -24,6 +24,7 @@ class KernelTable {
   std::string members() const;
   std::string definitions() const;
   std::string names() const;
+  void add_header(std::string header) { headers_.insert(std::move(header)); }
   const std::set<std::string>& headers() const { return headers_; }
 
  private:

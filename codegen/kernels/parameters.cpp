@@ -79,12 +79,15 @@ void Parameters::add_symbols(const Step& step) {
   }
 }
 
-void Parameters::complete(KernelFunction& function, const std::string& context_type, bool restricts_pointers) const {
+void Parameters::complete(KernelFunction& function, const std::string& context_type,
+                          bool restricts_pointers) const {
   auto declarations = declarations_;
   if (!context_type.empty()) declarations.emplace(declarations.begin(), context_type, "context");
   for (const auto& [type, name] : declarations) {
     if (!function.parameters.empty()) function.parameters += ", ";
-    function.parameters += type + (restricts_pointers && type.ends_with('*') ? " __restrict__ " : " ") + (mentions(function.body, name) ? name : "/*" + name + "*/");
+    function.parameters += type +
+                           (restricts_pointers && type.ends_with('*') ? " __restrict__ " : " ") +
+                           (mentions(function.body, name) ? name : "/*" + name + "*/");
   }
   function.arguments = arguments_;
 }

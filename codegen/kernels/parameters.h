@@ -18,7 +18,8 @@ class Parameters {
   bool is_written(const Buffer* buffer) const { return accesses_.is_written(buffer); }
 
   /// Fills in the parameters and arguments of a function whose body is complete.
-  void complete(KernelFunction& function, const std::string& context_type, bool restricts_pointers) const;
+  void complete(KernelFunction& function, const std::string& context_type,
+                bool restricts_pointers) const;
 
  private:
   std::string unique(const std::string& stem);

@@ -12,9 +12,7 @@ namespace {
 /// The terms of `offset` that the caller can compute, or zero if either part might be negative.
 Sym start_of(Sym offset) {
   std::vector<Term> terms = offset.terms();
-  std::erase_if(terms, [](const Term& term) {
-    return !is_uniform(Sym(std::vector{term}));
-  });
+  std::erase_if(terms, [](const Term& term) { return !is_uniform(Sym(std::vector{term})); });
   const Sym start(std::move(terms));
   return known_le(0, start) && known_le(start, offset) ? start : 0;
 }

@@ -66,6 +66,12 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   // A dead reader would keep its operand from being fused.
   stages.run("remove_dead_steps", remove_dead_steps, program);
   stages.run("fuse_steps", fuse_steps, program);
+  if (options.target == Target::kCuda) {
+    stages.run("split_epilogues", split_epilogues, program);
+    // What is left after this is short enough for the group of threads that has a row.
+    stages.run("split_reductions", split_reductions, program);
+    stages.run("fuse_rows", fuse_rows, program);
+  }
   stages.run("reuse_buffers", reuse_buffers, program);
   stages.run("shape_loops", shape_loops, program);
 

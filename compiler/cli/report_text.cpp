@@ -92,6 +92,12 @@ std::string describe_model(const Plan& plan) {
   const std::vector<std::string> operators = libtorch_operators(plan.program);
   std::string text = "model\n" + line("weights", quantity(plan.weight_bytes, "B"));
   text += line("state", plan.program.state.empty() ? "none" : quantity(plan.state_bytes, "B"));
+  std::vector<std::string> on_host;
+  for (const Dispatch& entry : plan.program.dispatch) {
+    if (entry.kind == Dispatch::Kind::kHost) on_host.push_back(printable(entry.op));
+  }
+  if (!on_host.empty())
+    text += line("host", fmt::format("runs {}, on copies", fmt::join(on_host, ", ")));
   return text + line("libtorch", operators.empty()
                                      ? "not needed"
                                      : fmt::format("needed for {}", fmt::join(operators, ", ")));

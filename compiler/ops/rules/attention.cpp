@@ -46,9 +46,12 @@ Tensor attend_in_kernel(Builder& build, Operands operands) {
   share_heads(operands);
   const bool is_additive = operands.mask && operands.mask.dtype() != DType::kBool;
   // The CPU's kernel is float32. The device's takes any one type.
-  const bool keeps_types = targets_cuda(build) && std::ranges::all_of(
-      std::array{&operands.key, &operands.value, is_additive ? &operands.mask : &operands.query},
-      [&](const Tensor* tensor) { return tensor->dtype() == operands.query.dtype(); });
+  const bool keeps_types =
+      targets_cuda(build) &&
+      std::ranges::all_of(
+          std::array{&operands.key, &operands.value,
+                     is_additive ? &operands.mask : &operands.query},
+          [&](const Tensor* tensor) { return tensor->dtype() == operands.query.dtype(); });
   const Tensor& query = operands.query;
   const Tensor& key = operands.key;
   const Sym value_size = operands.value.size(3);
@@ -63,7 +66,8 @@ Tensor attend_in_kernel(Builder& build, Operands operands) {
              field("value_size", value_size),
              {"scale", cast(DType::kFloat32, operands.scale)}}};
   if (targets_cuda(build)) call = device_call("attention", "Attention", call.fields);
-  call.flops = 2 * element_count(with(query.shape(), 3, key.size(2))) * (query.size(3) + value_size);
+  call.flops =
+      2 * element_count(with(query.shape(), 3, key.size(2))) * (query.size(3) + value_size);
   const auto add = [&](const char* name, const char* strides, const Strided& view,
                        Pointer pointer) {
     call.fields.insert(call.fields.end(), {{name, pointer}, {strides, without(view.strides, 3)}});
@@ -76,12 +80,11 @@ Tensor attend_in_kernel(Builder& build, Operands operands) {
   add_operand("key", "key_strides", key);
   add_operand("value", "value_strides", operands.value);
   if (operands.mask)
-    add_operand(is_additive ? "additive_mask" : "keep_mask",
-                "mask_strides", operands.mask);
+    add_operand(is_additive ? "additive_mask" : "keep_mask", "mask_strides", operands.mask);
   if (operands.is_causal) call.fields.push_back({"causal", boolean(true)});
   // Heads side by side, as the projection that follows wants them.
-  const Strided output =
-      build.allocate(keeps_types ? query.dtype() : DType::kFloat32, with(query.shape(), 3, value_size), {0, 2, 1, 3});
+  const Strided output = build.allocate(keeps_types ? query.dtype() : DType::kFloat32,
+                                        with(query.shape(), 3, value_size), {0, 2, 1, 3});
   add("output", "output_strides", output, output.writing());
   build.call(call);
   return output.tensor();

@@ -224,7 +224,8 @@ void make_padding_symmetric(Convolution& conv) {
     window.input += 1;
     conv.input = {input.dtype(), with(input.shape(), dim, window.input), [&](const Indices& index) {
                     const Expr value = input.at(index);
-                    return branch(less(index[dim], input.size(dim)), value, constant(value.dtype(), 0));
+                    return branch(less(index[dim], input.size(dim)), value,
+                                  constant(value.dtype(), 0));
                   }};
   }
 }
@@ -240,12 +241,15 @@ Tensor convolve_on_device(Builder& build, Convolution conv) {
   const DType dtype = conv.input.dtype();
   unify_types({&conv.input, &conv.weight});
   make_padding_symmetric(conv);
-  Call call = device_call(
-      "convolution", "Convolution",
-      {field("batch", conv.batch()), field("input_channels", inputs * conv.groups()),
-       field("output_channels", conv.outputs()), conv.window(1).as_field("height"),
-       conv.window(0).as_field("width"), {"input", build.dense(conv.input).reading()},
-       {"weight", build.dense(conv.weight, move_dim(rank, rank - 1, 1)).reading()}});
+  Call call =
+      device_call("convolution", "Convolution",
+                  {field("batch", conv.batch()),
+                   field("input_channels", inputs * conv.groups()),
+                   field("output_channels", conv.outputs()),
+                   conv.window(1).as_field("height"),
+                   conv.window(0).as_field("width"),
+                   {"input", build.dense(conv.input).reading()},
+                   {"weight", build.dense(conv.weight, move_dim(rank, rank - 1, 1)).reading()}});
   if (conv.groups() != 1) call.fields.push_back(field("groups", conv.groups()));
   if (conv.windows.size() == 3) call.fields.push_back(conv.window(2).as_field("depth"));
   call.flops = 2 * element_count(conv.result_shape()) * element_count(conv.taps()) * inputs;

@@ -12,7 +12,8 @@ Tensor multiply_in_loops(Builder& build, const Tensor& a, const Tensor& b, const
                          DType dtype, const Shape& shape) {
   const Tensor left = shape.back() == 1 ? a : build.reused(a), right = build.reused(b);
   const int row = a.rank() - 2, column = a.rank() - 1;
-  return build.realize({dtype, shape, [&](const Indices& index) { const Expr sum = sum_over({a.size(-1)}, [&](const Indices& k) {
+  return build.realize({dtype, shape, [&](const Indices& index) {
+                          const Expr sum = sum_over({a.size(-1)}, [&](const Indices& k) {
                             return left.at(with(index, column, k[0])) *
                                    right.at(with(index, row, k[0]));
                           });
@@ -84,7 +85,8 @@ Tensor multiply_matrices(Builder& build, Tensor a, Tensor b, const Tensor& bias,
   // A lone column would fill a sixteenth of each tile, and an outer product has no sum.
   bool uses_kernel = n != 1 && !known_le(k, 1) && element_count(shape) != 0;
   // On a GPU, a lone row is bound by memory, and a generated kernel also does what follows it.
-  uses_kernel &= targets_cuda(build) ? is_floating(a.dtype()) && element_count(shape) != n : suits_kernels(a);
+  uses_kernel &=
+      targets_cuda(build) ? is_floating(a.dtype()) && element_count(shape) != n : suits_kernels(a);
   if (!uses_kernel || !shares_b) {
     a = build.broadcast(a, joined(batch, {m, k}));
     b = build.broadcast(b, joined(batch, {k, n}));
@@ -101,8 +103,9 @@ Tensor multiply_matrices(Builder& build, Tensor a, Tensor b, const Tensor& bias,
 Tensor multiply(Builder& build, const Tensor& a, const Tensor& b, const Tensor& bias, DType dtype) {
   if (compute_type(a.dtype()) != compute_type(b.dtype()))
     decline("the operands have different types");
-  Tensor product = multiply_matrices(build, a.rank() == 1 ? unsqueeze(a, 0) : a,
-                                     b.rank() == 1 ? unsqueeze(b, 1) : b, build.reused(bias), dtype);
+  Tensor product =
+      multiply_matrices(build, a.rank() == 1 ? unsqueeze(a, 0) : a,
+                        b.rank() == 1 ? unsqueeze(b, 1) : b, build.reused(bias), dtype);
   if (a.rank() == 1) product = select(product, product.rank() - 2, 0);
   return b.rank() == 1 ? select(product, product.rank() - 1, 0) : product;
 }

@@ -196,8 +196,8 @@ Results lower_layers(Operator& op) {
                         state_of(0, number),
                         state_of(1, number)};
       const bool fits = !targets_cuda(build) || known_le(size, kMaxDeviceHiddenSize);
-      fits && suits_kernels(sequence) && !parameters.projection ? sweep_in_kernel(build, sweep)
-                                                        : sweep_in_steps(build, sweep);
+      fits&& suits_kernels(sequence) && !parameters.projection ? sweep_in_kernel(build, sweep)
+                                                               : sweep_in_steps(build, sweep);
     }
     sequence = output.tensor();
   }

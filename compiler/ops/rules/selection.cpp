@@ -49,12 +49,14 @@ std::vector<Tensor> without_masks(Builder& build, const Shape& shape,
 void scatter_last_values(Builder& build, const Strided& target, const Selection& selection,
                          const Tensor& values) {
   const Strided last = build.copy_of(full(DType::kInt64, target.shape, integer(-1)));
-  const Tensor turns(DType::kInt64, selection.shape,
-                     [&](const Indices& index) { return integer(flatten(index, selection.shape)); });
+  const Tensor turns(DType::kInt64, selection.shape, [&](const Indices& index) {
+    return integer(flatten(index, selection.shape));
+  });
   scatter(build, last, selection, turns, Reduction::kMaximum);
   build.loop(selection.shape, {}, [&](const Indices& index) {
     const Indices place = selection.locate(index);
-    return std::vector{target.store(place, values.at(index), equal(last.at(place), turns.at(index)))};
+    return std::vector{
+        target.store(place, values.at(index), equal(last.at(place), turns.at(index)))};
   });
 }
 

@@ -22,7 +22,8 @@ bool numbers_rows(Sym position, Sym rows, const Loop& loop) {
     return stride_along(loop.stores[0].offset, axis).value_or(0).hint();
   };
   return std::ranges::all_of(outer, [&](Symbol row) {
-    return std::ranges::all_of(inner, [&](Symbol column) { return 0 < stride(column) && stride(column) < stride(row); });
+    return std::ranges::all_of(
+        inner, [&](Symbol column) { return 0 < stride(column) && stride(column) < stride(row); });
   });
 }
 

@@ -19,7 +19,8 @@ Store* sole_store(Step& step, const Buffer* buffer) {
     store = &std::get<Loop>(step.action).stores[0];
     axes = symbols_of(as_map(step)->axes);
   }
-  return store && store->buffer == buffer && iterations_of(axes) == buffer->elements() ? store : nullptr;
+  return store && store->buffer == buffer && iterations_of(axes) == buffer->elements() ? store
+                                                                                       : nullptr;
 }
 
 /// An epilogue gets short runs of columns, which must stay runs in every buffer that it touches.

@@ -15,7 +15,8 @@ constexpr std::int64_t kDeviceAlignment = 256;
 
 class FunctionPlanner {
  public:
-  FunctionPlanner(const Function& function, std::int64_t alignment) : function_(function), alignment_(alignment) {}
+  FunctionPlanner(const Function& function, std::int64_t alignment)
+      : function_(function), alignment_(alignment) {}
 
   MemoryPlan plan() && {
     scan(function_.steps);
@@ -123,7 +124,8 @@ class FunctionPlanner {
 };
 
 template <typename Entry>
-std::int64_t lay_end_to_end(const std::vector<Entry>& entries, std::int64_t alignment, std::vector<std::int64_t>& offsets) {
+std::int64_t lay_end_to_end(const std::vector<Entry>& entries, std::int64_t alignment,
+                            std::vector<std::int64_t>& offsets) {
   std::int64_t total = 0;
   for (const Entry& entry : entries) {
     offsets.push_back(total);
@@ -136,7 +138,7 @@ std::int64_t lay_end_to_end(const std::vector<Entry>& entries, std::int64_t alig
 
 Plan plan_memory(Program program) {
   const std::int64_t alignment = program.target == Target::kCuda ? kDeviceAlignment : kAlignment;
- Plan plan{std::move(program)};
+  Plan plan{std::move(program)};
   for (const Function& function : plan.program.functions)
     plan.memory.push_back(FunctionPlanner(function, alignment).plan());
   plan.weight_bytes = lay_end_to_end(plan.program.weights, alignment, plan.weight_offsets);

@@ -138,8 +138,8 @@ void add_pieces(Loop loop, int depth, std::vector<Loop>& pieces) {
   }
 }
 
-/// Where a map reads across the order in which it writes, gives each block of GPU threads a tile, so
-/// that it uses all of every 32-byte sector that it fetches.
+/// Where a map reads across the order in which it writes, gives each block of GPU threads a tile,
+/// so that it uses all of every 32-byte sector that it fetches.
 void tile_transposition(Loop& loop) {
   constexpr std::int64_t kRows = 8, kColumns = 32;
   if (loop.axes.size() < 2 || loop.stores[0].value->has_reduction) return;
@@ -153,11 +153,14 @@ void tile_transposition(Loop& loop) {
   const auto found = std::ranges::find_if(loop.axes, is_read_along);
   if (found == loop.axes.end()) return;
   const Symbol row = found->symbol;
-  const auto rows = divide_exactly(*row->extent, kRows), columns = divide_exactly(*column->extent, kColumns);
+  const auto rows = divide_exactly(*row->extent, kRows),
+             columns = divide_exactly(*column->extent, kColumns);
   if (!rows || !columns) return;
   loop.axes.erase(found);
-  const std::vector<Axis> tiled = {{Symbol::axis(*rows)}, {Symbol::axis(*columns)},
-                                   {Symbol::axis(kRows)}, {Symbol::axis(kColumns)}};
+  const std::vector<Axis> tiled = {{Symbol::axis(*rows)},
+                                   {Symbol::axis(*columns)},
+                                   {Symbol::axis(kRows)},
+                                   {Symbol::axis(kColumns)}};
   loop = reindexed(loop, loop.axes.size() - 1, 1, tiled,
                    {{row, tiled[0].symbol * Sym(kRows) + tiled[2].symbol},
                     {column, tiled[1].symbol * Sym(kColumns) + tiled[3].symbol}});

@@ -56,7 +56,8 @@ DType widest_result(const Call& call) {
 }
 
 std::vector<Field> result_fields(const Call& call, const Matrix& result) {
-  std::vector<Field> fields = {{"result", Pointer{result.start.buffer, result.start.offset, false, true}}};
+  std::vector<Field> fields = {
+      {"result", Pointer{result.start.buffer, result.start.offset, false, true}}};
   if (is_product(call)) fields.push_back({"result_row_stride", integer(result.row_stride)});
   return fields;
 }
@@ -82,11 +83,13 @@ std::optional<std::vector<Field>> absorb(const Call& call, const Epilogue& epilo
   for (const Expr term : terms) {
     if (!takes_terms || term->op != Op::kLoad || term.dtype() != dtype) return std::nullopt;
     const std::optional<Matrix> matrix = as_matrix(term->buffer, term->index, epilogue);
-    if (!matrix || (term->buffer == store.buffer && term->index != store.offset)) return std::nullopt;
+    if (!matrix || (term->buffer == store.buffer && term->index != store.offset))
+      return std::nullopt;
     const char* role = matrix->row_stride == 0 ? "bias" : "addend";
     if (has_field(fields, role)) return std::nullopt;
     fields.push_back({role, matrix->start});
-    if (matrix->row_stride != 0) fields.push_back({"addend_row_stride", integer(matrix->row_stride)});
+    if (matrix->row_stride != 0)
+      fields.push_back({"addend_row_stride", integer(matrix->row_stride)});
   }
   return fields;
 }
@@ -95,7 +98,8 @@ std::optional<std::vector<Field>> absorb(const Call& call, const Epilogue& epilo
 Loop finish_in_loop(Call& call, const Epilogue& epilogue, Program& program) {
   Store store = epilogue.store;
   // Of the final type if possible, so that the loop can work in place.
-  const DType dtype = store.buffer->dtype == operand_type(call) ? operand_type(call) : widest_result(call);
+  const DType dtype =
+      store.buffer->dtype == operand_type(call) ? operand_type(call) : widest_result(call);
   Buffer* result =
       &program.buffers.emplace_back(Buffer{store.buffer->name, dtype, epilogue.block->shape});
   std::ranges::copy(result_fields(call, {{result}, *epilogue.column->extent}),

@@ -20,7 +20,8 @@ Expr long_reduction(const Loop& loop) {
     if (part->op == Op::kReduce) reductions.push_back(part);
   }
   if (reductions.size() != 1) return {};
-  const Sym terms = iterations_of(reductions[0]->axes), results = iterations_of(symbols_of(loop.axes));
+  const Sym terms = iterations_of(reductions[0]->axes),
+            results = iterations_of(symbols_of(loop.axes));
   const bool pays = terms.hint() >= kMinTerms && results.hint() <= kBlocks / 4;
   return pays && is_uniform(terms) && is_uniform(results) ? reductions[0] : Expr();
 }

@@ -3,6 +3,7 @@
 #define INGOT_ARITHMETIC_H
 
 #include <ingot/floating_point.h>
+#include <ingot/host_device.h>
 #include <ingot/scalar.h>
 
 #include <cstdint>
@@ -13,34 +14,34 @@ constexpr float kInfinity = __builtin_inff();
 constexpr float kNan = __builtin_nanf("");
 
 template <typename Int>
-constexpr Int wrapping_add(Int a, Int b) {
+INGOT_HOST_DEVICE constexpr Int wrapping_add(Int a, Int b) {
   return static_cast<Int>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
 }
 
 template <typename Int>
-constexpr Int wrapping_subtract(Int a, Int b) {
+INGOT_HOST_DEVICE constexpr Int wrapping_subtract(Int a, Int b) {
   return static_cast<Int>(static_cast<std::uint64_t>(a) - static_cast<std::uint64_t>(b));
 }
 
 template <typename Int>
-constexpr Int wrapping_multiply(Int a, Int b) {
+INGOT_HOST_DEVICE constexpr Int wrapping_multiply(Int a, Int b) {
   return static_cast<Int>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b));
 }
 
 /// NaN if either is.
 template <typename Number>
-constexpr Number lesser(Number a, Number b) {
+INGOT_HOST_DEVICE constexpr Number lesser(Number a, Number b) {
   return b < a || b != b ? b : a;  // NOLINT(misc-redundant-expression)
 }
 
 template <typename Number>
-constexpr Number greater(Number a, Number b) {
+INGOT_HOST_DEVICE constexpr Number greater(Number a, Number b) {
   return a < b || b != b ? b : a;  // NOLINT(misc-redundant-expression)
 }
 
 /// Rounds towards zero. What does not fit gives what PyTorch gives on x86-64, on every machine.
 template <typename Int, typename Real>
-constexpr Int to_integer(Real value) {
+INGOT_HOST_DEVICE constexpr Int to_integer(Real value) {
   constexpr bool kIsSigned = static_cast<Int>(-1) < 0;
   if constexpr (kIsSigned && sizeof(Int) <= 4) {
     const bool fits = value >= Real{-0x1p31} && value < Real{0x1p31};

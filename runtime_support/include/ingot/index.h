@@ -2,6 +2,7 @@
 #ifndef INGOT_INDEX_H
 #define INGOT_INDEX_H
 
+#include <ingot/host_device.h>
 #include <ingot/version.h>
 
 #include <cstdint>
@@ -11,19 +12,21 @@ namespace ingot::INGOT_ABI {
 using Index = std::int64_t;
 
 // The parentheses keep off the macros of <windows.h>.
-constexpr Index(min)(Index a, Index b) { return b < a ? b : a; }
-constexpr Index(max)(Index a, Index b) { return a < b ? b : a; }
+INGOT_HOST_DEVICE constexpr Index(min)(Index a, Index b) { return b < a ? b : a; }
+INGOT_HOST_DEVICE constexpr Index(max)(Index a, Index b) { return a < b ? b : a; }
 
 /// Rounds towards negative infinity. Sizes of empty tensors can make `b` zero, which gives zero.
-constexpr Index floor_div(Index a, Index b) {
+INGOT_HOST_DEVICE constexpr Index floor_div(Index a, Index b) {
   return b == 0 ? 0 : a / b - static_cast<Index>(a % b != 0 && (a < 0) != (b < 0));
 }
 
 /// The remainder of floor_div: it has the sign of `b`.
-constexpr Index floor_mod(Index a, Index b) { return a - floor_div(a, b) * b; }
+INGOT_HOST_DEVICE constexpr Index floor_mod(Index a, Index b) { return a - floor_div(a, b) * b; }
 
-constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
-constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
+INGOT_HOST_DEVICE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+INGOT_HOST_DEVICE constexpr Index round_up(Index a, Index multiple) {
+  return ceil_div(a, multiple) * multiple;
+}
 
 }  // namespace ingot::INGOT_ABI
 

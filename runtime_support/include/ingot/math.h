@@ -6,6 +6,7 @@
 #define INGOT_MATH_H
 
 #include <ingot/floating_point.h>
+#include <ingot/host_device.h>
 #include <ingot/scalar.h>
 
 #include <cstdint>
@@ -13,12 +14,19 @@
 
 namespace ingot::INGOT_ABI::math {
 
-#define INGOT_UNARY(name, builtin)                                 \
-  inline float name(float x) { return __builtin_##builtin##f(x); } \
-  inline double name(double x) { return __builtin_##builtin(x); }
-#define INGOT_BINARY(name)                                                  \
-  inline float name(float a, float b) { return __builtin_##name##f(a, b); } \
-  inline double name(double a, double b) { return __builtin_##name(a, b); }
+// nvcc declares the C library's functions in every file, and only those have device forms.
+#ifdef __CUDACC__
+#define INGOT_LIBM(name) ::name
+#else
+#define INGOT_LIBM(name) __builtin_##name
+#endif
+
+#define INGOT_UNARY(name, builtin)                                                   \
+  INGOT_HOST_DEVICE inline float name(float x) { return INGOT_LIBM(builtin##f)(x); } \
+  INGOT_HOST_DEVICE inline double name(double x) { return INGOT_LIBM(builtin)(x); }
+#define INGOT_BINARY(name)                                                                    \
+  INGOT_HOST_DEVICE inline float name(float a, float b) { return INGOT_LIBM(name##f)(a, b); } \
+  INGOT_HOST_DEVICE inline double name(double a, double b) { return INGOT_LIBM(name)(a, b); }
 
 INGOT_UNARY(abs, fabs)
 INGOT_UNARY(acos, acos)
@@ -54,6 +62,7 @@ INGOT_BINARY(hypot)
 INGOT_BINARY(nextafter)
 INGOT_BINARY(pow)
 
+#undef INGOT_LIBM
 #undef INGOT_UNARY
 #undef INGOT_BINARY
 
@@ -61,36 +70,38 @@ template <typename T>
 using IfInteger = std::enable_if_t<std::is_integral_v<T>, T>;
 
 template <typename T>
-inline bool is_negative([[maybe_unused]] T x) {
+INGOT_HOST_DEVICE inline bool is_negative([[maybe_unused]] T x) {
   if constexpr (std::is_signed_v<T>) return x < 0;
   return false;
 }
 
 // Not std::isnan and its kin, whose code the linker may take from a file built with -ffast-math.
-inline bool is_nan(double x) { return x != x; }  // NOLINT(misc-redundant-expression)
-inline bool is_infinite(double x) { return abs(x) == __builtin_inf(); }
-inline bool is_finite(double x) { return abs(x) < __builtin_inf(); }
+INGOT_HOST_DEVICE inline bool is_nan(double x) {
+  return x != x;
+}  // NOLINT(misc-redundant-expression)
+INGOT_HOST_DEVICE inline bool is_infinite(double x) { return abs(x) == __builtin_inf(); }
+INGOT_HOST_DEVICE inline bool is_finite(double x) { return abs(x) < __builtin_inf(); }
 
 template <typename Real>
-inline Real sigmoid(Real x) {
+INGOT_HOST_DEVICE inline Real sigmoid(Real x) {
   return 1 / (1 + exp(-x));
 }
 
 // Integers wrap around, so the least value is its own negation.
 
 template <typename T>
-inline IfInteger<T> negate(T x) {
+INGOT_HOST_DEVICE inline IfInteger<T> negate(T x) {
   return static_cast<T>(0 - static_cast<std::uint64_t>(x));
 }
 
 template <typename T>
-inline IfInteger<T> abs(T x) {
+INGOT_HOST_DEVICE inline IfInteger<T> abs(T x) {
   return is_negative(x) ? negate(x) : x;
 }
 
 /// A negative exponent gives the true power, rounded towards zero.
 template <typename T>
-inline IfInteger<T> pow(T base, T exponent) {
+INGOT_HOST_DEVICE inline IfInteger<T> pow(T base, T exponent) {
   if (is_negative(exponent) && abs(base) != 1) return 0;
   std::uint64_t result = 1, factor = static_cast<std::uint64_t>(base);
   for (auto bits = static_cast<std::uint64_t>(exponent); bits != 0; bits >>= 1) {
@@ -103,25 +114,25 @@ inline IfInteger<T> pow(T base, T exponent) {
 // An integer divisor must not be zero. One of -1 is set apart: the least dividend would trap.
 
 template <typename T>
-inline IfInteger<T> trunc_divide(T a, T b) {
+INGOT_HOST_DEVICE inline IfInteger<T> trunc_divide(T a, T b) {
   return is_negative(b) && b == static_cast<T>(-1) ? negate(a) : static_cast<T>(a / b);
 }
 
 template <typename T>
-inline IfInteger<T> fmod(T a, T b) {
+INGOT_HOST_DEVICE inline IfInteger<T> fmod(T a, T b) {
   return is_negative(b) && b == static_cast<T>(-1) ? T{0} : static_cast<T>(a % b);
 }
 
 /// Python's `%`: the result has the sign of `b`.
 template <typename T>
-inline T remainder(T a, T b) {
+INGOT_HOST_DEVICE inline T remainder(T a, T b) {
   const T rest = fmod(a, b);
   return rest != 0 && is_negative(rest) != is_negative(b) ? static_cast<T>(rest + b) : rest;
 }
 
 /// Python's `//`. For floats, floor(a / b) would be one too many where the quotient rounds up.
 template <typename T>
-inline T floor_divide(T a, T b) {
+INGOT_HOST_DEVICE inline T floor_divide(T a, T b) {
   const T rest = fmod(a, b);
   const auto borrow = static_cast<T>(rest != 0 && is_negative(rest) != is_negative(b));
   if constexpr (std::is_integral_v<T>) {
@@ -137,13 +148,13 @@ inline T floor_divide(T a, T b) {
 // A count that is negative, or not below the width, shifts every bit out.
 
 template <typename T>
-inline T shift_left(T value, T count) {
+INGOT_HOST_DEVICE inline T shift_left(T value, T count) {
   if (static_cast<std::uint64_t>(count) >= 8 * sizeof(T)) return 0;
   return static_cast<T>(static_cast<std::uint64_t>(value) << count);
 }
 
 template <typename T>
-inline T shift_right(T value, T count) {
+INGOT_HOST_DEVICE inline T shift_right(T value, T count) {
   if (static_cast<std::uint64_t>(count) >= 8 * sizeof(T)) return negate<T>(is_negative(value));
   return static_cast<T>(value >> count);
 }
@@ -154,19 +165,20 @@ using BitsOf = std::conditional_t<sizeof(T) <= 2,
                                   std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
 
 template <typename T>
-inline BitsOf<T> bits_of(T value) {
+INGOT_HOST_DEVICE inline BitsOf<T> bits_of(T value) {
   return bit_cast<BitsOf<T>>(value);
 }
 
 /// The value that has these bits and the type of the first argument.
 template <typename T>
-inline T with_bits(T /*like*/, BitsOf<T> bits) {
+INGOT_HOST_DEVICE inline T with_bits(T /*like*/, BitsOf<T> bits) {
   return bit_cast<T>(bits);
 }
 
 /// Half a block of Philox4x32-10 (Salmon and others, "Parallel random numbers: as easy as 1, 2,
 /// 3").
-inline std::uint64_t random_bits(std::uint64_t seed, std::uint64_t draw, std::uint64_t position) {
+INGOT_HOST_DEVICE inline std::uint64_t random_bits(std::uint64_t seed, std::uint64_t draw,
+                                                   std::uint64_t position) {
   constexpr std::uint64_t kLow = 0xffffffff;
   std::uint64_t a = position & kLow, b = position >> 32, c = draw & kLow, d = draw >> 32;
   for (std::uint64_t step = 0; step < 10; ++step) {
@@ -180,17 +192,17 @@ inline std::uint64_t random_bits(std::uint64_t seed, std::uint64_t draw, std::ui
 }
 
 template <typename Real>
-inline Real real(Complex<Real> z) {
+INGOT_HOST_DEVICE inline Real real(Complex<Real> z) {
   return z.real;
 }
 
 template <typename Real>
-inline Real imag(Complex<Real> z) {
+INGOT_HOST_DEVICE inline Real imag(Complex<Real> z) {
   return z.imag;
 }
 
 template <typename Real>
-inline Complex<Real> make_complex(Real real_part, Real imaginary_part) {
+INGOT_HOST_DEVICE inline Complex<Real> make_complex(Real real_part, Real imaginary_part) {
   return Complex<Real>(real_part, imaginary_part);
 }
 

@@ -2,6 +2,7 @@
 #ifndef INGOT_SCALAR_H
 #define INGOT_SCALAR_H
 
+#include <ingot/host_device.h>
 #include <ingot/version.h>
 
 #include <cstdint>
@@ -9,7 +10,7 @@
 namespace ingot::INGOT_ABI {
 
 template <typename To, typename From>
-inline To bit_cast(const From& value) {
+INGOT_HOST_DEVICE inline To bit_cast(const From& value) {
   static_assert(sizeof(To) == sizeof(From));
   To result{};
   __builtin_memcpy(static_cast<void*>(&result), &value, sizeof result);
@@ -23,7 +24,7 @@ struct Half {
   Half() = default;
 
   /// Rounds to nearest, ties to even.
-  explicit Half(float value) {
+  INGOT_HOST_DEVICE explicit Half(float value) {
     const auto word = bit_cast<std::uint32_t>(value);
     const std::uint32_t magnitude = word & 0x7fffffffU;
     std::uint32_t result = 0;
@@ -37,7 +38,7 @@ struct Half {
     bits = static_cast<std::uint16_t>(result | (word >> 16 & 0x8000U));
   }
 
-  explicit operator float() const {
+  INGOT_HOST_DEVICE explicit operator float() const {
     const std::uint32_t magnitude = bits & 0x7fffU;
     std::uint32_t result = (magnitude << 13) + 0x38000000U;
     if (magnitude >= 0x7c00U) result += 0x38000000U;
@@ -55,14 +56,16 @@ struct BFloat16 {
   BFloat16() = default;
 
   /// Rounds to nearest, ties to even.
-  explicit BFloat16(float value) {
+  INGOT_HOST_DEVICE explicit BFloat16(float value) {
     const auto word = bit_cast<std::uint32_t>(value);
     const bool is_nan = (word & 0x7fffffffU) > 0x7f800000U;
     bits =
         static_cast<std::uint16_t>(is_nan ? 0x7fc0U : (word + 0x7fffU + (word >> 16 & 1U)) >> 16);
   }
 
-  explicit operator float() const { return bit_cast<float>(std::uint32_t{bits} << 16); }
+  INGOT_HOST_DEVICE explicit operator float() const {
+    return bit_cast<float>(std::uint32_t{bits} << 16);
+  }
 };
 
 /// Laid out as std::complex, whose header would add a second to every model's build.
@@ -71,20 +74,20 @@ struct Complex {
   Real real = 0, imag = 0;
 
   Complex() = default;
-  explicit constexpr Complex(Real real_part, Real imaginary_part = 0)
+  INGOT_HOST_DEVICE explicit constexpr Complex(Real real_part, Real imaginary_part = 0)
       : real(real_part), imag(imaginary_part) {}
   template <typename Other>
-  explicit constexpr Complex(Complex<Other> other)
+  INGOT_HOST_DEVICE explicit constexpr Complex(Complex<Other> other)
       : real(static_cast<Real>(other.real)), imag(static_cast<Real>(other.imag)) {}
 
-  friend Complex operator+(Complex a, Complex b) {
+  friend INGOT_HOST_DEVICE Complex operator+(Complex a, Complex b) {
     return Complex(a.real + b.real, a.imag + b.imag);
   }
-  friend Complex operator-(Complex a, Complex b) {
+  friend INGOT_HOST_DEVICE Complex operator-(Complex a, Complex b) {
     return Complex(a.real - b.real, a.imag - b.imag);
   }
-  friend Complex operator-(Complex a) { return Complex(-a.real, -a.imag); }
-  friend Complex operator*(Complex a, Complex b) {
+  friend INGOT_HOST_DEVICE Complex operator-(Complex a) { return Complex(-a.real, -a.imag); }
+  friend INGOT_HOST_DEVICE Complex operator*(Complex a, Complex b) {
     return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real);
   }
 
@@ -92,9 +95,11 @@ struct Complex {
   // built with -ffast-math.
 
   /// Scales by the larger part of `b`, so that its square cannot overflow.
-  [[gnu::always_inline]] friend Complex operator/(Complex a, Complex b) {
+  [[gnu::always_inline]] friend INGOT_HOST_DEVICE Complex operator/(Complex a, Complex b) {
     const auto magnitude = [](Real part) { return part < 0 ? -part : part; };
-    if (b.real == 0 && b.imag == 0) return Complex(a.real / Real{0}, a.imag / Real{0});
+    // The squares are +0, whatever the signs.
+    if (b.real == 0 && b.imag == 0)
+      return Complex(a.real / (b.real * b.real), a.imag / (b.imag * b.imag));
     if (magnitude(b.real) >= magnitude(b.imag)) {
       const Real ratio = b.imag / b.real;
       const Real scale = b.real + b.imag * ratio;
@@ -105,10 +110,12 @@ struct Complex {
     return Complex((a.real * ratio + a.imag) / scale, (a.imag * ratio - a.real) / scale);
   }
 
-  [[gnu::always_inline]] friend bool operator==(Complex a, Complex b) {
+  [[gnu::always_inline]] friend INGOT_HOST_DEVICE bool operator==(Complex a, Complex b) {
     return a.real == b.real && a.imag == b.imag;
   }
-  [[gnu::always_inline]] friend bool operator!=(Complex a, Complex b) { return !(a == b); }
+  [[gnu::always_inline]] friend INGOT_HOST_DEVICE bool operator!=(Complex a, Complex b) {
+    return !(a == b);
+  }
 };
 
 }  // namespace ingot::INGOT_ABI

@@ -25,6 +25,13 @@ class HostStep {
     return static_cast<T*>(fetch(device, elements * Index{sizeof(T)}, device));
   }
 
+  /// The same, for a result that has only now got its memory. Says whether the call can go on.
+  template <typename T>
+  bool update(T*& copy, T* device, Index elements) {
+    copy = update(device, elements);
+    return !call_.has_failed();
+  }
+
   void write_back() {
     if (call_.has_failed()) return;
     Queue& queue = call_.queue();

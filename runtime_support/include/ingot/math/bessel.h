@@ -2,6 +2,7 @@
 #ifndef INGOT_MATH_BESSEL_H
 #define INGOT_MATH_BESSEL_H
 
+#include <ingot/host_device.h>
 #include <ingot/math.h>
 
 #include <cmath>
@@ -22,18 +23,18 @@ double y0(double x) __asm__("_y0");
 double y1(double x) __asm__("_y1");
 #endif
 
-inline double bessel_j0(double x) { return is_infinite(x) ? kNan : j0(x); }
-inline double bessel_j1(double x) { return is_infinite(x) ? kNan : j1(x); }
-inline double bessel_y0(double x) { return is_infinite(x) ? kNan : y0(x); }
-inline double bessel_y1(double x) { return is_infinite(x) ? kNan : y1(x); }
+INGOT_HOST_DEVICE inline double bessel_j0(double x) { return is_infinite(x) ? kNan : j0(x); }
+INGOT_HOST_DEVICE inline double bessel_j1(double x) { return is_infinite(x) ? kNan : j1(x); }
+INGOT_HOST_DEVICE inline double bessel_y0(double x) { return is_infinite(x) ? kNan : y0(x); }
+INGOT_HOST_DEVICE inline double bessel_y1(double x) { return is_infinite(x) ? kNan : y1(x); }
 
-inline double spherical_bessel_j0(double x) {
+INGOT_HOST_DEVICE inline double spherical_bessel_j0(double x) {
   if (is_infinite(x)) return 0;
   return x == 0 ? 1 : std::sin(x) / x;
 }
 
 /// exp(-x) I(order, x), for order 0 or 1 and x >= 0: the power series, then the asymptotic one.
-inline double scaled_bessel_i(int order, double x) {
+INGOT_HOST_DEVICE inline double scaled_bessel_i(int order, double x) {
   double term = 1, sum = 1;
   if (x < 20) {
     for (int k = 1; term > kEpsilon * sum; ++k) sum += term *= x * x / (4 * k * (k + order));
@@ -43,14 +44,16 @@ inline double scaled_bessel_i(int order, double x) {
   return sum / std::sqrt(2 * kPi * x);
 }
 
-inline double i0e(double x) { return scaled_bessel_i(0, std::fabs(x)); }
-inline double i1e(double x) { return std::copysign(scaled_bessel_i(1, std::fabs(x)), x); }
-inline double i0(double x) { return i0e(x) * std::exp(std::fabs(x)); }
-inline double i1(double x) { return i1e(x) * std::exp(std::fabs(x)); }
+INGOT_HOST_DEVICE inline double i0e(double x) { return scaled_bessel_i(0, std::fabs(x)); }
+INGOT_HOST_DEVICE inline double i1e(double x) {
+  return std::copysign(scaled_bessel_i(1, std::fabs(x)), x);
+}
+INGOT_HOST_DEVICE inline double i0(double x) { return i0e(x) * std::exp(std::fabs(x)); }
+INGOT_HOST_DEVICE inline double i1(double x) { return i1e(x) * std::exp(std::fabs(x)); }
 
 /// exp(x) K(order, x), the integral of exp(-2 x sinh^2(t / 2)) cosh(order t) over t >= 0. That is
 /// smooth and decays so fast that the trapezoidal rule is exact to rounding with few points.
-inline double scaled_bessel_k(double order, double x) {
+INGOT_HOST_DEVICE inline double scaled_bessel_k(double order, double x) {
   if (!(x > 0)) return x == 0 ? kInfinity : kNan;
   if (x == kInfinity) return 0;
   const double step = 0.2 / std::sqrt(1 + x / 4);
@@ -62,13 +65,21 @@ inline double scaled_bessel_k(double order, double x) {
   return sum * step;
 }
 
-inline double scaled_modified_bessel_k0(double x) { return scaled_bessel_k(0, x); }
-inline double scaled_modified_bessel_k1(double x) { return scaled_bessel_k(1, x); }
-inline double modified_bessel_k0(double x) { return scaled_bessel_k(0, x) * std::exp(-x); }
-inline double modified_bessel_k1(double x) { return scaled_bessel_k(1, x) * std::exp(-x); }
+INGOT_HOST_DEVICE inline double scaled_modified_bessel_k0(double x) {
+  return scaled_bessel_k(0, x);
+}
+INGOT_HOST_DEVICE inline double scaled_modified_bessel_k1(double x) {
+  return scaled_bessel_k(1, x);
+}
+INGOT_HOST_DEVICE inline double modified_bessel_k0(double x) {
+  return scaled_bessel_k(0, x) * std::exp(-x);
+}
+INGOT_HOST_DEVICE inline double modified_bessel_k1(double x) {
+  return scaled_bessel_k(1, x) * std::exp(-x);
+}
 
 /// Through K above 1, by the power series down to -7, and by the asymptotic series below.
-inline double airy_ai(double x) {
+INGOT_HOST_DEVICE inline double airy_ai(double x) {
   if (!is_finite(x)) return kNan;
   const double size = std::fabs(x), phase = 2 * size * std::sqrt(size) / 3;
   if (x > 1) return std::sqrt(x / 3) / kPi * scaled_bessel_k(1.0 / 3, phase) * std::exp(-phase);

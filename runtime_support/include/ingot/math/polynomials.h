@@ -4,6 +4,7 @@
 #ifndef INGOT_MATH_POLYNOMIALS_H
 #define INGOT_MATH_POLYNOMIALS_H
 
+#include <ingot/host_device.h>
 #include <ingot/math.h>
 
 #include <cmath>
@@ -13,7 +14,7 @@ namespace ingot::INGOT_ABI::math::special {
 
 /// From P(0) = 1 and P(1) = `first`, by P(k + 1) = next(k, P(k), P(k - 1)).
 template <typename Next>
-double by_recurrence(double degree, double first, const Next& next) {
+INGOT_HOST_DEVICE double by_recurrence(double degree, double first, const Next& next) {
   if (!(degree > -1 && degree < 0x1p63)) return 0;
   if (degree < 1) return 1;
   double previous = 1, current = first;
@@ -26,37 +27,39 @@ double by_recurrence(double degree, double first, const Next& next) {
 }
 
 /// The four kinds differ only in the polynomial of degree 1.
-inline double chebyshev(double x, double degree, double first) {
+INGOT_HOST_DEVICE inline double chebyshev(double x, double degree, double first) {
   return by_recurrence(degree, first, [=](double, double p, double q) { return 2 * x * p - q; });
 }
 
-inline double chebyshev_polynomial_t(double x, double degree) { return chebyshev(x, degree, x); }
-inline double chebyshev_polynomial_u(double x, double degree) {
+INGOT_HOST_DEVICE inline double chebyshev_polynomial_t(double x, double degree) {
+  return chebyshev(x, degree, x);
+}
+INGOT_HOST_DEVICE inline double chebyshev_polynomial_u(double x, double degree) {
   return chebyshev(x, degree, 2 * x);
 }
-inline double chebyshev_polynomial_v(double x, double degree) {
+INGOT_HOST_DEVICE inline double chebyshev_polynomial_v(double x, double degree) {
   return chebyshev(x, degree, 2 * x - 1);
 }
-inline double chebyshev_polynomial_w(double x, double degree) {
+INGOT_HOST_DEVICE inline double chebyshev_polynomial_w(double x, double degree) {
   return chebyshev(x, degree, 2 * x + 1);
 }
 
-inline double hermite_polynomial_h(double x, double degree) {
+INGOT_HOST_DEVICE inline double hermite_polynomial_h(double x, double degree) {
   return by_recurrence(degree, 2 * x,
                        [=](double k, double p, double q) { return 2 * (x * p - k * q); });
 }
 
-inline double hermite_polynomial_he(double x, double degree) {
+INGOT_HOST_DEVICE inline double hermite_polynomial_he(double x, double degree) {
   return by_recurrence(degree, x, [=](double k, double p, double q) { return x * p - k * q; });
 }
 
-inline double laguerre_polynomial_l(double x, double degree) {
+INGOT_HOST_DEVICE inline double laguerre_polynomial_l(double x, double degree) {
   return by_recurrence(degree, 1 - x, [=](double k, double p, double q) {
     return ((2 * k + 1 - x) * p - k * q) / (k + 1);
   });
 }
 
-inline double legendre_polynomial_p(double x, double degree) {
+INGOT_HOST_DEVICE inline double legendre_polynomial_p(double x, double degree) {
   return by_recurrence(degree, x, [=](double k, double p, double q) {
     return ((2 * k + 1) * x * p - k * q) / (k + 1);
   });

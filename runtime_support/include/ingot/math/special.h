@@ -3,6 +3,7 @@
 #ifndef INGOT_MATH_SPECIAL_H
 #define INGOT_MATH_SPECIAL_H
 
+#include <ingot/host_device.h>
 #include <ingot/math.h>
 #include <ingot/math/bessel.h>
 #include <ingot/math/polynomials.h>
@@ -13,7 +14,7 @@
 namespace ingot::INGOT_ABI::math::special {
 
 template <typename T>
-T gcd(T a, T b) {
+INGOT_HOST_DEVICE T gcd(T a, T b) {
   while (b != 0) {
     const T rest = fmod(a, b);
     a = b;
@@ -23,7 +24,7 @@ T gcd(T a, T b) {
 }
 
 template <typename T>
-T lcm(T a, T b) {
+INGOT_HOST_DEVICE T lcm(T a, T b) {
   if (a == 0 || b == 0) return 0;
   const auto cofactor = static_cast<std::uint64_t>(trunc_divide(a, gcd(a, b)));
   return abs(static_cast<T>(cofactor * static_cast<std::uint64_t>(b)));
@@ -31,20 +32,24 @@ T lcm(T a, T b) {
 
 // The two results of frexp.
 
-inline double mantissa(double x) {
+INGOT_HOST_DEVICE inline double mantissa(double x) {
   int unused = 0;
   return std::frexp(x, &unused);
 }
 
-inline double exponent(double x) { return x == 0 || !is_finite(x) ? 0 : std::logb(x) + 1; }
+INGOT_HOST_DEVICE inline double exponent(double x) {
+  return x == 0 || !is_finite(x) ? 0 : std::logb(x) + 1;
+}
 
-inline double lgamma(double x) { return std::lgamma(x); }
+INGOT_HOST_DEVICE inline double lgamma(double x) { return std::lgamma(x); }
 
-/// The Bernoulli numbers B2, B4, ..., for asymptotic series.
-inline constexpr double kBernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
-                                        5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
+/// The Bernoulli numbers B2, B4, ..., for asymptotic series. A device cannot read a global array.
+struct Bernoulli {
+  double numbers[8] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
+                       5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
+};
 
-inline double digamma(double x) {
+INGOT_HOST_DEVICE inline double digamma(double x) {
   if (x == 0) return std::copysign(kInfinity, -x);
   if (x < 0) {
     const double fraction = x - std::trunc(x);
@@ -53,7 +58,7 @@ inline double digamma(double x) {
   double sum = 0;
   while (x < 10) sum -= 1 / x++;
   double power = 1, order = 0;
-  for (const double bernoulli : kBernoulli) {
+  for (const double bernoulli : Bernoulli().numbers) {
     power /= x * x;
     order += 2;
     sum -= bernoulli * power / order;
@@ -62,7 +67,7 @@ inline double digamma(double x) {
 }
 
 /// Hurwitz's, the sum of (q + k)^-s over k, by the Euler-Maclaurin formula.
-inline double zeta(double s, double q) {
+INGOT_HOST_DEVICE inline double zeta(double s, double q) {
   if (s == 1) return kInfinity;
   if (s < 1) return kNan;
   if (q <= 0 && q == std::floor(q)) return kInfinity;
@@ -76,7 +81,7 @@ inline double zeta(double s, double q) {
   const double last = std::pow(q, -s);
   sum += last * (q / (s - 1) + 0.5);
   double factor = last * s / (2 * q), order = 2;
-  for (const double bernoulli : kBernoulli) {
+  for (const double bernoulli : Bernoulli().numbers) {
     sum += bernoulli * factor;
     factor *= (s + order - 1) * (s + order) / ((order + 1) * (order + 2) * q * q);
     order += 2;
@@ -84,7 +89,7 @@ inline double zeta(double s, double q) {
   return sum;
 }
 
-inline double polygamma(double x, double order) {
+INGOT_HOST_DEVICE inline double polygamma(double x, double order) {
   if (order == 0) return digamma(x);
   if (order == 1 && x == kInfinity) return 0;
   if (order == 1 && x < 0.5) return std::pow(kPi / std::sin(kPi * x), 2) - zeta(2, 1 - x);
@@ -92,7 +97,7 @@ inline double polygamma(double x, double order) {
 }
 
 /// The regularized incomplete gamma function, over [0, x] or over [x, infinity).
-inline double incomplete_gamma(double a, double x, bool is_upper) {
+INGOT_HOST_DEVICE inline double incomplete_gamma(double a, double x, bool is_upper) {
   const auto from_lower = [=](double lower) { return is_upper ? 1 - lower : lower; };
   if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || a == kInfinity))) return kNan;
   if (a == 0 || x == kInfinity) return from_lower(1);
@@ -122,13 +127,17 @@ inline double incomplete_gamma(double a, double x, bool is_upper) {
   return is_upper ? scale * fraction : 1 - scale * fraction;
 }
 
-inline double lower_gamma(double a, double x) { return incomplete_gamma(a, x, false); }
-inline double upper_gamma(double a, double x) { return incomplete_gamma(a, x, true); }
+INGOT_HOST_DEVICE inline double lower_gamma(double a, double x) {
+  return incomplete_gamma(a, x, false);
+}
+INGOT_HOST_DEVICE inline double upper_gamma(double a, double x) {
+  return incomplete_gamma(a, x, true);
+}
 
 inline constexpr double kSqrt2 = 1.41421356237309505, kSqrtPi = 1.77245385090551603;
 
 /// exp(x^2) erfc(x).
-inline double erfcx(double x) {
+INGOT_HOST_DEVICE inline double erfcx(double x) {
   if (!(x > 20)) return std::exp(x * x) * std::erfc(x);
   double term = 1, sum = 1;
   for (int k = 1; k < 10; ++k) sum += term *= (0.5 - k) / (x * x);
@@ -136,14 +145,14 @@ inline double erfcx(double x) {
 }
 
 /// The logarithm of the standard normal distribution function.
-inline double log_ndtr(double x) {
+INGOT_HOST_DEVICE inline double log_ndtr(double x) {
   const double t = x / kSqrt2;
   return x < -1 ? std::log(erfcx(-t) / 2) - t * t : std::log1p(-std::erfc(t) / 2);
 }
 
 /// The x at which erfc is `tail`, for tail in [0, 1]. The logarithm of erfc is concave, so Newton's
 /// method closes in from above.
-inline double erfc_inverse(double tail) {
+INGOT_HOST_DEVICE inline double erfc_inverse(double tail) {
   if (tail == 0) return kInfinity;
   const double target = std::log(tail);
   double x = std::sqrt(-target);
@@ -154,7 +163,7 @@ inline double erfc_inverse(double tail) {
   return x;
 }
 
-inline double erfinv(double y) {
+INGOT_HOST_DEVICE inline double erfinv(double y) {
   if (!(std::fabs(y) < 0.5)) return std::copysign(erfc_inverse(1 - std::fabs(y)), y);
   double x = y * kSqrtPi / 2;
   for (int step = 0; step < 4; ++step) x -= (std::erf(x) - y) * std::exp(x * x) * kSqrtPi / 2;
@@ -162,7 +171,7 @@ inline double erfinv(double y) {
 }
 
 /// The inverse of the standard normal distribution function.
-inline double ndtri(double p) {
+INGOT_HOST_DEVICE inline double ndtri(double p) {
   return kSqrt2 * (p < 0.25 ? -erfc_inverse(2 * p) : erfinv(2 * p - 1));
 }
 

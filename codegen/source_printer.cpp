@@ -1,4 +1,4 @@
-#include "codegen/cpu/source_printer.h"
+#include "codegen/source_printer.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,11 +8,12 @@
 
 #include "codegen/buffer_addresses.h"
 #include "codegen/call_symbols.h"
-#include "codegen/cpu/libtorch_printer.h"
 #include "codegen/cpu/output_table.h"
-#include "codegen/cpu/step_printer.h"
+#include "codegen/cpu/steps.h"
+#include "codegen/cuda/steps.h"
 #include "codegen/input_checks.h"
 #include "codegen/kernels/kernel_table.h"
+#include "codegen/libtorch_printer.h"
 #include "codegen/templates.h"
 #include "codegen/weights_file.h"
 
@@ -37,16 +38,23 @@ class MethodPrinter {
         values_(method_.substitutions()) {}
 
   std::string print(KernelTable& kernels) {
-    const StepFunctions steps = print_steps(plan_, index_, symbols_, addresses_, kernels);
+    const bool is_cuda = plan_.program.target == Target::kCuda;
+    const StepsToPrint method = {plan_.program, function_.steps, symbols_, addresses_, kernels};
+    const StepFunctions steps = is_cuda ? print_cuda_steps(method) : print_cpu_steps(method);
     values_["checks"] = print_input_checks(method_, inputs_, symbols_);
     values_["step_functions"] = steps.definitions;
-    values_["run"] = run(steps);
-    values_["output_table"] = print_output_table(function_, memory_, symbols_);
+    values_["run_steps"] = run(steps);
+    values_["outputs"] = return_outputs();
+    if (is_cuda) {
+      describe_graph(steps);
+    } else {
+      values_["output_table"] = print_output_table(function_, memory_, symbols_);
+    }
     describe_tensors();
     values_["members"] += symbols_.declarations();
     compute_offsets();
     compute_sizes(steps.uses_scratch);
-    return fill_template("method.cpp", values_);
+    return fill_template(is_cuda ? "cuda_method.cu" : "method.cpp", values_);
   }
 
  private:
@@ -100,19 +108,35 @@ class MethodPrinter {
                        fmt::join(sizes, ", "));
   }
 
-  std::string run(const StepFunctions& steps) {
-    std::string text;
-    if (steps.can_fail) {
-      text = fmt::format("if (!{}(call)) return call.failure();\n", steps.entry);
-    } else if (!steps.entry.empty()) {
-      text = steps.entry + "(call);\n";
-    }
-    if (method_.output_type == "void") return text + "return Error();\n";
+  std::string run(const StepFunctions& steps) const {
+    // On CUDA, the caller finds any failure in the frame.
+    if (steps.can_fail && plan_.program.target == Target::kCpu)
+      return fmt::format("if (!{}(call)) return call.failure();\n", steps.entry);
+    return steps.entry.empty() ? "" : steps.entry + "(call);\n";
+  }
+
+  /// What tells CUDA graphs apart, and whether one can stand in for the steps.
+  void describe_graph(const StepFunctions& steps) {
+    std::string& key = values_["key"] = std::to_string(index_);
+    for (const InputSymbol& input : inputs_.symbols()) key += ", " + symbols_.spell(input.symbol);
+    // A replay binds no symbol.
+    const auto is_known = [&](const Port& port) {
+      return std::ranges::all_of(numbers_of(port, 0), [&](const InputNumber& number) {
+        return inputs_.determine(number.expected);
+      });
+    };
+    const bool can_capture = !steps.waits && memory_.heap_slots == 0 &&
+                             std::ranges::all_of(function_.signature.outputs, is_known);
+    values_["can_capture"] = can_capture ? "true" : "false";
+  }
+
+  std::string return_outputs() const {
+    if (method_.output_type == "void") return "return Error();\n";
     const Tree& tree = function_.signature.output_tree;
     if (tree.kind == Tree::Kind::kLeaf && function_.outputs[tree.port] != nullptr) {
-      return text + fmt::format("return {}{};\n", method_.output_type, output_value(tree.port));
+      return fmt::format("return {}{};\n", method_.output_type, output_value(tree.port));
     }
-    text += method_.output_type + " output;\n";
+    std::string text = method_.output_type + " output;\n";
     for (std::size_t port = 0; port < function_.outputs.size(); ++port) {
       if (function_.signature.outputs[port].kind == Port::Kind::kAbsent) continue;
       text += fmt::format("output{} = {};\n", method_.output_paths[port], output_value(port));
@@ -152,7 +176,8 @@ std::string print_state_layout(const Plan& plan) {
 std::string print_includes(const Program& program, const KernelTable& kernels) {
   std::set<std::string> headers = kernels.headers();
   headers.merge(libtorch_headers(program));
-  headers.insert({"ingot/arithmetic.h", "ingot/cpu/prelude.h", "ingot/frame.h", "ingot/math.h"});
+  headers.insert({"ingot/arithmetic.h", "ingot/math.h"});
+  if (program.target == Target::kCpu) headers.insert({"ingot/cpu/prelude.h", "ingot/frame.h"});
   std::string text;
   for (const std::string& header : headers) text += fmt::format("#include <{}>\n", header);
   return text;
@@ -166,7 +191,7 @@ std::string print_source(const Plan& plan, const Interface& interface) {
   for (std::size_t index = 0; index < interface.methods.size(); ++index) {
     methods += MethodPrinter(plan, interface, index).print(kernels) + '\n';
   }
-  return fill_template("model.cpp",
+  return fill_template(plan.program.target == Target::kCuda ? "cuda_model.cu" : "model.cpp",
                        {{"file_stem", interface.file_stem},
                         {"namespace", interface.name_space},
                         {"includes", print_includes(plan.program, kernels)},

@@ -1,4 +1,4 @@
-#include "codegen/cpu/libtorch_printer.h"
+#include "codegen/libtorch_printer.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -1,0 +1,10 @@
+// The steps of a method for CUDA.
+#pragma once
+
+#include "codegen/step_printer.h"
+
+namespace ingot::compiler {
+
+StepFunctions print_cuda_steps(const StepsToPrint& method);
+
+}  // namespace ingot::compiler
