@@ -98,6 +98,8 @@ std::string print_c_header(const Interface& interface, bool embeds_weights) {
   }
   values["method_numbers"] = fmt::to_string(fmt::join(numbers, ",\n"));
   values["embedded_weights"] = embeds_weights ? fill_template("c_api_embedded.h", values) : "";
+  values["cuda_functions"] =
+      interface.target == Target::kCuda ? fill_template("c_api_cuda.h", values) : "";
   return fill_template("c_api.h", values);
 }
 
@@ -122,6 +124,10 @@ std::string print_c_definitions(const Interface& interface, bool embeds_weights)
   values["functions"] = fmt::to_string(fmt::join(functions, ", "));
   values["numbers"] = std::to_string(numbers);
   values["embedded_weights"] = embeds_weights ? fill_template("c_api_embedded.cpp", values) : "";
+  const bool is_cuda = interface.target == Target::kCuda;
+  values["support_header"] = is_cuda ? "ingot/cuda/c_api.h" : "ingot/c_api.h";
+  values["options_namespace"] = is_cuda ? "cuda" : "c_api";
+  values["cuda_functions"] = is_cuda ? fill_template("c_api_cuda.cpp", values) : "";
   return fill_template("c_api.cpp", values);
 }
 

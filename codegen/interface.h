@@ -33,6 +33,7 @@ struct MethodInterface {
 struct Interface {
   std::string file_stem;
   std::string name_space;
+  Target target = Target::kCpu;
   std::string struct_definitions;
   bool has_arrays = false;
   std::vector<MethodInterface> methods;

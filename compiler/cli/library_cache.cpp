@@ -14,6 +14,7 @@
 
 #include "compiler/cli/configuration.h"
 #include "compiler/cli/files.h"
+#include "compiler/cli/nvcc.h"
 #include "compiler/cli/process.h"
 #include "compiler/ir/error.h"
 
@@ -51,12 +52,12 @@ Command compiler_command() {
   return command;
 }
 
-std::string version_of(Command compiler) {
+std::string version_of(Command compiler, const char* remedy) {
   compiler.emplace_back("--version");
   try {
     return run_process(std::move(compiler)).output;
   } catch (const UserError& error) {
-    throw UserError(fmt::format("{}; set CXX to a C++ compiler", error.what()));
+    throw UserError(fmt::format("{}; {}", error.what(), remedy));
   }
 }
 
@@ -75,6 +76,41 @@ Command library_flags() {
     flags.push_back(fmt::format("-D{}={:d}", macro, isa == best_isa()));
   }
   return flags;
+}
+
+/// How a target's source becomes a library.
+struct Builder {
+  Target target;
+  Command command;
+  /// What else tells one compiler from another.
+  std::string identity;
+  Command library_flags;
+  /// They come after the files.
+  Command libraries;
+};
+
+Builder cpu_builder() {
+  Command command = compiler_command();
+  std::string version = version_of(command, "set CXX to a C++ compiler");
+  append(command, language_flags());
+  return {Target::kCpu, command, version, library_flags(), {}};
+}
+
+/// The variables mean what they mean to CMake.
+Builder cuda_builder(const std::string& source) {
+  Command command;
+  std::istringstream words(environment_variable("CUDACXX"));
+  for (std::string word; words >> std::quoted(word);) command.push_back(word);
+  if (command.empty()) command.emplace_back("nvcc");
+  const std::string version =
+      version_of(command, "put the CUDA Toolkit's nvcc on PATH, or set CUDACXX to it");
+  const std::string host_compiler = environment_variable("CUDAHOSTCXX");
+  if (!host_compiler.empty()) command.push_back("-ccbin=" + host_compiler);
+  append(command, nvcc_language_flags());
+  append(command, nvcc_architecture_flags(environment_variable("CUDAARCHS")));
+  const NvccPlans plans = ask_nvcc(command);
+  return {Target::kCuda, command, version + plans.architectures, plans.library_flags,
+          cuda_link_flags(source)};
 }
 
 /// The support library that belongs to this executable, in a build tree or an installation.
@@ -127,7 +163,8 @@ class FolderLock {
   write_file(log, output);
   std::string first_error;
   std::istringstream lines(output);
-  while (std::getline(lines, first_error) && first_error.find("error") == std::string::npos) {
+  while (std::getline(lines, first_error) && first_error.find("error") == std::string::npos &&
+         !first_error.starts_with("nvcc fatal")) {
   }
   throw UserError(fmt::format("the generated code did not build (see {}){}{}", log.string(),
                               first_error.empty() ? "" : ": ", first_error));
@@ -166,42 +203,43 @@ fs::path precompiled_libtorch(Command compiler, Fingerprint fingerprint,
   return header;
 }
 
-void build(Command command, const SupportLibrary& support, const GeneratedSource& source,
-           const std::string& name, const fs::path& library) {
+void build(Command command, const Builder& builder, const SupportLibrary& support,
+           const GeneratedSource& source, const std::string& name, const fs::path& library) {
   const fs::path folder = library.parent_path();
-  const fs::path model = folder / (name + ".cpp");
+  const fs::path model = folder / (name + source_extension(builder.target));
   write_file(folder / (name + ".h"), source.header);
   write_file(folder / (name + "_c.h"), source.c_header);
   write_file(model, source.source);
   append(command, {"-I", support.include, model, support.archive});
+  append(command, builder.libraries);
   produce(std::move(command), library);
 }
 
 }  // namespace
 
-fs::path cached_library(const GeneratedSource& source, const std::string& name,
+fs::path cached_library(Target target, const GeneratedSource& source, const std::string& name,
                         const std::vector<std::string>& libtorch_flags) {
   const SupportLibrary support;
-  Command command = compiler_command();
+  const Builder builder = target == Target::kCuda ? cuda_builder(source.source) : cpu_builder();
+  Command command = builder.command;
   Fingerprint toolchain;
-  toolchain.add(version_of(command));
-  append(command, language_flags());
+  toolchain.add(builder.identity);
   append(command, libtorch_flags);
   toolchain.add(command);
   if (!libtorch_flags.empty()) toolchain.add(kLibtorchVersion);
 
   Fingerprint fingerprint = toolchain;
-  fingerprint.add(library_flags());
+  fingerprint.add(builder.library_flags);
   fingerprint.add(support);
   for (const auto* text : {&source.header, &source.source, &source.c_header})
     fingerprint.add(*text);
   fs::path library = cache_folder() / fmt::format("{}-{}", name, fingerprint.text()) / "model.so";
   make_once(library, [&] {
-    if (!libtorch_flags.empty()) {
+    if (!libtorch_flags.empty() && target == Target::kCpu) {
       append(command, {"-include", precompiled_libtorch(command, toolchain, support)});
     }
-    append(command, library_flags());
-    build(std::move(command), support, source, name, library);
+    append(command, builder.library_flags);
+    build(std::move(command), builder, support, source, name, library);
   });
   return library;
 }

@@ -10,9 +10,10 @@
 namespace ingot::compiler {
 
 /// The library exports the C interface. Any number of processes may ask at once. Throws
-/// UserError if there is no C++ compiler or it fails. `libtorch_flags` is empty unless the source
+/// UserError if there is no compiler or it fails. `libtorch_flags` is empty unless the source
 /// calls libtorch.
-std::filesystem::path cached_library(const GeneratedSource& source, const std::string& name,
+std::filesystem::path cached_library(Target target, const GeneratedSource& source,
+                                     const std::string& name,
                                      const std::vector<std::string>& libtorch_flags);
 
 }  // namespace ingot::compiler

@@ -23,6 +23,11 @@ void* loaded(void* address) {
   throw UserError(fmt::format("cannot load the built model: {}", dlerror()));
 }
 
+template <typename Pointer>
+Pointer symbol(void* library, const std::string& name) {
+  return reinterpret_cast<Pointer>(loaded(dlsym(library, name.c_str())));
+}
+
 HostTensor copy_of(const ingot_tensor& view) {
   HostTensor tensor{static_cast<DType>(view.dtype), {view.shape, view.shape + view.rank}};
   // Unsigned, since the other sizes of an empty tensor can have any product.
@@ -33,42 +38,90 @@ HostTensor copy_of(const ingot_tensor& view) {
   return tensor;
 }
 
+std::vector<ingot_tensor> views_of(std::vector<HostTensor>& inputs) {
+  std::vector<ingot_tensor> views;
+  for (HostTensor& input : inputs) {
+    views.push_back({input.bytes.data(), static_cast<ingot_dtype>(input.dtype),
+                     static_cast<std::int32_t>(input.shape.size()), input.shape.data()});
+  }
+  return views;
+}
+
 }  // namespace
 
 std::filesystem::path build_library(const Compilation& compilation, const std::string& name) {
-  return cached_library(generate_source(compilation.plan, name, {.has_c_api = true}), name,
+  return cached_library(compilation.plan.program.target,
+                        generate_source(compilation.plan, name, {.has_c_api = true}), name,
                         libtorch_compile_flags(compilation.plan.program));
 }
 
 template <typename Pointer>
 Pointer LoadedModel::find(const char* function) const {
-  return reinterpret_cast<Pointer>(loaded(dlsym(library_, (prefix_ + function).c_str())));
+  return symbol<Pointer>(library_, prefix_ + function);
 }
 
 // The library is never unloaded. What it uses of libtorch, it finds in this process.
-LoadedModel::LoadedModel(const Compilation& compilation, const std::string& name, int threads)
+LoadedModel::LoadedModel(const Compilation& compilation, const std::string& name,
+                         RunnerSettings settings)
     : library_(loaded(dlopen(build_library(compilation, name).c_str(), RTLD_NOW | RTLD_LOCAL))),
+      target_(compilation.plan.program.target),
       prefix_(c_prefix_for(name)),
       info_(find<const ingot_model_info* (*)()>("describe")()),
       call_(find<decltype(call_)>("call")),
       runner_(nullptr, find<void (*)(ingot_runner*)>("free_runner")) {
   using Load = ingot_status (*)(const char*, ingot_weights**, ingot_error*);
-  using Create =
-      ingot_status (*)(ingot_weights*, const ingot_runner_options*, ingot_runner**, ingot_error*);
   // The mapping outlives the file's name.
   const TemporaryFile file(std::filesystem::temp_directory_path() / "ingot.weights");
   write_weights(compilation, file.path());
 
   const CrashContext context("the generated code");
-  const ingot_runner_options options = {.threads = threads};
   ingot_weights* weights = nullptr;
-  ingot_runner* runner = nullptr;
   if (find<Load>("load_weights")(file.path().c_str(), &weights, &error_) == INGOT_OK) {
-    find<Create>("create_runner")(weights, &options, &runner, &error_);
+    runner_.reset(create_runner(weights, settings));
     find<void (*)(ingot_weights*)>("free_weights")(weights);
   }
-  if (runner == nullptr) throw UserError(error_.message);
-  runner_.reset(runner);
+  if (!runner_) throw UserError(error_.message);
+}
+
+ingot_runner* LoadedModel::create_runner(ingot_weights* weights, RunnerSettings settings) {
+  ingot_runner* runner = nullptr;
+  const auto create = [&]<typename Options>(const char* function, const Options& options) {
+    using Create = ingot_status (*)(ingot_weights*, const Options*, ingot_runner**, ingot_error*);
+    find<Create>(function)(weights, &options, &runner, &error_);
+  };
+  if (target_ == Target::kCuda) {
+    create("create_cuda_runner", ingot_cuda_options{.host_outputs = !settings.is_timed,
+                                                    .allow_tf32 = settings.allows_tf32});
+    if (settings.is_timed) synchronize_ = find<decltype(synchronize_)>("synchronize");
+  } else {
+    create("create_runner", ingot_runner_options{.threads = settings.threads});
+  }
+  return runner;
+}
+
+// Ingot is built without CUDA, so it borrows the runtime that the model's library has loaded.
+void* LoadedModel::copy_to_device(const HostTensor& tensor) {
+  constexpr int kHostToDevice = 1;
+  const auto allocate = symbol<int (*)(void**, std::size_t)>(library_, "cudaMalloc");
+  const auto copy = symbol<int (*)(void*, const void*, std::size_t, int)>(library_, "cudaMemcpy");
+  void* data = nullptr;
+  int status = allocate(&data, tensor.bytes.size());
+  device_copies_.emplace_back(data, symbol<int (*)(void*)>(library_, "cudaFree"));
+  if (status == 0) status = copy(data, tensor.bytes.data(), tensor.bytes.size(), kHostToDevice);
+  if (status == 0) return data;
+  throw UserError(
+      fmt::format("CUDA cannot copy an input to the device: {}",
+                  symbol<const char* (*)(int)>(library_, "cudaGetErrorString")(status)));
+}
+
+std::vector<ingot_tensor> LoadedModel::place(int method, std::vector<HostTensor>& inputs) {
+  std::vector<ingot_tensor> views = views_of(inputs);
+  device_copies_.clear();
+  for (std::size_t number = 0; target_ == Target::kCuda && number < views.size(); ++number) {
+    if (info_->methods[method].inputs[number].is_scalar || inputs[number].bytes.empty()) continue;
+    views[number].data = copy_to_device(inputs[number]);
+  }
+  return views;
 }
 
 Evaluation LoadedModel::call(int method, std::vector<HostTensor> inputs) {
@@ -83,7 +136,8 @@ Evaluation LoadedModel::call(int method, std::vector<HostTensor> inputs) {
 bool LoadedModel::try_call(int method, const std::vector<ingot_tensor>& inputs) {
   outputs_.resize(info_->methods[method].output_count);
   return call_(runner_.get(), method, inputs.data(), inputs.size(), outputs_.data(),
-               outputs_.size(), &error_) == INGOT_OK;
+               outputs_.size(), &error_) == INGOT_OK &&
+         (synchronize_ == nullptr || synchronize_(runner_.get(), &error_) == INGOT_OK);
 }
 
 void LoadedModel::reset() {
@@ -91,15 +145,6 @@ void LoadedModel::reset() {
   if (find<Reset>("reset")(runner_.get(), nullptr, &error_) != INGOT_OK) {
     throw UserError(error_.message);
   }
-}
-
-std::vector<ingot_tensor> views_of(std::vector<HostTensor>& inputs) {
-  std::vector<ingot_tensor> views;
-  for (HostTensor& input : inputs) {
-    views.push_back({input.bytes.data(), static_cast<ingot_dtype>(input.dtype),
-                     static_cast<std::int32_t>(input.shape.size()), input.shape.data()});
-  }
-  return views;
 }
 
 }  // namespace ingot::compiler

@@ -15,7 +15,8 @@ static_assert(INGOT_INVALID_INPUT == static_cast<int>(ErrorCode::kInvalidInput) 
               INGOT_INVALID_MEMORY == static_cast<int>(ErrorCode::kInvalidMemory) &&
               INGOT_UNSUPPORTED_CPU == static_cast<int>(ErrorCode::kUnsupportedCpu) &&
               INGOT_OUT_OF_MEMORY == static_cast<int>(ErrorCode::kOutOfMemory) &&
-              INGOT_FAULT == static_cast<int>(ErrorCode::kFault));
+              INGOT_FAULT == static_cast<int>(ErrorCode::kFault) &&
+              INGOT_DEVICE == static_cast<int>(ErrorCode::kDevice));
 static_assert(sizeof(Error) <= sizeof(ingot_error), "any message must fit");
 
 const char* dtype_name(ingot_dtype dtype) {
@@ -77,8 +78,12 @@ Error check_handle(NamedPointer handle, const ingot_model_info& model) {
                      owner->name, model.name);
 }
 
-Error check_options(const ingot_runner_options* options) {
-  if (options == nullptr || options->threads >= 0) return {};
+Result<RunnerOptions> runner_options(const ingot_runner_options* options) {
+  RunnerOptions settings;
+  if (options == nullptr) return settings;
+  settings.threads = options->threads;
+  settings.seed = options->seed;
+  if (options->threads >= 0) return settings;
   return Error::make(kRefused, "threads is %d, but must be at least 0",
                      static_cast<int>(options->threads));
 }

@@ -26,6 +26,7 @@ struct CallOptions {
   /// None, one for all the calls, or one for each.
   std::vector<std::string> methods;
   int threads = 1;
+  bool allows_tf32 = false;
 };
 
 struct CompileOptions {

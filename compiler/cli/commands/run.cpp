@@ -9,7 +9,7 @@ void run_command(const ModelOptions& model, const CallOptions& calls,
   const Compilation compilation = compile(read_model(model), model.pipeline);
   // A wrong file is reported before the build, which is the slow part.
   std::vector<RequestedCall> requested = requested_calls(*compilation.model, model, calls);
-  LoadedModel loaded(compilation, model.name, calls.threads);
+  LoadedModel loaded(compilation, model.name, {calls.threads, calls.allows_tf32});
   for (std::size_t number = 0; number < requested.size(); ++number) {
     const Signature& signature =
         compilation.plan.program.functions[requested[number].method].signature;

@@ -46,7 +46,7 @@ class Verifier {
   Verifier(const ModelOptions& options, CallOptions calls, double tolerance)
       : options_(options),
         original_(read_model(options)),
-        threads_(calls.threads),
+        settings_{calls.threads, calls.allows_tf32},
         tolerance_(tolerance) {
     if (calls.inputs.empty() && calls.methods.empty()) {
       for (const Method& method : original_->methods) calls.methods.push_back(method.name);
@@ -88,7 +88,7 @@ class Verifier {
     PipelineOptions pipeline = options_.pipeline;
     if (probes > 0) pipeline = {};  // A probe may bring dead code to life, which may need libtorch.
     const Compilation compilation = compile(read_with_probes(probes), pipeline);
-    LoadedModel loaded(compilation, options_.name, threads_);
+    LoadedModel loaded(compilation, options_.name, settings_);
     Evaluator evaluator(*reference);
     std::vector<Checks> results;
     for (const RequestedCall& call : calls_) {
@@ -155,7 +155,7 @@ class Verifier {
   const ModelOptions& options_;
   std::unique_ptr<Model> original_;
   std::vector<RequestedCall> calls_;
-  int threads_;
+  RunnerSettings settings_;
   double tolerance_;
 };
 

@@ -101,6 +101,7 @@ void add_call_options(CLI::App& command, CallOptions& calls) {
   command.add_option("--threads", calls.threads, "0 means one for each CPU")
       ->capture_default_str()
       ->check(CLI::Range(0, 1024));
+  command.add_flag("--tf32", calls.allows_tf32, "On CUDA, let products round float32 operands");
 }
 
 /// The number of calls that the options ask for.

@@ -36,7 +36,7 @@ struct NamedPointer {
 ingot_status report(const Error& error, ingot_error* destination);
 Error check_present(NamedPointer argument);
 Error check_handle(NamedPointer handle, const ingot_model_info& model);
-Error check_options(const ingot_runner_options* options);
+Result<RunnerOptions> runner_options(const ingot_runner_options* options);
 /// All that the typed interface settles at compile time. It checks the sizes and data itself.
 Error check_inputs(const ingot_model_info& model, std::size_t method, const ingot_tensor* inputs,
                    std::size_t count);
@@ -108,20 +108,16 @@ class Model {
     if (!check_handle({"weights", weights}, info_)) open(weights).release();
   }
 
-  Error create_runner(ingot_weights* weights, const ingot_runner_options* options,
+  template <typename Options>
+  Error create_runner(ingot_weights* weights, const Result<Options>& options,
                       ingot_runner** runner) const {
     if (Error error = check_present({"runner", runner})) return error;
     *runner = nullptr;
     if (Error error = check_handle({"weights", weights}, info_)) return error;
-    if (Error error = check_options(options)) return error;
-    RunnerOptions settings;
-    if (options != nullptr) {
-      settings.threads = options->threads;
-      settings.seed = options->seed;
-    }
+    if (!options) return options.error();
     SharedWeights& shared = open(weights);
     *runner = reinterpret_cast<ingot_runner*>(
-        new (std::nothrow) OwnedRunner{{&info_}, &shared, Runner(shared.weights, settings), {}});
+        new (std::nothrow) OwnedRunner{{&info_}, &shared, Runner(shared.weights, *options), {}});
     if (*runner == nullptr) return no_memory_for_handle();
     shared.retain();
     return {};
@@ -177,6 +173,12 @@ class Model {
   Error restore_state(ingot_runner* runner, const void* data, std::size_t bytes) const {
     if (Error error = check_handle({"runner", runner}, info_)) return error;
     return open(runner).runner.restore_state(data, static_cast<Index>(bytes));
+  }
+
+  /// Only for CUDA.
+  Error synchronize(ingot_runner* runner) const {
+    if (Error error = check_handle({"runner", runner}, info_)) return error;
+    return open(runner).runner.synchronize();
   }
 
  private:

@@ -19,7 +19,8 @@ enum {
   INGOT_INVALID_MEMORY = 3,   ///< A block for the state has the wrong size.
   INGOT_UNSUPPORTED_CPU = 4,  ///< None of the instruction sets that were built runs here.
   INGOT_OUT_OF_MEMORY = 5,
-  INGOT_FAULT = 6  ///< PyTorch would have raised, as for an index out of range.
+  INGOT_FAULT = 6,  ///< PyTorch would have raised, as for an index out of range.
+  INGOT_DEVICE = 7  ///< There is no usable GPU, or CUDA or one of its libraries failed.
 };
 
 /// Receives one line of text that ends in a zero byte. After a success the line is empty.
@@ -59,6 +60,15 @@ typedef struct ingot_runner_options {
   int32_t threads;  ///< The caller's counts. Zero means one for each CPU that the process may use.
   uint64_t seed;    ///< Decides all the random numbers that the model draws.
 } ingot_runner_options;
+
+/// Only for a model that was compiled for CUDA.
+typedef struct ingot_cuda_options {
+  struct CUstream_st*
+      stream;            ///< A cudaStream_t that outlives the runner; null is the default one.
+  int32_t host_outputs;  ///< Each call waits for its work, and its outputs are on the host.
+  int32_t allow_tf32;    ///< Products may round float32 operands to 10 bits of mantissa.
+  uint64_t seed;
+} ingot_cuda_options;
 
 /// The size of a dimension, or the value of an int. It is fixed if `min` equals `max`.
 typedef struct ingot_size_info {
