@@ -1,0 +1,70 @@
+"""Moves exported programs to and from the archives that the compiler reads."""
+
+import collections
+import copy
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torch.export import ExportedProgram
+from torch.export.pt2_archive._package import load_pt2, package_pt2
+from torch.utils import _pytree as pytree
+
+from ingot._errors import CompileError
+
+
+def save(programs: Mapping[str, ExportedProgram], path: Path) -> None:
+    saveable = {name: _saveable(program) for name, program in programs.items()}
+    package_pt2(path, exported_programs=saveable)
+
+
+def load(path: Path) -> dict[str, ExportedProgram]:
+    try:
+        return load_pt2(path).exported_programs
+    except Exception as error:  # PyTorch's reader has no exception class of its own.
+        raise CompileError(f"PyTorch cannot load {path}: {error}") from error
+
+
+def _saveable(program: ExportedProgram) -> ExportedProgram:
+    """A shallow copy without what PyTorch can export but not save: classes that have no name."""
+    if not isinstance(program, ExportedProgram):
+        raise TypeError(f"expected the result of torch.export.export, not {type(program).__name__}")
+    root = program.module_call_graph[0]
+    assert root.signature is not None
+    signature = dataclasses.replace(
+        root.signature,
+        in_spec=_saveable_spec(root.signature.in_spec),
+        out_spec=_saveable_spec(root.signature.out_spec),
+    )
+    program = copy.copy(program)
+    program._module_call_graph = [dataclasses.replace(root, signature=signature)]
+    program._example_inputs = None
+    return program
+
+
+def _saveable_spec(spec: pytree.TreeSpec) -> pytree.TreeSpec:
+    if spec.is_leaf():
+        return spec
+    children = [_saveable_spec(child) for child in spec.children()]
+    kept = pytree.TreeSpec(spec.type, spec.context, children)
+    try:
+        pytree.treespec_dumps(kept)
+    except (NotImplementedError, TypeError):
+        # Guards and messages refer to the keys.
+        keys = keys_of(spec)
+        return pytree.TreeSpec(tuple if keys is None else dict, keys, children)
+    return kept
+
+
+def keys_of(spec: pytree.TreeSpec) -> list[str] | None:
+    """The names of a node's children, if they have any."""
+    keys: Any = None
+    if spec.type is collections.namedtuple:
+        keys = spec.context._fields
+    elif not spec.is_leaf() and issubclass(spec.type, dict):
+        keys = spec.context
+    elif dataclasses.is_dataclass(spec.type) and isinstance(spec.context, list | tuple):
+        keys = next(iter(spec.context), None)  # The fields that are None follow.
+    is_valid = isinstance(keys, list | tuple) and len(keys) == spec.num_children
+    return [str(key) for key in keys] if is_valid else None

@@ -1,0 +1,123 @@
+"""Has the `ingot` command build a program, and loads the result."""
+
+import ctypes
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from ingot import _archive
+from ingot._c_api import Library, Weights
+from ingot._errors import CompileError
+from ingot._model import Model
+from ingot._signature import Signature
+
+Text = str | os.PathLike[str]
+
+
+def compile(
+    program: ExportedProgram | Mapping[str, ExportedProgram] | Text,
+    *,
+    threads: int = 1,
+    seed: int = 0,
+    standalone: bool = False,
+    kernels: Text | Iterable[Text] = (),
+    kernel_flags: str | Iterable[str] = (),
+    op_libraries: Text | Iterable[Text] = (),
+    share_state: str | Iterable[str] = (),
+    options: Iterable[str] = (),
+) -> Model:
+    """Compiles an exported program, several by the names of their methods, or a .pt2 archive.
+
+    `threads` serve each call, and 0 means one for each CPU. `seed` decides the model's random
+    numbers. The rest are options of `ingot compile`, and `options` holds any others.
+    """
+    op_libraries = _each(op_libraries)
+    flags = [*options, "--standalone"] if standalone else [*options]
+    for flag, values in {
+        "--kernels": kernels,
+        "--kernel-flag": kernel_flags,
+        "--op-library": op_libraries,
+        "--share-state": share_state,
+    }.items():
+        flags += [f"{flag}={value}" for value in _each(values)]
+
+    # The weights stay mapped after their file is gone.
+    with tempfile.TemporaryDirectory(prefix="ingot-") as folder:
+        archive, weights_file = Path(folder, "model.pt2"), Path(folder, "model.weights")
+        programs = None
+        if isinstance(program, str | os.PathLike):
+            archive = Path(program)
+        else:
+            programs = dict(program) if isinstance(program, Mapping) else {"forward": program}
+            _archive.save(programs, archive)
+        built = _build(archive, weights_file, flags)
+        for path in op_libraries:
+            torch.ops.load_library(path)
+        weights = Weights(_load_library(built), weights_file)
+
+    for warning in built["warnings"]:
+        warnings.warn(warning, stacklevel=2)
+    if programs is None:
+        programs = _archive.load(archive)
+        if len(programs) == 1:
+            programs = {"forward": programs.popitem()[1]}
+    return Model(weights, _signatures(weights.library, programs), threads, seed)
+
+
+def _each(values: Text | Iterable[Text]) -> list[str]:
+    many = [values] if isinstance(values, str | os.PathLike) else values
+    return [os.fspath(value) for value in many]
+
+
+def _find_command() -> str:
+    """The one that pip installed with this package comes before any other on PATH."""
+    folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    name = os.environ.get("INGOT_EXECUTABLE") or "ingot"
+    command = shutil.which(name, path=folders)
+    if command is None:
+        raise CompileError(f"cannot find {name}: put it on PATH, or its path in INGOT_EXECUTABLE")
+    return command
+
+
+def _build(archive: Path, weights: Path, flags: list[str]) -> dict[str, Any]:
+    command = [_find_command(), "build", f"--weights-output={weights}", *flags, "--", str(archive)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+    if done.returncode != 0:
+        message = done.stderr.strip().removeprefix("ingot: ")
+        raise CompileError(message or f"ingot ended with status {done.returncode}")
+    return json.loads(done.stdout)
+
+
+def _load_library(built: Mapping[str, Any]) -> Library:
+    if built["libtorch"] is not None:
+        if built["libtorch"].split(".")[:2] != torch.__version__.split(".")[:2]:
+            raise CompileError(
+                f"the model calls libtorch {built['libtorch']}, which Ingot was built with, but "
+                f"this is PyTorch {torch.__version__}"
+            )
+        # The library looks for libtorch in the process, where Python has loaded it privately.
+        ctypes.CDLL("libtorch_cpu.so", mode=os.RTLD_GLOBAL | os.RTLD_NOLOAD)
+    try:
+        return Library(built["library"], built["prefix"])
+    except OSError as error:
+        raise CompileError(f"cannot load the built model: {error}") from error
+
+
+def _signatures(library: Library, programs: Mapping[str, ExportedProgram]) -> dict[str, Signature]:
+    methods = library.info.methods[: library.info.method_count]
+    # The compiler calls an only method "forward", whatever its name in the archive.
+    names = list(programs) if len(programs) == 1 else [method.name.decode() for method in methods]
+    return {
+        name: Signature(programs[name], number, methods[number])
+        for number, name in enumerate(names)
+    }
