@@ -5,8 +5,10 @@
 # toolkit, and it leaves the current folder on the program's search path for libraries.
 include(FindPackageHandleStandardArgs)
 
-# The suffix is for torch.utils.cmake_prefix_path, which names share/cmake.
-find_path(Libtorch_INCLUDE_DIR ATen/ATen.h HINTS ${Torch_DIR}/.. PATH_SUFFIXES ../../include)
+# The suffixes are for torch.utils.cmake_prefix_path, which names share/cmake, and for Python's
+# site-packages, which `pip install` puts on the search path.
+find_path(Libtorch_INCLUDE_DIR ATen/ATen.h HINTS ${Torch_DIR}/..
+          PATH_SUFFIXES ../../include torch/include)
 set(libtorch_libraries)
 foreach(name torch torch_cpu c10)
   find_library(Libtorch_${name}_LIBRARY ${name} HINTS ${Libtorch_INCLUDE_DIR}/../lib)
