@@ -63,8 +63,8 @@ typedef struct ingot_runner_options {
 
 /// Only for a model that was compiled for CUDA.
 typedef struct ingot_cuda_options {
-  struct CUstream_st*
-      stream;            ///< A cudaStream_t that outlives the runner; null is the default one.
+  /// A cudaStream_t that outlives the runner; null is the default one.
+  struct CUstream_st* stream;
   int32_t host_outputs;  ///< Each call waits for its work, and its outputs are on the host.
   int32_t allow_tf32;    ///< Products may round float32 operands to 10 bits of mantissa.
   uint64_t seed;
