@@ -17,6 +17,9 @@ class CanonicalText {
   explicit CanonicalText(const Model& model) {
     for (const Method& method : model.methods) {
       add(method.graph);
+      for (const Port& port : method.signature.outputs) {
+        if (port.kind == Port::Kind::kScalar) add(port.scalar);
+      }
       for (const Mutation& mutation : method.mutations) {
         add(mutation.target);
         add(mutation.final_value);

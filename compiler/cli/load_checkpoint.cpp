@@ -110,7 +110,9 @@ class Loader {
     const std::set<const CheckpointTensor*> matched(matches_.begin(), matches_.end());
     std::vector<std::string> unknown, faults;
     for (const auto& [key, tensor] : checkpoint_) {
-      if (!matched.contains(&tensor)) unknown.push_back(tensor.key);
+      // A frozen batch norm has no such counter, and only training reads it.
+      const bool is_counter = ("." + key).ends_with(".num_batches_tracked");
+      if (!matched.contains(&tensor) && !is_counter) unknown.push_back(tensor.key);
     }
     if (!missing_.empty()) faults.push_back("lacks " + list_names(missing_));
     if (!unknown.empty()) faults.push_back("has the unknown " + list_names(unknown));

@@ -181,9 +181,46 @@ def test_calls_in_static_memory_leave_the_system_alone(export, build_program):
     ]
 
 
+SIZES_FROM_DATA = r"""
+#include <cstdio>
+
+#include "model.h"
+
+int main(int, char** argv) {
+  const auto weights = model::Weights::load(argv[1]);
+  const auto sizes = model::forward_memory({nullptr, {16}}, {nullptr, {}});
+  const ingot::Allocation workspace(sizes->workspace_bytes()), outputs(sizes->output_bytes);
+  ingot::Heap heap;
+  const float x[16] = {0, 5, -1, 7};
+  const std::int64_t count = 3;
+  float picked[16] = {}, filled[16] = {};
+  const auto attempt = [&](ingot::OutputBuffer first, ingot::OutputBuffer second) {
+    const ingot::OutputBuffer destinations[] = {first, second};
+    const ingot::Memory memory = {{}, workspace.block(), outputs.block(), &heap, destinations};
+    const auto out = model::forward(*weights, memory, nullptr, {x, {16}}, {&count, {}});
+    if (out) std::printf("%ld %g %g %g", (*out)[0].size(), picked[0], picked[1], (*out)[1](2));
+    std::puts(out.error().message());
+  };
+  attempt({picked, 16}, {});
+  attempt({picked, 15}, {});
+  attempt({}, {filled, 16});
+}
+"""
+
+
 class Repeat(nn.Module):
     def forward(self, x, count):
-        return x.sum().expand(count.item()) + 1
+        return x[x > 0], x.sum().expand(count.item()) + 1
+
+
+def test_a_destination_must_hold_the_bound_of_its_output(export, build_program):
+    archive = export(Repeat(), torch.ones(16), torch.tensor(3))
+    program = build_program(SIZES_FROM_DATA, model=archive)
+    assert program.run(program.weights["model"]).stdout.splitlines() == [
+        "2 5 7 12",
+        "destination 0 has 60 bytes, but needs 64",
+        "output 1 cannot have a destination: its size has no bound",
+    ]
 
 
 def test_the_header_has_no_constant_where_memory_has_no_bound(export, ingot, tmp_path):

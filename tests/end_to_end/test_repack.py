@@ -82,7 +82,7 @@ def test_a_checkpoint_in_any_usual_form(export, repack, weights_of, tmp_path):
     spare = ("embedding.weight", "evens", "unused.bias", "stem.1.num_batches_tracked")
     least = {key: x.bfloat16() for key, x in tensors.items() if key not in spare}
     wrapped = {f"module._orig_mod.{k}".replace("stem.", "stem._orig_mod."): least[k] for k in least}
-    assert repack(wrapped) == want
+    assert repack(wrapped | {"module.frozen.num_batches_tracked": torch.tensor(1)}) == want
     assert repack({f"net.{k}": x.double() for k, x in least.items()}, "--rename", "net.=") == want
 
 
@@ -141,6 +141,15 @@ def test_only_the_graph_that_was_shipped_passes(export, ingot, tmp_path):
     ingot("compile", "retrained.pt2")
     want = (tmp_path / "retrained.weights").read_bytes()
     assert (tmp_path / "model.weights").read_bytes() == want != shipped
+
+
+def test_the_sample_inputs_and_ranges_are_no_part_of_the_graph(export, ingot):
+    for name, rows in {"model": 2, "retrained": 90}.items():
+        shapes = ({0: torch.export.Dim(name, max=2 * rows)},)
+        model = nn.Sequential(nn.Linear(4, 6), nn.Dropout(1 / rows), nn.Flatten(0))
+        export(model, torch.ones(rows, 4), name=name, dynamic_shapes=shapes)
+    ingot("compile", "model.pt2")
+    ingot("repack", "retrained.pt2", "--against", "model.cpp")
 
 
 class Pair(nn.Module):
