@@ -131,8 +131,8 @@ class Task {
   }
 
   __device__ __forceinline__ void load_right(const T* first, Index stride, TileBounds bounds) {
-    load_tile<kTileSide / kGroups>(shared_.right, bounds,
-                                   [=](int row) { return first + row * stride; });
+    load_tile<T, kTileSide / kGroups>(shared_.right, bounds,
+                                      [=](int row) { return first + row * stride; });
   }
 
   /// The queries are loaded again for each tile of keys, since the weights take their place: three
@@ -142,8 +142,8 @@ class Task {
     const auto size = static_cast<int>(a_.head_size);
     for (int feature = 0; feature < size; feature += kTileSide) {
       __syncthreads();
-      load_tile<kRows>(shared_.left, {rows_, feature, size, schedule_.is_aligned},
-                       [&](int row) { return a_.query + shared_.rows[row].query_offset; });
+      load_tile<T, kRows>(shared_.left, {rows_, feature, size, schedule_.is_aligned},
+                          [&](int row) { return a_.query + shared_.rows[row].query_offset; });
       load_right(key, a_.key_strides.row, {keys, feature, size, schedule_.is_aligned});
       __syncthreads();
       const auto quads = static_cast<int>(ingot::min(kLanes, ceil_div(size - feature, 4)));
@@ -261,8 +261,14 @@ class Task {
 // Each model has its own copy of a kernel and of what launches it, built for its architectures.
 namespace {
 
+/// How many blocks a multiprocessor's registers can hold without spilling.
+constexpr int resident_blocks(int quads_of_sums) {
+  return quads_of_sums <= 4 ? 4 : quads_of_sums <= 8 ? 3 : 2;
+}
+
 template <typename T, int kRows, int kValueTiles>
-__global__ void __launch_bounds__(kThreads) attend(const Attention<T> a, const Schedule schedule) {
+__global__ void __launch_bounds__(kThreads, resident_blocks(kRows* kValueTiles))
+    attend(const Attention<T> a, const Schedule schedule) {
   using BlockTask = Task<T, kRows, kValueTiles>;
   __shared__ typename BlockTask::Shared shared;
   for (Index block = blockIdx.x; block < schedule.blocks(); block += gridDim.x) {

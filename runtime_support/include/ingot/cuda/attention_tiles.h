@@ -30,22 +30,11 @@ using TileRow = Quad<float>[kLanes + 1];
 __device__ __forceinline__ int lane() { return static_cast<int>(threadIdx.x) % kLanes; }
 __device__ __forceinline__ int group() { return static_cast<int>(threadIdx.x) / kLanes; }
 
-/// Elements `column` to `column + 3` of a row of `columns`, and zeros past its end.
 template <typename T>
-__device__ __forceinline__ Quad<float> load_quad(const T* row, int column, int columns,
-                                                 bool is_aligned) {
-  Quad<float> quad = {};
-  if (column >= columns) return quad;
-  if (is_aligned) {
-    const Quad<T> stored = *reinterpret_cast<const Quad<T>*>(row + column);
+__device__ __forceinline__ Quad<float> widen(const Quad<T>& stored) {
+  Quad<float> quad;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) quad.values[i] = static_cast<float>(stored.values[i]);
-  } else {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if (column + i < columns) quad.values[i] = static_cast<float>(row[column + i]);
-    }
-  }
+  for (int i = 0; i < 4; ++i) quad.values[i] = static_cast<float>(stored.values[i]);
   return quad;
 }
 
@@ -57,21 +46,35 @@ struct TileBounds {
 };
 
 /// A group reads consecutive elements of the row at `row_address(row)`.
-template <int kRowsPerGroup, typename RowAddress>
+template <typename T, int kRowsPerGroup, typename RowAddress>
 __device__ __forceinline__ void load_tile(TileRow* tile, TileBounds bounds,
                                           RowAddress row_address) {
   const int column = bounds.first_column + 4 * lane();
-  // All the loads are in flight before the first store waits for one.
-  Quad<float> quads[kRowsPerGroup] = {};
+  if (!bounds.is_aligned) {
+#pragma unroll 1
+    for (int row = group(); row < kGroups * kRowsPerGroup; row += kGroups) {
+      Quad<T> quad = {};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (row < bounds.rows && column + i < bounds.columns) {
+          quad.values[i] = row_address(row)[column + i];
+        }
+      }
+      tile[row][lane()] = widen(quad);
+    }
+    return;
+  }
+  // All the loads are in flight before anything waits for one.
+  Quad<T> quads[kRowsPerGroup] = {};
 #pragma unroll
   for (int i = 0; i < kRowsPerGroup; ++i) {
     const int row = group() + kGroups * i;
-    if (row < bounds.rows) {
-      quads[i] = load_quad(row_address(row), column, bounds.columns, bounds.is_aligned);
+    if (row < bounds.rows && column < bounds.columns) {
+      quads[i] = *reinterpret_cast<const Quad<T>*>(row_address(row) + column);
     }
   }
 #pragma unroll
-  for (int i = 0; i < kRowsPerGroup; ++i) tile[group() + kGroups * i][lane()] = quads[i];
+  for (int i = 0; i < kRowsPerGroup; ++i) tile[group() + kGroups * i][lane()] = widen(quads[i]);
 }
 
 /// Adds to `scores[i]`, for each j, the product of the group's query i and key `lane + 16 j`.
@@ -79,6 +82,7 @@ template <int kRows>
 __device__ __forceinline__ void multiply_by_keys(Quad<float> (&scores)[kRows],
                                                  const TileRow* queries, const TileRow* keys,
                                                  int quads) {
+#pragma unroll 2
   for (int quad = 0; quad < quads; ++quad) {
     Quad<float> key[4];
 #pragma unroll
@@ -101,6 +105,7 @@ template <int kRows>
 __device__ __forceinline__ void multiply_by_values(Quad<float> (&sums)[kRows],
                                                    const TileRow* weights, const TileRow* values,
                                                    int quads) {
+#pragma unroll 2
   for (int quad = 0; quad < quads; ++quad) {
     Quad<float> value[4];
 #pragma unroll

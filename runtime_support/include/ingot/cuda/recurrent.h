@@ -30,7 +30,7 @@ namespace recurrent_detail {
 
 /// A block has a thread for each gate of each unit, and at most 1024 threads.
 constexpr int kMaxUnits = 256;
-constexpr int kMaxGates = 4;
+constexpr int kMaxColumns = 4 * kMaxUnits;
 
 constexpr int gate_count(Cell cell) { return cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1; }
 
@@ -68,10 +68,10 @@ __device__ __forceinline__ float next_state(Cell cell, const float* input, const
 }
 
 /// A block takes a sequence through all its steps, with the state on the chip.
-__global__ void __launch_bounds__(kMaxGates* kMaxUnits) run_sequences(const Recurrent layer) {
+__global__ void __launch_bounds__(kMaxColumns, 1) run_sequences(const Recurrent layer) {
   __shared__ float hidden[kMaxUnits];
-  __shared__ float input_gates[kMaxGates * kMaxUnits];
-  __shared__ float state_gates[kMaxGates * kMaxUnits];
+  __shared__ float input_gates[kMaxColumns];
+  __shared__ float state_gates[kMaxColumns];
   const auto units = static_cast<int>(layer.hidden_size);
   const int columns = gate_count(layer.cell) * units;
   const auto thread = static_cast<int>(threadIdx.x);
