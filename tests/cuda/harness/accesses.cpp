@@ -1,5 +1,6 @@
 #include "accesses.h"
 
+#include <device_launch_parameters.h>
 #include <link.h>
 
 #include <algorithm>
@@ -215,6 +216,11 @@ void begin_launch(const void* kernel, int device, const char* stacks, std::size_
   current.stack_bytes = stack_bytes;
   current.launch_time = ++current.now;
   dl_iterate_phdr(add_module_regions, const_cast<void*>(kernel));
+  // These lie in the harness, and the compiler marks reads of them although they are constants.
+  for (const dim3* size : {&blockDim, &gridDim}) {
+    current.regions.push_back(
+        {reinterpret_cast<const char*>(size), sizeof(dim3), Space::kConstant, nullptr});
+  }
   is_in_kernel = true;
 }
 

@@ -166,6 +166,17 @@ cudaError_t cudaSetDevice(int device) {
   });
 }
 
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  return runtime_call([&] {
+    if (device < 0 || device >= settings().devices) return cudaErrorInvalidDevice;
+    if (attribute != cudaDevAttrMultiProcessorCount) {
+      violation("the harness does not know attribute %d of a device", attribute);
+    }
+    *value = 4;  // So few that small problems take the paths that large ones take on a GPU.
+    return cudaSuccess;
+  });
+}
+
 cudaError_t cudaDeviceSynchronize() {
   return irrevocable_call([] {
     const cudaError_t status = check_device_wait();
