@@ -348,6 +348,15 @@ void launch_tiles(Frame& call, const Attention<T>& a, Index multiprocessors) {
   }
 }
 
+template <typename T>
+void launch(Frame& call, const Attention<T>& a, Index multiprocessors) {
+  if (a.batch == 0 || a.heads == 0 || a.queries == 0 || a.value_size == 0) return;
+  // A thread keeps at most 64 weighted values, which with the scores fill its registers.
+  if (a.value_size <= kTileSide) return launch_tiles<T, 8, 1>(call, a, multiprocessors);
+  if (a.value_size <= 2 * kTileSide) return launch_tiles<T, 8, 2>(call, a, multiprocessors);
+  launch_tiles<T, 4, kMaxValueTiles>(call, a, multiprocessors);
+}
+
 }  // namespace
 }  // namespace attention_detail
 
@@ -355,20 +364,12 @@ namespace {
 
 template <typename T>
 void attention(Frame& call, const Attention<T>& a) {
-  using attention_detail::kTileSide;
-  using attention_detail::launch_tiles;
-  if (a.batch == 0 || a.heads == 0 || a.queries == 0 || a.value_size == 0) return;
   int multiprocessors = 0;
-  if (call.has_failed() ||
-      !call.proceed(check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount,
-                                                 call.queue().device()),
-                          "describe the device"))) {
-    return;
+  const cudaError_t status = cudaDeviceGetAttribute(
+      &multiprocessors, cudaDevAttrMultiProcessorCount, call.queue().device());
+  if (call.proceed(check(status, "describe the device"))) {
+    attention_detail::launch(call, a, multiprocessors);
   }
-  // A thread keeps at most 64 weighted values, which with the scores fill its registers.
-  if (a.value_size <= kTileSide) return launch_tiles<T, 8, 1>(call, a, multiprocessors);
-  if (a.value_size <= 2 * kTileSide) return launch_tiles<T, 8, 2>(call, a, multiprocessors);
-  launch_tiles<T, 4, attention_detail::kMaxValueTiles>(call, a, multiprocessors);
 }
 
 }  // namespace

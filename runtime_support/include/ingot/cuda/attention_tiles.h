@@ -82,7 +82,7 @@ template <int kRows>
 __device__ __forceinline__ void multiply_by_keys(Quad<float> (&scores)[kRows],
                                                  const TileRow* queries, const TileRow* keys,
                                                  int quads) {
-#pragma unroll 2
+#pragma unroll 1  // Any more, and the tall tiles spill registers.
   for (int quad = 0; quad < quads; ++quad) {
     Quad<float> key[4];
 #pragma unroll
@@ -105,7 +105,7 @@ template <int kRows>
 __device__ __forceinline__ void multiply_by_values(Quad<float> (&sums)[kRows],
                                                    const TileRow* weights, const TileRow* values,
                                                    int quads) {
-#pragma unroll 2
+#pragma unroll 1  // Any more, and the tall tiles spill registers.
   for (int quad = 0; quad < quads; ++quad) {
     Quad<float> value[4];
 #pragma unroll

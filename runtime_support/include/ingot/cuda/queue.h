@@ -120,8 +120,12 @@ class Queue {
   /// Copies `bytes`, which may be none, then does what `synchronize` does.
   Error wait_for_faults(void* to = nullptr, const void* from = nullptr, Index bytes = 0) {
     if (Error error = refuse_to_wait_if_captured()) return error;
-    if (Error error = copy(&fault_copy_, fault_.data(), fault_.bytes())) return error;
-    if (Error error = copy_and_wait(to, from, bytes)) return error;
+    // Whatever fails, no copy of pageable memory is left pending.
+    const Error outcomes[] = {copy(to, from, bytes),
+                              copy(&fault_copy_, fault_.data(), fault_.bytes()), wait()};
+    for (const Error& outcome : outcomes) {
+      if (outcome) return outcome;
+    }
     if (fault_copy_.is_raised == 0) return {};
     if (Error error = clear(fault_.data(), fault_.bytes())) return error;
     return fault_error(fault_copy_.cause, fault_copy_.origin);
