@@ -3,9 +3,8 @@
 #include <ingot/weights_format.h>
 
 #include <algorithm>
-#include <cinttypes>
-#include <cstdio>
 #include <cstring>
+#include <sstream>
 #include <string>
 
 #include "codegen/weights_file.h"
@@ -36,14 +35,17 @@ Requirements read_weights_file(std::string_view contents) {
           contents.substr(sizeof(header), header.table_bytes)};
 }
 
+/// Reads `kWeightsLayout = {layout hash, bytes, graph hash};`, whose last field may be absent.
 Requirements read_source(std::string_view contents) {
-  const std::size_t start = std::min(contents.find("kWeightsLayout ="), contents.size());
-  const std::string definition(contents.substr(start, contents.find(';', start) - start));
-  Requirements found;
-  if (std::sscanf(definition.c_str(), "kWeightsLayout = { %" SCNx64 ", %*d, %" SCNx64,
-                  &found.layout_hash, &found.graph_hash) < 1) {
+  const std::size_t start = contents.find('{', contents.find("kWeightsLayout ="));
+  if (start == std::string_view::npos) {
     refuse("this is neither a weights file nor a generated source file");
   }
+  std::istringstream fields(std::string(contents.substr(start, contents.find('}', start) - start)));
+  Requirements found;
+  std::uint64_t bytes = 0;
+  char mark = 0;
+  fields >> std::hex >> mark >> found.layout_hash >> mark >> bytes >> mark >> found.graph_hash;
   return found;
 }
 

@@ -1,5 +1,10 @@
 // `ingot repack`.
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
 
 #include "compiler/cli/commands/requests.h"
 #include "compiler/cli/files.h"
@@ -30,6 +35,14 @@ fs::path destination_of(const ModelOptions& model, const RepackOptions& options)
   return path;
 }
 
+/// Without this, a power cut after the rename could leave a file of the right length but no data.
+void flush_to_disk(const fs::path& file, const fs::path& destination) {
+  const int descriptor = open(file.c_str(), O_WRONLY | O_CLOEXEC);
+  const int cause = descriptor < 0 || fsync(descriptor) != 0 ? errno : 0;
+  if (descriptor >= 0) close(descriptor);
+  if (cause != 0) refuse("cannot write {}: {}", destination.string(), std::strerror(cause));
+}
+
 }  // namespace
 
 void repack_command(const ModelOptions& model, const RepackOptions& options) {
@@ -48,6 +61,7 @@ void repack_command(const ModelOptions& model, const RepackOptions& options) {
   if (destination.has_parent_path()) make_folder(destination.parent_path());
   TemporaryFile file(destination);
   write_weights(compilation, file.path());
+  flush_to_disk(file.path(), destination);
   file.keep_as(destination);
 
   print_warnings(*compilation.model);

@@ -27,6 +27,7 @@ struct PoolOptions {
 };
 
 /// Any thread may call any of its functions. Runners are made when all others are busy, and kept.
+/// The constructor and `set_weights` take a few bytes from std::make_shared, which may throw.
 template <typename Runner, typename Weights>
 class Pool {
   struct Slot;
