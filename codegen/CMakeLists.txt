@@ -1,4 +1,4 @@
-option(INGOT_WITH_CLANG "Format generated code with Clang's libFormat, if it is installed" ON)
+option(INGOT_WITH_CLANG "Format generated code and read users' kernels with Clang, if it is there" ON)
 
 find_package(fmt REQUIRED)
 ingot_add_component(ingot_codegen kernels cpu cuda clang)
@@ -27,4 +27,18 @@ if(TARGET clangFormat)
   set_source_files_properties(clang/format.cpp PROPERTIES COMPILE_DEFINITIONS INGOT_WITH_CLANG)
 else()
   message(STATUS "Without libFormat, generated code keeps its long lines")
+endif()
+
+# Clang's parser needs its own <stddef.h> and intrinsics, so they go wherever `ingot` goes.
+find_path(INGOT_CLANG_HEADERS stddef.h NO_DEFAULT_PATH NO_CACHE
+          PATHS ${LLVM_LIBRARY_DIR}/clang/${LLVM_VERSION_MAJOR}/include)
+if(TARGET clangTooling AND INGOT_CLANG_HEADERS AND LLVM_VERSION_MAJOR GREATER_EQUAL 16)
+  target_link_libraries(ingot_codegen PRIVATE clangTooling)
+  set_source_files_properties(clang/kernel_reader.cpp
+                              PROPERTIES COMPILE_DEFINITIONS INGOT_WITH_LIBTOOLING)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ingot/clang)
+  file(CREATE_LINK ${INGOT_CLANG_HEADERS} ${PROJECT_BINARY_DIR}/lib/ingot/clang/include SYMBOLIC)
+  install(DIRECTORY ${INGOT_CLANG_HEADERS}/ DESTINATION lib/ingot/clang/include)
+else()
+  message(STATUS "Without libTooling 16 or later, --kernels is refused")
 endif()

@@ -15,6 +15,7 @@
 #include "codegen/kernels/kernel_table.h"
 #include "codegen/libtorch_printer.h"
 #include "codegen/templates.h"
+#include "codegen/user_kernel_printer.h"
 #include "codegen/weights_file.h"
 
 namespace ingot::compiler {
@@ -194,7 +195,7 @@ std::string print_source(const Plan& plan, const Interface& interface) {
   return fill_template(plan.program.target == Target::kCuda ? "cuda_model.cu" : "model.cpp",
                        {{"file_stem", interface.file_stem},
                         {"namespace", interface.name_space},
-                        {"includes", print_includes(plan.program, kernels)},
+                        {"includes", print_includes(plan.program, kernels) + print_user_kernel_includes(plan.program, interface)},
                         {"layout_hash", fmt::format("{:#018x}", weights_layout_hash(plan))},
                         {"graph_hash", fmt::format("{:#018x}", plan.graph_hash)},
                         {"weight_bytes", std::to_string(plan.weight_bytes)},

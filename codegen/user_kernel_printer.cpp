@@ -62,7 +62,8 @@ class CallPrinter {
   /// Each has the very type of its parameter, so that C++ picks the overload that was checked.
   std::string argument(const UserArgument& given, const std::string& name) {
     const Overloaded print{
-        [&](std::monostate) {
+        [&](std::monostate) -> std::string {
+          if (given.type == "std::nullopt_t") return "std::nullopt";
           std::vector<std::string> items;
           for (const UserArgument& item : given.items) items.push_back(argument(item, name));
           return fmt::format("{}{{{}}}", given.type, fmt::join(items, ", "));
@@ -72,7 +73,10 @@ class CallPrinter {
                      ? fmt::format("{}({})", given.type, define_allocator(tensor, name))
                      : fmt::format("{}{{{}}}", given.type, cpp_memory(tensor, spelling_));
         },
-        [&](Expr number) { return cpp_expression(number, spelling_); },
+        [&](Expr number) {
+          const bool is_plain = given.type.empty() && number.dtype() == DType::kInt64 && integer_value(number);
+          return is_plain ? cpp_expression(Sym(number->integer), spelling_) : cpp_expression(number, spelling_);
+        },
         [&](const std::string& text) {
           if (given.type != "std::string_view") return cpp_string(text);
           return fmt::format("std::string_view({}, {})", cpp_string(text), text.size());

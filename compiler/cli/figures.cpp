@@ -17,7 +17,9 @@ MethodFigures figures_of(const Plan& plan, std::size_t method) {
   for (const Step& step : steps) figures.flops += flops_of(step).hint();
   for_each_step(steps, [&](const Step& step) {
     ++figures.steps;
-    if (std::holds_alternative<Call>(step.action)) {
+    const auto* user = std::get_if<UserKernelCall>(&step.action);
+    if (std::holds_alternative<Call>(step.action) ||
+        (user && user->context == UserKernelCall::Context::kThreads)) {
       figures.scratch_bytes_per_thread = kScratchBytesPerThread;
     }
   });

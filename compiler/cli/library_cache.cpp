@@ -43,15 +43,6 @@ fs::path cache_folder() {
   throw UserError("no folder to build in: set HOME or INGOT_CACHE");
 }
 
-/// CXX may be several words, as in "ccache g++ -g".
-Command compiler_command() {
-  Command command;
-  std::istringstream words(environment_variable("CXX"));
-  for (std::string word; words >> std::quoted(word);) command.push_back(word);
-  if (command.empty()) command.emplace_back(kDefaultCompiler);
-  return command;
-}
-
 std::string version_of(Command compiler, const char* remedy) {
   compiler.emplace_back("--version");
   try {
@@ -115,7 +106,7 @@ Builder cuda_builder(const std::string& source) {
 
 /// The support library that belongs to this executable, in a build tree or an installation.
 struct SupportLibrary {
-  fs::path prefix = fs::canonical("/proc/self/exe").parent_path().parent_path();
+  fs::path prefix = installation_prefix();
   fs::path include = prefix / "include";
   fs::path archive = prefix / "lib" / "libingot_runtime.a";
 };
@@ -203,6 +194,25 @@ fs::path precompiled_libtorch(Command compiler, Fingerprint fingerprint,
   return header;
 }
 
+/// The text of the user's kernels and of all that they include.
+std::string preprocessed(const Builder& builder, const SupportLibrary& support,
+                         const KernelSources& kernels) {
+  if (kernels.headers.empty()) return "";
+  Command command = builder.command;
+  // nvcc preprocesses for no more than one architecture.
+  std::erase_if(command, [](auto& flag) {
+    return flag.starts_with("-gencode") || flag.starts_with("-arch=");
+  });
+  append(command, {"-E", "-I", support.include, "-x",
+                   builder.target == Target::kCuda ? "cu" : "c++", "/dev/null"});
+  append(command, kernels.flags);
+  for (const fs::path& header : kernels.headers) append(command, {"-include", header});
+  ProcessResult result = run_process(std::move(command));
+  if (result.succeeded) return std::move(result.output);
+  make_folder(cache_folder());
+  report_failure(result.output, cache_folder() / "preprocessor.log");
+}
+
 void build(Command command, const Builder& builder, const SupportLibrary& support,
            const GeneratedSource& source, const std::string& name, const fs::path& library) {
   const fs::path folder = library.parent_path();
@@ -217,10 +227,24 @@ void build(Command command, const Builder& builder, const SupportLibrary& suppor
 
 }  // namespace
 
+Command compiler_command() {
+  Command command;
+  std::istringstream words(environment_variable("CXX"));
+  for (std::string word; words >> std::quoted(word);) command.push_back(word);
+  if (command.empty()) command.emplace_back(kDefaultCompiler);
+  return command;
+}
+
+fs::path installation_prefix() {
+  return fs::canonical("/proc/self/exe").parent_path().parent_path();
+}
+
 fs::path cached_library(Target target, const GeneratedSource& source, const std::string& name,
-                        const std::vector<std::string>& libtorch_flags) {
+                        const std::vector<std::string>& libtorch_flags,
+                        const KernelSources& kernels) {
   const SupportLibrary support;
-  const Builder builder = target == Target::kCuda ? cuda_builder(source.source) : cpu_builder();
+  Builder builder = target == Target::kCuda ? cuda_builder(source.source) : cpu_builder();
+  append(builder.libraries, kernels.flags);
   Command command = builder.command;
   Fingerprint toolchain;
   toolchain.add(builder.identity);
@@ -231,6 +255,8 @@ fs::path cached_library(Target target, const GeneratedSource& source, const std:
   Fingerprint fingerprint = toolchain;
   fingerprint.add(builder.library_flags);
   fingerprint.add(support);
+  fingerprint.add(kernels.flags);
+  fingerprint.add(preprocessed(builder, support, kernels));
   for (const auto* text : {&source.header, &source.source, &source.c_header})
     fingerprint.add(*text);
   fs::path library = cache_folder() / fmt::format("{}-{}", name, fingerprint.text()) / "model.so";

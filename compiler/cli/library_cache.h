@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/generate.h"
+#include "compiler/cli/pipeline.h"
 
 namespace ingot::compiler {
 
@@ -14,6 +15,12 @@ namespace ingot::compiler {
 /// calls libtorch.
 std::filesystem::path cached_library(Target target, const GeneratedSource& source,
                                      const std::string& name,
-                                     const std::vector<std::string>& libtorch_flags);
+                                     const std::vector<std::string>& libtorch_flags,
+                                     const KernelSources& kernels);
+
+/// The words of CXX, as in "ccache g++ -g", or the default compiler.
+std::vector<std::string> compiler_command();
+/// The folder that has this executable's bin/, in a build tree or an installation.
+std::filesystem::path installation_prefix();
 
 }  // namespace ingot::compiler

@@ -52,7 +52,7 @@ std::vector<ingot_tensor> views_of(std::vector<HostTensor>& inputs) {
 std::filesystem::path build_library(const Compilation& compilation, const std::string& name) {
   return cached_library(compilation.plan.program.target,
                         generate_source(compilation.plan, name, {.has_c_api = true}), name,
-                        libtorch_compile_flags(compilation.plan.program));
+                        libtorch_compile_flags(compilation.plan.program), compilation.kernels);
 }
 
 template <typename Pointer>

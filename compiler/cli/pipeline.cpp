@@ -4,10 +4,13 @@
 
 #include "codegen/graph_hash.h"
 #include "compiler/cli/files.h"
+#include "compiler/cli/kernel_headers.h"
 #include "compiler/ir/error.h"
 #include "compiler/ops/lower.h"
 #include "compiler/passes/graph_passes.h"
 #include "compiler/passes/loop_passes.h"
+#include "compiler/user_kernels/binder.h"
+#include "compiler/user_kernels/stubs.h"
 
 namespace ingot::compiler {
 namespace {
@@ -49,11 +52,15 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   Stages stages(options.dump_folder);
   stages.check("read_archive", *model);
 
+  KernelSources sources = find_kernel_sources(options);
+  KernelBinder kernels(read_kernel_headers(sources), options.target);
+  kernels.bind_operators_without_schema(*model);
   // Composite kernels write in place and make views, which the next pass sorts out.
-  expand_composites(*model, has_lowering);
+  expand_composites(*model, [&](const Node& node) { return kernels.has_kernel(node.op) || has_lowering(node); });
   stages.check("expand_composites", *model);
   // Until mutation is gone, no node may be moved, merged or dropped.
   stages.run("remove_mutation", remove_mutation, *model);
+  kernels.bind_remaining_operators(*model);
   // Dropout and other identities would hide the patterns that the next two look for.
   stages.run("simplify_graph", simplify_graph, *model);
   stages.run("fold_batch_norms", fold_batch_norms, *model);
@@ -61,7 +68,8 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   // The passes above leave their arithmetic on parameters for this one to collect.
   stages.run("extract_weights", extract_weights, *model);
 
-  Program program = lower(*model, {.standalone = options.standalone, .target = options.target});
+  Program program = lower(*model, {.standalone = options.standalone, .target = options.target, .kernels = &kernels.bindings()});
+  for (const auto& header : sources.headers) program.kernel_headers.push_back(header.filename());
   stages.check("lower", program);
   // A dead reader would keep its operand from being fused.
   stages.run("remove_dead_steps", remove_dead_steps, program);
@@ -78,7 +86,14 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   Plan plan = plan_memory(std::move(program));
   stages.check("plan_memory", plan);
   plan.graph_hash = graph_hash(*model);
-  return {std::move(model), std::move(plan)};
+  return {std::move(model), std::move(plan), std::move(sources)};
+}
+
+std::string kernel_stubs(Model& model, const std::set<std::string>& operators) {
+  // The kernels will meet the model in this state.
+  expand_composites(model, [&](const Node& node) { return operators.contains(node.op) || has_lowering(node); });
+  remove_mutation(model);
+  return print_kernel_stubs(model, operators);
 }
 
 }  // namespace ingot::compiler

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,13 +24,24 @@ struct PipelineOptions {
   std::filesystem::path dump_folder;
 };
 
+/// What a C++ compiler needs of the user's kernels. Paths may be relative.
+struct KernelSources {
+  std::vector<std::filesystem::path> headers;
+  std::vector<std::string> flags;  ///< With these, it finds each header by its file name.
+};
+
 struct Compilation {
   /// The plan points into it.
   std::unique_ptr<Model> model;
   Plan plan;
+  KernelSources kernels;
 };
 
 /// Takes a model as `read_archive` gives it.
 Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options);
+
+/// A header for --kernels that would implement `operators`; empty if no kernel could. Takes a model
+/// as `compile` does.
+std::string kernel_stubs(Model& model, const std::set<std::string>& operators);
 
 }  // namespace ingot::compiler

@@ -62,6 +62,10 @@ json describe_method(const Plan& plan, std::size_t method) {
           {"steps", figures.steps}};
 }
 
+std::string text_of(const json& report) {
+  return report.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+}
+
 }  // namespace
 
 std::string inspection_json(const Compilation& compilation) {
@@ -80,7 +84,11 @@ std::string inspection_json(const Compilation& compilation) {
                        {"state_bytes", plan.state_bytes},
                        {"standalone", libtorch_operators(plan.program).empty()},
                        {"warnings", compilation.model->warnings}};
-  return report.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+  return text_of(report);
+}
+
+std::string stubs_json(const std::set<std::string>& operators, const std::string& stubs) {
+  return text_of({{"missing_operators", operators}, {"kernel_stubs", stubs}});
 }
 
 }  // namespace ingot::compiler

@@ -5,6 +5,7 @@
 #include "compiler/frontend/arguments.h"
 #include "compiler/frontend/python_scalars.h"
 #include "compiler/frontend/refuse.h"
+#include "compiler/frontend/written_operands.h"
 
 namespace ingot::compiler {
 namespace {
@@ -160,7 +161,8 @@ void import_auto_functionalized(Scope& scope, const exported::Node& node) {
 
   std::vector<Argument> copies;
   Tensors unseen_writes;
-  if (node.target.ends_with("_v2")) {
+  const bool is_second_version = node.target.ends_with("_v2");
+  if (is_second_version) {
     ViewBuilder builder(emitter, call);
     call.arguments = builder.arguments();
     copies.assign(builder.copies().begin(), builder.copies().end());
@@ -178,6 +180,9 @@ void import_auto_functionalized(Scope& scope, const exported::Node& node) {
   const std::size_t own_count = call.results.size();
   for (const Value* view : unseen_writes)
     call.results.push_back(emitter.make_value(view->name, view->type));
+  if (schema == nullptr) {
+    call.arguments.push_back({kWrittenOperands, is_second_version ? unseen_writes : Argument()});
+  }
   emitter.emit(op, call.arguments, call.results);
   for (std::size_t i = 0; i < unseen_writes.size(); ++i) {
     emitter.emit_tensor("aten.copy_.default",

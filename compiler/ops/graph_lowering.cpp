@@ -148,12 +148,26 @@ void GraphLowering::lower_node(const Node& node) {
   }
 }
 
+const KernelBinding* GraphLowering::kernel_of(const Node& node) const {
+  const bool is_bound = options_.kernels != nullptr && options_.kernels->contains(node.op);
+  return is_bound ? &options_.kernels->at(node.op) : nullptr;
+}
+
 std::optional<std::string> GraphLowering::dispatch(const Node& node) {
+  if (const KernelBinding* kernel = kernel_of(node)) {
+    return try_rule(node, [&](Operator& op) { return call_user_kernel(op, *kernel); });
+  }
   const Rule* rule = all_rules().find(node.op);
   std::optional<std::string> reason = rule ? try_rule(node, *rule) : "";
   if (!reason) return reason;
   const Schema* schema = find_schema(node.op);
-  if (!schema && !rule) return "libtorch does not know it; name its library with --op-library";
+  if (!schema && !rule) {
+    return "it has no implementation; `ingot inspect` prints a stub for --kernels, or name its "
+           "library with --op-library";
+  }
+  if (options_.standalone && !rule && !node.op.starts_with("aten.")) {
+    return "`ingot inspect --standalone` prints a stub for --kernels";
+  }
   if (!schema || options_.standalone) return reason;
   return try_rule(node, [&](Operator& op) { return call_libtorch(op, *schema); });
 }
@@ -190,6 +204,7 @@ std::optional<std::string> GraphLowering::try_rule(const Node& node, const Rule&
 
 Dispatch::Kind GraphLowering::kind_of(const Node& node, const std::vector<Tensor>& results,
                                       std::size_t first_step) {
+  if (kernel_of(node)) return Dispatch::Kind::kUserKernel;
   const auto emitted = std::span(builder_.steps()).subspan(first_step);
   const bool is_cuda = builder_.program().target == Target::kCuda;
   for (const Step& step : emitted) {
@@ -281,9 +296,10 @@ void GraphLowering::bind_scalar(const Value& value, const Tensor& tensor) {
 
 void GraphLowering::count_dispatch(const Node& node, Dispatch::Kind kind) {
   std::vector<Dispatch>& table = builder_.program().dispatch;
+  const std::string& op = kernel_of(node) ? kernel_of(node)->op : node.op;
   auto row = std::ranges::find_if(
-      table, [&](const Dispatch& d) { return d.op == node.op && d.kind == kind; });
-  if (row == table.end()) row = table.insert(row, {node.op, kind});
+      table, [&](const Dispatch& d) { return d.op == op && d.kind == kind; });
+  if (row == table.end()) row = table.insert(row, {op, kind});
   ++row->count;
 }
 

@@ -52,6 +52,8 @@ class GraphLowering {
 
   void count_uses(const Graph& graph, std::unordered_map<const Value*, const Graph*>& homes);
   void lower_node(const Node& node);
+  /// Null unless the node is bound to a user's kernel.
+  const KernelBinding* kernel_of(const Node& node) const;
   /// These two give the reason, if they decline. They have then emitted nothing.
   std::optional<std::string> dispatch(const Node& node);
   std::optional<std::string> try_rule(const Node& node, const Rule& rule);

@@ -114,7 +114,11 @@ Program lower(const Model& model, const LoweringOptions& options) {
     std::ranges::copy(lower_method(method, state, program, weights, options),
                       std::back_inserter(unsupported));
   }
-  if (!unsupported.empty()) throw UserError(describe(unsupported, options));
+  if (!unsupported.empty()) {
+    std::set<std::string> operators;
+    for (const Unsupported& each : unsupported) operators.insert(each.node->op);
+    throw UnsupportedOperators(describe(unsupported, options), std::move(operators));
+  }
   std::ranges::stable_sort(program.dispatch, {}, &Dispatch::op);
   return program;
 }

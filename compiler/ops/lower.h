@@ -1,11 +1,14 @@
 // From the Graph IR to the Loops IR.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
+#include "compiler/ir/error.h"
 #include "compiler/ir/loops.h"
 #include "compiler/ir/model.h"
+#include "compiler/ops/user_kernel_call.h"
 
 namespace ingot::compiler {
 
@@ -13,10 +16,17 @@ struct LoweringOptions {
   /// Refuse operators that would need libtorch at run time.
   bool standalone = false;
   Target target = Target::kCpu;
+  const KernelBindings* kernels = nullptr;
+};
+
+struct UnsupportedOperators : UserError {
+  UnsupportedOperators(const std::string& message, std::set<std::string> names)
+      : UserError(message), operators(std::move(names)) {}
+  std::set<std::string> operators;
 };
 
 /// Needs a model without mutation and with its weights extracted; the program points into it.
-/// Throws one UserError that lists every operator that cannot be compiled.
+/// Throws UnsupportedOperators, which lists every operator that cannot be compiled.
 Program lower(const Model& model, const LoweringOptions& options);
 
 /// Whether the node's operator has a rule that accepts its arguments. One that writes in place has

@@ -86,7 +86,10 @@ class Verifier {
   std::vector<Checks> run_both(std::size_t probes) const {
     const std::unique_ptr<Model> reference = read_with_probes(probes);
     PipelineOptions pipeline = options_.pipeline;
-    if (probes > 0) pipeline = {};  // A probe may bring dead code to life, which may need libtorch.
+    if (probes > 0) {
+      pipeline.standalone = false;  // A probe may bring dead code to life, which may need libtorch.
+      pipeline.dump_folder.clear();
+    }
     const Compilation compilation = compile(read_with_probes(probes), pipeline);
     LoadedModel loaded(compilation, options_.name, settings_);
     Evaluator evaluator(*reference);
