@@ -195,7 +195,8 @@ std::string print_source(const Plan& plan, const Interface& interface) {
   return fill_template(plan.program.target == Target::kCuda ? "cuda_model.cu" : "model.cpp",
                        {{"file_stem", interface.file_stem},
                         {"namespace", interface.name_space},
-                        {"includes", print_includes(plan.program, kernels) + print_user_kernel_includes(plan.program, interface)},
+                        {"includes", print_includes(plan.program, kernels) +
+                                         print_user_kernel_includes(plan.program, interface)},
                         {"layout_hash", fmt::format("{:#018x}", weights_layout_hash(plan))},
                         {"graph_hash", fmt::format("{:#018x}", plan.graph_hash)},
                         {"weight_bytes", std::to_string(plan.weight_bytes)},

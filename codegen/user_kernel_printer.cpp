@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "codegen/kernels/kernel_table.h"
 #include "codegen/interface.h"
+#include "codegen/kernels/kernel_table.h"
 #include "codegen/templates.h"
 #include "compiler/ir/error.h"
 #include "compiler/ir/overloaded.h"
@@ -74,8 +74,10 @@ class CallPrinter {
                      : fmt::format("{}{{{}}}", given.type, cpp_memory(tensor, spelling_));
         },
         [&](Expr number) {
-          const bool is_plain = given.type.empty() && number.dtype() == DType::kInt64 && integer_value(number);
-          return is_plain ? cpp_expression(Sym(number->integer), spelling_) : cpp_expression(number, spelling_);
+          const bool is_plain =
+              given.type.empty() && number.dtype() == DType::kInt64 && integer_value(number);
+          return is_plain ? cpp_expression(Sym(number->integer), spelling_)
+                          : cpp_expression(number, spelling_);
         },
         [&](const std::string& text) {
           if (given.type != "std::string_view") return cpp_string(text);

@@ -30,7 +30,8 @@ constexpr const char* kSourceName = "/--kernels/headers.cpp";
 std::string place_of(clang::SourceLocation location, const clang::SourceManager& sources) {
   const clang::PresumedLoc place = sources.getPresumedLoc(location);
   if (place.isInvalid() || sources.isWrittenInMainFile(location)) return "--kernels";
-  return fmt::format("{}:{}", std::filesystem::path(place.getFilename()).lexically_normal().string(),
+  return fmt::format("{}:{}",
+                     std::filesystem::path(place.getFilename()).lexically_normal().string(),
                      place.getLine());
 }
 
@@ -87,7 +88,8 @@ class TypeReader {
   std::optional<KernelType> read(QualType type) {
     if (KernelType number{Kind::kNumber}; read_dtype(type, number)) return number;
     if (type->isPointerType()) {
-      const bool is_text = context_.hasSameType(type->getPointeeType(), context_.CharTy.withConst());
+      const bool is_text =
+          context_.hasSameType(type->getPointeeType(), context_.CharTy.withConst());
       return is_text ? std::optional(KernelType{Kind::kCString}) : std::nullopt;
     }
     const auto [name, arguments] = class_of(type);
@@ -115,7 +117,8 @@ class TypeReader {
     // Only the types of <cstdint> will do: a pointer to `long long` is not one to `long`.
     for (const DType dtype : {DType::kInt8, DType::kInt16, DType::kInt32, DType::kInt64,
                               DType::kUInt8, DType::kUInt16, DType::kUInt32, DType::kUInt64}) {
-      const QualType exact = context_.getIntTypeForBitwidth(8 * size_of(dtype), !is_unsigned(dtype));
+      const QualType exact =
+          context_.getIntTypeForBitwidth(8 * size_of(dtype), !is_unsigned(dtype));
       if (context_.hasSameUnqualifiedType(type, exact)) return dtype;
     }
     const auto [name, arguments] = class_of(type);
@@ -150,7 +153,8 @@ class TypeReader {
     if (const auto* sum = dyn_cast<clang::BinaryOperator>(rank); sum && sum->isAdditiveOp()) {
       const auto term = constant_of(sum->getRHS());
       if (!term) return false;
-      result.rank += static_cast<int>(term->getExtValue()) * (sum->getOpcode() == clang::BO_Add ? 1 : -1);
+      result.rank +=
+          static_cast<int>(term->getExtValue()) * (sum->getOpcode() == clang::BO_Add ? 1 : -1);
       return add_rank(sum->getLHS(), result);
     }
     const auto* name = dyn_cast<clang::DeclRefExpr>(rank);
@@ -164,7 +168,8 @@ class TypeReader {
                                         llvm::ArrayRef<clang::TemplateArgument> arguments) {
     const QualType element = arguments[0].getAsType();
     if (kind != Kind::kView && element.isConstQualified()) return std::nullopt;
-    KernelType tensor{kind == Kind::kView && !element.isConstQualified() ? Kind::kMutableView : kind};
+    KernelType tensor{kind == Kind::kView && !element.isConstQualified() ? Kind::kMutableView
+                                                                         : kind};
     if (!read_dtype(element, tensor)) return std::nullopt;
     if (arguments[1].getKind() == clang::TemplateArgument::Integral) {
       tensor.rank = static_cast<int>(arguments[1].getAsIntegral().getExtValue());
@@ -201,7 +206,8 @@ std::optional<std::vector<const clang::Expr*>> parts_of(const clang::Expr* value
     return std::nullopt;
   }
   std::vector<const clang::Expr*> parts;
-  for (const clang::Stmt* child : value->children()) parts.push_back(llvm::cast<clang::Expr>(child));
+  for (const clang::Stmt* child : value->children())
+    parts.push_back(llvm::cast<clang::Expr>(child));
   return parts;
 }
 
@@ -270,7 +276,8 @@ class DefaultReader {
 };
 
 Context context_of(QualType first) {
-  const std::string pointee = class_of(first->getPointeeType().isNull() ? first : first->getPointeeType()).name;
+  const std::string pointee =
+      class_of(first->getPointeeType().isNull() ? first : first->getPointeeType()).name;
   if (first->isPointerType() && pointee == "::CUstream_st") return Context::kStream;
   if (first->isLValueReferenceType() && pointee == "ingot::Context") return Context::kThreads;
   return Context::kNone;
@@ -304,7 +311,8 @@ class KernelFinder {
         llvm::StringRef name = marker->getAnnotation();
         if (!marker->isInherited() && name.consume_front(kMarker)) add(*declaration, name.str());
       }
-      if (llvm::isa<clang::NamespaceDecl, clang::LinkageSpecDecl, clang::CXXRecordDecl>(declaration)) {
+      if (llvm::isa<clang::NamespaceDecl, clang::LinkageSpecDecl, clang::CXXRecordDecl>(
+              declaration)) {
         search(*llvm::cast<clang::DeclContext>(declaration));
       }
     }
@@ -325,8 +333,9 @@ class KernelFinder {
     const QualType returned = function->getReturnType();
     kernel.returns_error = class_of(returned).name == "ingot::Error";
     if (!kernel.returns_error && !returned->isVoidType()) {
-      report(*function,
-             "a kernel returns void or ingot::Error; a result is a parameter of type ingot::Output");
+      report(
+          *function,
+          "a kernel returns void or ingot::Error; a result is a parameter of type ingot::Output");
     }
     read_parameters(*function, kernel);
     kernels_.push_back(std::move(kernel));
@@ -346,7 +355,8 @@ class KernelFinder {
     if (!parameters.empty()) kernel.context = context_of(parameters[0]->getType());
     if (kernel.context != Context::kNone) parameters = parameters.drop_front();
     TypeReader types(context_);
-    for (const clang::ParmVarDecl* parameter : parameters) read_parameter(*parameter, types, kernel);
+    for (const clang::ParmVarDecl* parameter : parameters)
+      read_parameter(*parameter, types, kernel);
     // A parameter that was refused may be the one that uses a template's.
     const clang::FunctionTemplateDecl* pattern = function.getDescribedFunctionTemplate();
     if (pattern && kernel.parameters.size() == parameters.size()) {
@@ -363,13 +373,15 @@ class KernelFinder {
     }
     const std::optional<KernelType> type = types.read(plain);
     if (!type) {
-      return report(parameter,
-                    fmt::format("'{}' is a {}, which a kernel cannot take; use ingot::View, "
-                                "ingot::Output, ingot::List, std::optional, std::string_view, bool, "
-                                "float, double or an integer of <cstdint>",
-                                name, declared.getAsString(context_.getPrintingPolicy())));
+      return report(
+          parameter,
+          fmt::format("'{}' is a {}, which a kernel cannot take; use ingot::View, "
+                      "ingot::Output, ingot::List, std::optional, std::string_view, bool, "
+                      "float, double or an integer of <cstdint>",
+                      name, declared.getAsString(context_.getPrintingPolicy())));
     }
-    KernelParameter& result = kernel.parameters.emplace_back(KernelParameter{name, place(parameter), *type});
+    KernelParameter& result =
+        kernel.parameters.emplace_back(KernelParameter{name, place(parameter), *type});
     result.has_default = parameter.hasDefaultArg();
     if (result.has_default) {
       result.default_value = DefaultReader(context_).read(parameter.getDefaultArg(), *type);

@@ -56,7 +56,8 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   KernelBinder kernels(read_kernel_headers(sources), options.target);
   kernels.bind_operators_without_schema(*model);
   // Composite kernels write in place and make views, which the next pass sorts out.
-  expand_composites(*model, [&](const Node& node) { return kernels.has_kernel(node.op) || has_lowering(node); });
+  expand_composites(
+      *model, [&](const Node& node) { return kernels.has_kernel(node.op) || has_lowering(node); });
   stages.check("expand_composites", *model);
   // Until mutation is gone, no node may be moved, merged or dropped.
   stages.run("remove_mutation", remove_mutation, *model);
@@ -68,7 +69,9 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   // The passes above leave their arithmetic on parameters for this one to collect.
   stages.run("extract_weights", extract_weights, *model);
 
-  Program program = lower(*model, {.standalone = options.standalone, .target = options.target, .kernels = &kernels.bindings()});
+  Program program = lower(
+      *model,
+      {.standalone = options.standalone, .target = options.target, .kernels = &kernels.bindings()});
   for (const auto& header : sources.headers) program.kernel_headers.push_back(header.filename());
   stages.check("lower", program);
   // A dead reader would keep its operand from being fused.
@@ -91,7 +94,8 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
 
 std::string kernel_stubs(Model& model, const std::set<std::string>& operators) {
   // The kernels will meet the model in this state.
-  expand_composites(model, [&](const Node& node) { return operators.contains(node.op) || has_lowering(node); });
+  expand_composites(
+      model, [&](const Node& node) { return operators.contains(node.op) || has_lowering(node); });
   remove_mutation(model);
   return print_kernel_stubs(model, operators);
 }

@@ -297,8 +297,8 @@ void GraphLowering::bind_scalar(const Value& value, const Tensor& tensor) {
 void GraphLowering::count_dispatch(const Node& node, Dispatch::Kind kind) {
   std::vector<Dispatch>& table = builder_.program().dispatch;
   const std::string& op = kernel_of(node) ? kernel_of(node)->op : node.op;
-  auto row = std::ranges::find_if(
-      table, [&](const Dispatch& d) { return d.op == op && d.kind == kind; });
+  auto row =
+      std::ranges::find_if(table, [&](const Dispatch& d) { return d.op == op && d.kind == kind; });
   if (row == table.end()) row = table.insert(row, {op, kind});
   ++row->count;
 }

@@ -11,7 +11,10 @@ using Slot = KernelBinding::Slot;
 class CallBuilder {
  public:
   CallBuilder(Operator& op, const KernelBinding& binding)
-      : op_(op), call_(binding.call), slot_(binding.slots.begin()), results_(op.node.results.size()) {}
+      : op_(op),
+        call_(binding.call),
+        slot_(binding.slots.begin()),
+        results_(op.node.results.size()) {}
 
   Results build() && {
     for (UserArgument& argument : call_.arguments) complete(argument);

@@ -53,7 +53,8 @@ void make_writes_explicit(GraphStore& store, const OperatorUse& use,
   std::vector<Node*> copies;
   GraphBuilder builder{store, copies, use.node->origin};
   for (Value* operand : written) {
-    Value* contents = use.node->results.emplace_back(store.make_value(operand->name, operand->type));
+    Value* contents =
+        use.node->results.emplace_back(store.make_value(operand->name, operand->type));
     contents->producer = use.node;
     builder.call("aten.copy_.default", operand->name, operand->type,
                  {{"self", operand}, {"src", contents}});
@@ -133,11 +134,11 @@ std::optional<KernelMatch> KernelBinder::choose(const OperatorUse& use) {
   return std::nullopt;
 }
 
-void KernelBinder::report(const OperatorUse& use, const KernelMatch& match, std::size_t candidates) {
-  const std::string subject =
-      fmt::format("{}{} for {}", name_of(*match.kernel),
-                  candidates > 1 ? fmt::format(", the closest of {} kernels", candidates) : "",
-                  use.node->op);
+void KernelBinder::report(const OperatorUse& use, const KernelMatch& match,
+                          std::size_t candidates) {
+  const std::string subject = fmt::format(
+      "{}{} for {}", name_of(*match.kernel),
+      candidates > 1 ? fmt::format(", the closest of {} kernels", candidates) : "", use.node->op);
   const std::string origin = to_string(use.node->origin);
   for (const auto& [place, text] : match.problems) {
     auto same = std::ranges::find_if(mismatches_, [&](const Mismatch& earlier) {

@@ -126,7 +126,8 @@ class Matcher {
       passed = passed.first(passed.size() - 1);
     }
     for (const KernelParameter& parameter : passed) {
-      call.arguments.push_back(parameter.type.is_result() ? pass_results(parameter) : pass(parameter));
+      call.arguments.push_back(parameter.type.is_result() ? pass_results(parameter)
+                                                          : pass(parameter));
       call.arguments.back().name = parameter.name.empty() ? "result" : parameter.name;
     }
     match_.binding.op = use_.node->op;
@@ -200,8 +201,9 @@ class Matcher {
       left = left.subspan(count);
     }
     if (spare == 0) return;
-    report(kernel_.place, "it has {} parameter{} of type ingot::Output, but the call has {} result{}",
-           singles, singles == 1 ? "" : "s", singles + spare, singles + spare == 1 ? "" : "s");
+    report(kernel_.place,
+           "it has {} parameter{} of type ingot::Output, but the call has {} result{}", singles,
+           singles == 1 ? "" : "s", singles + spare, singles + spare == 1 ? "" : "s");
   }
 
   bool ends_with_written(UseResults results) const {
@@ -287,9 +289,10 @@ class Matcher {
 
   void report_missing(const KernelParameter& parameter) {
     if (parameter.has_default) {
-      report(parameter.place,
-             "the call omits '{}' but not all that follows, so its default must be a plain constant",
-             parameter.name);
+      report(
+          parameter.place,
+          "the call omits '{}' but not all that follows, so its default must be a plain constant",
+          parameter.name);
     } else {
       report(parameter.place, "the call passes no '{}'; {}", parameter.name,
              parameter.type.kind == Kind::kMutableView
@@ -300,13 +303,15 @@ class Matcher {
 
   void mark_written(std::size_t first_slot, const std::string& argument) {
     const std::ptrdiff_t results = std::ssize(use_.node->results);
-    const std::ptrdiff_t first = use_.is_functional ? results - std::ssize(match_.written) : results;
+    const std::ptrdiff_t first =
+        use_.is_functional ? results - std::ssize(match_.written) : results;
     int result = static_cast<int>(first) + first_written_[argument];
     for (Slot& slot : std::span(match_.binding.slots).subspan(first_slot)) slot.result = result++;
   }
 
   /// `slot` says where in the node the value is.
-  std::optional<UserArgument> convert(const KernelType& type, const Argument& value, const Slot& slot) {
+  std::optional<UserArgument> convert(const KernelType& type, const Argument& value,
+                                      const Slot& slot) {
     UserArgument passed{.type = spell(type)};
     if (std::holds_alternative<std::monostate>(value)) {
       const bool is_allowed = type.kind == Kind::kOptional || type.kind == Kind::kNone;
@@ -364,7 +369,8 @@ class Matcher {
   }
 
   UserArgument pass_results(const KernelParameter& parameter) {
-    const KernelType& declared = parameter.type.is_tensor() ? parameter.type : parameter.type.items[0];
+    const KernelType& declared =
+        parameter.type.is_tensor() ? parameter.type : parameter.type.items[0];
     const KernelType type = deduction_.resolve(declared);
     const bool allocates = type.kind == Kind::kDynamicOutput;
     UserArgument list{.type = spell(deduction_.resolve(parameter.type))};
@@ -377,7 +383,8 @@ class Matcher {
                spell(tensor_type(needed, result.type)));
       }
       match_.conversions += static_cast<int>(allocates && !result.depends_on_data);
-      match_.binding.slots.push_back({.result = result.position, .is_allocated_by_kernel = allocates});
+      match_.binding.slots.push_back(
+          {.result = result.position, .is_allocated_by_kernel = allocates});
       list.items.push_back({.type = spell(type), .value = DenseTensor()});
     }
     return parameter.type.is_tensor() && !list.items.empty() ? list.items[0] : list;

@@ -36,8 +36,9 @@ Parameters parameters_for(const OperatorUse& use) {
   for (std::size_t k = 0; k < results; ++k) {
     const OperatorUse::Result& result = use.results[k];
     const Kind kind = result.depends_on_data ? Kind::kDynamicOutput : Kind::kOutput;
-    at = 1 + parameters.insert(at, {.name = names.claim(results == 1 ? "result" : fmt::format("result{}", k)),
-                                    .type = tensor_type(kind, result.type)});
+    at = 1 + parameters.insert(
+                 at, {.name = names.claim(results == 1 ? "result" : fmt::format("result{}", k)),
+                      .type = tensor_type(kind, result.type)});
   }
   return parameters;
 }
@@ -94,7 +95,8 @@ std::string print_operator(const std::string& op, const std::vector<const Operat
     const std::string origin = comment_text(to_string(uses[k]->node->origin));
     if (!origin.empty()) text += fmt::format("// Called at {}.\n", origin);
     text += fmt::format(
-        "INGOT_KERNEL({})\ninline ingot::Error {}({}) {{\n  return ingot::kernel_error({});\n}}\n\n",
+        "INGOT_KERNEL({})\ninline ingot::Error {}({}) {{\n  return "
+        "ingot::kernel_error({});\n}}\n\n",
         cpp_string(marker), function, list, cpp_string(marker + " is not written yet"));
   }
   return text;

@@ -43,10 +43,17 @@ KernelType list_type(const std::vector<Argument>& items, bool is_written) {
 
 std::string spell(const KernelType& type, const std::vector<std::string>& template_arguments) {
   // In the order of Kind. The fields are the type of an element, the rank and the items.
-  constexpr std::array<std::string_view, 11> kPatterns = {
-      "ingot::View<const {0}, {1}>", "ingot::View<{0}, {1}>", "ingot::Output<{0}, {1}>",
-      "ingot::DynamicOutput<{0}, {1}>", "{0}", "std::string_view", "const char*", "std::nullopt_t",
-      "std::optional<{2}>", "ingot::List<{2}>", "std::tuple<{2}>"};
+  constexpr std::array<std::string_view, 11> kPatterns = {"ingot::View<const {0}, {1}>",
+                                                          "ingot::View<{0}, {1}>",
+                                                          "ingot::Output<{0}, {1}>",
+                                                          "ingot::DynamicOutput<{0}, {1}>",
+                                                          "{0}",
+                                                          "std::string_view",
+                                                          "const char*",
+                                                          "std::nullopt_t",
+                                                          "std::optional<{2}>",
+                                                          "ingot::List<{2}>",
+                                                          "std::tuple<{2}>"};
   const std::string_view element = type.dtype_parameter == KernelType::kFixed
                                        ? cpp_type(type.dtype)
                                        : std::string_view(template_arguments[type.dtype_parameter]);

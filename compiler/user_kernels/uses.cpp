@@ -20,7 +20,8 @@ OperatorUse describe(Graph& graph, Node& node, const std::set<Symbol>& known) {
     const auto is_new = [&](Sym size) {
       return !std::ranges::all_of(size.symbols(), [&](Symbol s) { return known.contains(s); });
     };
-    use.results.push_back({position, result->type, std::ranges::any_of(result->type.shape, is_new)});
+    use.results.push_back(
+        {position, result->type, std::ranges::any_of(result->type.shape, is_new)});
   }
   return use;
 }
