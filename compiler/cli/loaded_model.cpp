@@ -20,7 +20,11 @@ static_assert(INGOT_COMPLEX128 == static_cast<int>(DType::kComplex128), "both ha
 /// Passes on what dlopen or dlsym gave, unless it failed.
 void* loaded(void* address) {
   if (address != nullptr) return address;
-  throw UserError(fmt::format("cannot load the built model: {}", dlerror()));
+  std::string cause = dlerror();
+  if (cause.find("undefined symbol: _Z") != std::string::npos) {
+    cause += "; if that is a kernel's, add its source with --kernel-flag=-includeFILE";
+  }
+  throw UserError("cannot load the built model: " + cause);
 }
 
 template <typename Pointer>

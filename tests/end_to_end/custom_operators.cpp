@@ -25,7 +25,7 @@ std::vector<at::Tensor> partition(const at::Tensor& x) {
 /// How many more elements lie above zero than below.
 c10::SymInt balance(const at::Tensor& x) { return x.sign().sum().item<std::int64_t>(); }
 
-void accumulate(at::Tensor& total, const at::Tensor& x) { total.add_(x); }
+void accumulate(at::Tensor& total, const at::Tensor& x, double scale) { total.add_(x, scale); }
 
 }  // namespace
 
@@ -34,7 +34,7 @@ TORCH_LIBRARY(customer, library) {
       "blend(Tensor[] parts, float[] weights, Tensor? bias, str mode, SymInt repeats) -> Tensor");
   library.def("partition.signs(Tensor x) -> Tensor[]");
   library.def("balance(Tensor x) -> SymInt");
-  library.def("accumulate(Tensor(a!) total, Tensor x) -> ()");
+  library.def("accumulate(Tensor(a!) total, Tensor x, float scale=1.0) -> ()");
 }
 
 TORCH_LIBRARY_IMPL(customer, CPU, library) {

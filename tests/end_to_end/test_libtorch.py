@@ -98,7 +98,7 @@ def library(tmp_path_factory):
     torch.library.register_fake("customer::partition.signs", partition)
     torch.library.register_fake("customer::balance", balance)
     torch.library.register_fake("customer::blend", lambda parts, *_: torch.empty_like(parts[0]))
-    torch.library.register_fake("customer::accumulate", lambda total, x: None)
+    torch.library.register_fake("customer::accumulate", lambda total, x, scale=1.0: None)
     return path
 
 
@@ -128,6 +128,30 @@ def test_custom_operators_match_eager(library, tmp_path, ingot, decompose):
     first, *lines = ingot("compile", "model.pt2", status=1).stderr.splitlines()
     assert first == "ingot: cannot compile 4 operators:"
     assert all("--op-library" in line for line in lines)
+
+
+KERNEL = """\
+#include <ingot/kernel.h>
+INGOT_KERNEL("customer::accumulate")
+inline void add(ingot::View<float, 1> total, ingot::View<const float, 1> x, float scale = 1) {
+  for (int k = 0; k < x.size(); ++k) total(k) += scale * x(k);
+}
+"""
+
+
+def test_the_library_is_the_reference_for_a_kernel(library, tmp_path, export, ingot):
+    def forward(x):
+        total = x * 3
+        torch.ops.customer.accumulate(total[1], x[0])
+        return total
+
+    archive = export(Function(forward), torch.randn(2, 3))
+    command = "verify", archive, "--standalone", "--kernels=add.h", "--op-library", library
+    (tmp_path / "add.h").write_text(KERNEL)
+    assert "matches libtorch" in ingot(*command).stdout
+    # The archive omits this argument, so only the schema can show that its default is wrong.
+    (tmp_path / "add.h").write_text(KERNEL.replace("scale = 1", "scale = 2"))
+    assert "the default of 'scale' is 2.0, but the operator's is 1.0" in ingot(*command, status=1).stderr
 
 
 class Above(nn.Module):

@@ -1,6 +1,7 @@
 """--kernels: functions in a customer's header implement operators, with no libtorch."""
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,8 +12,6 @@ from torch.export import Dim
 
 from conformance import Case, Function
 from conformance.harness import check
-
-from .conftest import execute
 
 HEADER = Path(__file__).with_name("user_kernels.h")
 ROWS = ({0: Dim.DYNAMIC},)
@@ -184,7 +183,7 @@ def test_every_mismatch_names_both_lines(export, ingot, write):
     refusal = ingot("compile", export(Function(forward), torch.ones(2, 3)), kernels, status=1)
     lines = refusal.stderr.splitlines()[1:]
     for expected in [
-        "my_ops.h:2: no parameter is named 'clip', which is false",
+        "my_ops.h:2: no parameter is named 'clip', which is False",
         "my_ops.h:3: 'x' is declared as ingot::View<const double, 1>, but is float32[2, 3]",
         "my_ops.h:4: 'g' is declared as std::int32_t, but is 0.5",
         "my_ops.h:6: the call passes no 'slope'",
@@ -219,7 +218,11 @@ def test_bad_headers_get_clear_messages(tmp_path, export, ingot, write):
     source = (tmp_path / "gen" / "model.cpp").read_text()
     assert '#include "my_ops.h"' in source
     assert str(tmp_path) not in source
-    assert "--op-library" in refusal() and "--op-library" in ingot("verify", archive, kernels, status=1).stderr
+
+    assert "--kernel-flag=-include" in ingot("verify", archive, kernels, status=1).stderr
+    write(GAIN.format("f").replace(";", "{}"), "f.cpp")
+    message = ingot("verify", archive, kernels, "--kernel-flag=-includef.cpp", status=1).stderr
+    assert "libtorch has no such operator; name its library with --op-library" in message
 
 
 def test_a_kernel_must_allocate_its_result_as_it_was_traced(export, ingot, write):
@@ -238,8 +241,8 @@ def test_a_kernel_must_allocate_its_result_as_it_was_traced(export, ingot, write
 
 def test_the_sample_finds_what_pytorch_finds(tmp_path):
     sample = Path(__file__).parents[2] / "samples" / "user_kernel"
-    expected = execute([sys.executable, sample / "export.py", tmp_path], 0).stdout
-    execute(["cmake", "-S", sample, "-B", tmp_path, "-GNinja"], 0)
-    execute(["cmake", "--build", tmp_path], 0)
-    assert execute([tmp_path / "find_onsets"], 0).stdout == expected
+    expected = subprocess.check_output([sys.executable, sample / "export.py", tmp_path], text=True)
+    subprocess.check_call(["cmake", "-S", sample, "-B", tmp_path, "-GNinja"])
+    subprocess.check_call(["cmake", "--build", tmp_path])
+    assert subprocess.check_output([tmp_path / "find_onsets"], text=True) == expected
     assert expected.count("onset") == 3
