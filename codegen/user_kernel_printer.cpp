@@ -35,12 +35,12 @@ class CallPrinter {
     if (call_.context == Context::kThreads) {
       checks += fail_if("call.context.fault()", "call.context.fault()");
     }
-    checks += allocation_checks_;
-    if (!call_.returns_error) return {allocators_ + invocation + checks, !checks.empty()};
+    checks += final_sizes_;
+    if (!call_.returns_error) return {declarations_ + invocation + checks, !checks.empty()};
     // Without a block of its own, each error's message would take room on the stack.
     return {
         fmt::format("{{\n{}}}\n", indented(fmt::format("{}const ingot::Error {} = {}{}",
-                                                       allocators_, error, invocation, checks))),
+                                                       declarations_, error, invocation, checks))),
         true};
   }
 
@@ -70,7 +70,7 @@ class CallPrinter {
         },
         [&](const DenseTensor& tensor) {
           return is_allocated_by_kernel(tensor.pointer.buffer, step_)
-                     ? fmt::format("{}({})", given.type, define_allocator(tensor, name))
+                     ? fmt::format("{}({})", given.type, declare_result(tensor, name))
                      : fmt::format("{}{{{}}}", given.type, cpp_memory(tensor, spelling_));
         },
         [&](Expr number) {
@@ -86,25 +86,31 @@ class CallPrinter {
     return std::visit(print, given.value);
   }
 
-  /// Returns the name of the function that an ingot::DynamicOutput calls.
-  std::string define_allocator(const DenseTensor& result, const std::string& parameter) {
+  /// Returns the name of the variable that an ingot::DynamicOutput refers to.
+  std::string declare_result(const DenseTensor& result, const std::string& parameter) {
     const Buffer* buffer = result.pointer.buffer;
-    const std::string name = locals_.claim("allocate_" + parameter), shape = locals_.claim("shape");
-    const std::string first_size = cpp_expression(result.shape[0], spelling_);
-    std::string body;
-    for (std::size_t dim = 0; dim < result.shape.size(); ++dim) {
-      body +=
-          fmt::format("{} = {}[{}];\n", cpp_expression(result.shape[dim], spelling_), shape, dim);
-    }
+    const std::string name = locals_.claim(parameter), shape = locals_.claim("shape");
+    const std::string allocator = locals_.claim("allocate_" + parameter);
+    std::string body = take_sizes(result, shape);
     body += return_if("!" + allocation_(buffer), "call.failure()");
     body += fmt::format("return {};\n", spelling_.buffer(buffer));
-    allocators_ += fmt::format(
-        "{} = -1;\nconst auto {} = [&](ingot::Extents<{}> {}) -> ingot::Result<{}*> {{\n{}}};\n",
-        first_size, name, result.shape.size(), shape, cpp_type(buffer->dtype), indented(body));
-    allocation_checks_ +=
-        fail_if(first_size + " < 0",
-                cpp_string(fmt::format("the kernel did not allocate '{}'", parameter)));
+    declarations_ += fmt::format(
+        "const auto {0} = [&](ingot::Extents<{2}> {3}) -> ingot::Result<{1}*> {{\n{4}}};\n"
+        "ingot::PendingResult<{1}, {2}> {5}{{{0}}};\n",
+        allocator, cpp_type(buffer->dtype), result.shape.size(), shape, indented(body), name);
+    const std::string cause = fmt::format("the kernel did not allocate '{}'", parameter);
+    final_sizes_ += fail_if("!" + name + ".view", cpp_string(cause));
+    final_sizes_ += take_sizes(result, name + ".view->shape");
     return name;
+  }
+
+  std::string take_sizes(const DenseTensor& result, const std::string& shape) const {
+    std::string text;
+    for (std::size_t dim = 0; dim < result.shape.size(); ++dim) {
+      text +=
+          fmt::format("{} = {}[{}];\n", cpp_expression(result.shape[dim], spelling_), shape, dim);
+    }
+    return text;
   }
 
   const Step& step_;
@@ -113,7 +119,7 @@ class CallPrinter {
   const Spelling& spelling_;
   NameScope& locals_;
   const std::function<std::string(const Buffer*)>& allocation_;
-  std::string allocators_, allocation_checks_;
+  std::string declarations_, final_sizes_;
 };
 
 [[noreturn]] void refuse_name(std::string_view taken_by) {

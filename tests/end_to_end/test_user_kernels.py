@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from torch import nn
 from torch.export import Dim
 
@@ -107,7 +108,9 @@ def test_kernels_match_eager_and_their_stubs_are_accepted(tmp_path, ingot, decom
     refusal = ingot("run", "model.pt2", "--kernels=stubs.h", "--output=out", status=1).stderr
     assert "shop::accumulate is not written yet, in " in refusal
     if decompose:
-        (tmp_path / "stubs.h").write_text(stubs.replace("<float, 1> total", "<const float, 1> total"))
+        (tmp_path / "stubs.h").write_text(
+            stubs.replace("<float, 1> total", "<const float, 1> total")
+        )
         refusal = ingot("compile", "model.pt2", "--kernels=stubs.h", status=1).stderr
         assert "the operator writes 'total', so its elements must not be const" in refusal
 
@@ -194,7 +197,9 @@ def test_every_mismatch_names_both_lines(export, ingot, write):
     assert all(use in line for line in lines)
 
 
-GAIN = 'INGOT_KERNEL("shop::gain") void {}(ingot::View<const float, 1> x, ingot::Output<float, 1>);\n'
+GAIN = (
+    'INGOT_KERNEL("shop::gain") void {}(ingot::View<const float, 1> x, ingot::Output<float, 1>);\n'
+)
 
 
 def test_bad_headers_get_clear_messages(tmp_path, export, ingot, write):
@@ -225,18 +230,25 @@ def test_bad_headers_get_clear_messages(tmp_path, export, ingot, write):
     assert "libtorch has no such operator; name its library with --op-library" in message
 
 
-def test_a_kernel_must_allocate_its_result_as_it_was_traced(export, ingot, write):
+def test_a_kernel_must_allocate_its_result_as_it_was_traced(tmp_path, export, ingot, write):
     kernels = write("""INGOT_KERNEL("shop::gain")
-        inline void f(ingot::View<const float, 1> x, ingot::DynamicOutput<float, 1> y) {
-          if (x(0) != 0) (void)y.allocate({static_cast<ingot::Index>(x(0))});
+        inline ingot::Error f(ingot::View<const long, 1> x, ingot::DynamicOutput<float, 1> y) {
+          for (const long size : x) {
+            if (size == 0) break;
+            if (ingot::Error error = y.allocate({size}).error()) return error;
+          }
+          return {};
         }""")
-    for size, message in [
-        (0, "the kernel did not allocate 'y'"),
-        (2, "the sizes must relate as they did at export"),
-        (2e17, "out of memory"),
+    archive = export(Function(lambda x: shop.gain(x)), torch.ones(2, dtype=torch.int64))
+    for sizes, message in [
+        ([0, 0], "the kernel did not allocate 'y'"),
+        ([2, 1], "the sizes must relate as they did at export"),
+        ([1, 2], "a kernel's result cannot grow once it is allocated"),
+        ([2**57, 2], "out of memory"),
     ]:
-        archive = export(Function(lambda x: shop.gain(x)), torch.full((3,), float(size)))
-        assert message in ingot("run", archive, kernels, "--output=out", status=1).stderr
+        save_file({"0": torch.tensor(sizes)}, tmp_path / "in")
+        files = "--input=in", "--output=out"
+        assert message in ingot("run", archive, kernels, *files, status=1).stderr
 
 
 def test_the_sample_finds_what_pytorch_finds(tmp_path):

@@ -44,27 +44,36 @@ struct Output : View<T, Rank> {
   using View<T, Rank>::View;
 };
 
+/// What a DynamicOutput refers to. Only generated code uses this.
+template <typename T, int Rank>
+struct PendingResult {
+  FunctionRef<Result<T*>(Extents<Rank>)> allocator;
+  std::optional<View<T, Rank>> view = std::nullopt;
+};
+
 /// A result whose shape depends on data, and which the kernel therefore allocates.
 template <typename T, int Rank>
 class DynamicOutput {
  public:
-  /// `allocator` must outlive this object.
-  explicit DynamicOutput(FunctionRef<Result<T*>(Extents<Rank>)> allocator)
-      : allocator_(allocator) {}
+  explicit DynamicOutput(PendingResult<T, Rank>& result) : result_(&result) {}
 
-  /// The last call decides the shape. One that asks for fewer elements than the one before keeps
-  /// the first of them, so a kernel can allocate for the worst case and then shrink.
+  /// The last call decides the shape. Any but the first can only shrink it, and keeps the elements
+  /// where they are, so a kernel can allocate for the worst case before it knows.
   Result<View<T, Rank>> allocate(Extents<Rank> shape) const {
-    for (const Index size : shape) {
-      if (size < 0) return kernel_error("a kernel's result has a negative size");
+    std::optional<View<T, Rank>>& view = result_->view;
+    for (int dimension = 0; dimension < Rank; ++dimension) {
+      if (shape[dimension] < 0) return kernel_error("a kernel's result has a negative size");
+      if (view && shape[dimension] > view->shape[dimension]) {
+        return kernel_error("a kernel's result cannot grow once it is allocated");
+      }
     }
-    const Result<T*> memory = allocator_(shape);
+    const Result<T*> memory = view ? Result<T*>(view->data) : result_->allocator(shape);
     if (!memory) return memory.error();
-    return View<T, Rank>(*memory, shape);
+    return view.emplace(*memory, shape);
   }
 
  private:
-  FunctionRef<Result<T*>(Extents<Rank>)> allocator_;
+  PendingResult<T, Rank>* result_;
 };
 
 /// A Python list of numbers or tensors. It refers to its items, so use it only as a parameter.
