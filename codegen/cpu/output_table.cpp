@@ -19,7 +19,7 @@ std::string print_output_table(const Function& function, const MemoryPlan& memor
     const Placement& placement = memory.placements.at(output);
     const bool is_exact = std::ranges::all_of(output->bytes().symbols(), is_input);
     const std::string bytes = placement.region == Placement::Region::kHeap
-                                  ? "ingot::Output::kUnbounded"
+                                  ? "ingot::OutputNeeds::kUnbounded"
                                   : symbols.spell(is_exact ? output->bytes() : placement.bytes);
     rows.push_back(fmt::format("{{{}, alignof({})}}", bytes, cpp_type(output->dtype)));
   }

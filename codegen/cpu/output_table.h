@@ -8,7 +8,7 @@
 
 namespace ingot::compiler {
 
-/// A braced list with an ingot::Output for each tensor that the method returns.
+/// A braced list with an ingot::OutputNeeds for each tensor that the method returns.
 std::string print_output_table(const Function& function, const MemoryPlan& memory,
                                const CallSymbols& symbols);
 

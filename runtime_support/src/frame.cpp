@@ -29,9 +29,9 @@ bool needs_outputs_block(OutputBuffers destinations) {
   return destinations.count == 0;
 }
 
-Error check_destination(int number, MemoryBlock block, Output output) {
+Error check_destination(int number, MemoryBlock block, OutputNeeds output) {
   constexpr ErrorCode kCode = ErrorCode::kInvalidMemory;
-  if (output.bytes == Output::kUnbounded) {
+  if (output.bytes == OutputNeeds::kUnbounded) {
     return Error::make(kCode, "output %d cannot have a destination: its size has no bound", number);
   }
   if (block.bytes < output.bytes) {
@@ -45,7 +45,7 @@ Error check_destination(int number, MemoryBlock block, Output output) {
   return {};
 }
 
-Error check_destinations(OutputBuffers destinations, const Output* outputs, Inputs inputs,
+Error check_destinations(OutputBuffers destinations, const OutputNeeds* outputs, Inputs inputs,
                          const Region (&regions)[3]) {
   constexpr ErrorCode kCode = ErrorCode::kInvalidMemory;
   const auto used = [&](int number) {
@@ -116,7 +116,7 @@ Error Frame::check_sizes() const {
 }
 
 Error Frame::attach(const std::byte* weights, const Memory& memory, Index state_bytes,
-                    Executor* executor, std::initializer_list<Output> outputs) {
+                    Executor* executor, std::initializer_list<OutputNeeds> outputs) {
   if (weights == nullptr) return missing_weights();
   if (Error error = check_data(inputs)) return error;
   const OutputBuffers destinations = memory.destinations;

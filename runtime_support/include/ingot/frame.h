@@ -15,7 +15,7 @@
 namespace ingot::INGOT_ABI {
 
 /// What a tensor that a call returns needs of its destination.
-struct Output {
+struct OutputNeeds {
   static constexpr Index kUnbounded = -1;
   Index bytes;
   int alignment;
@@ -44,7 +44,7 @@ class Frame {
 
   /// Checks the inputs' data and the caller's memory, then works in that memory.
   Error attach(const std::byte* weights, const Memory& memory, Index state_bytes,
-               Executor* executor, std::initializer_list<Output> outputs = {});
+               Executor* executor, std::initializer_list<OutputNeeds> outputs = {});
 
   /// Works in memory that is known to be right.
   void use(const std::byte* weights, const Memory& memory, Executor* executor) {
