@@ -18,6 +18,8 @@ endforeach()
 file(CONFIGURE OUTPUT embedded_templates.inc CONTENT "@rows@" @ONLY)
 target_include_directories(ingot_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
+include(single_file/SupportFiles.cmake)
+
 if(INGOT_WITH_CLANG)
   find_package(Clang CONFIG QUIET)
 endif()

@@ -2,6 +2,7 @@
 
 #include "codegen/c_api_printer.h"
 #include "codegen/clang/format.h"
+#include "codegen/embedded_weights.h"
 #include "codegen/header_printer.h"
 #include "codegen/interface.h"
 #include "codegen/source_printer.h"
@@ -11,8 +12,10 @@ namespace ingot::compiler {
 GeneratedSource generate_source(const Plan& plan, const std::string& name,
                                 const SourceOptions& options) {
   const Interface interface = describe_interface(plan.program, name);
-  GeneratedSource generated = {.header = format_cpp(print_header(plan, interface)),
-                               .source = format_cpp(print_source(plan, interface))};
+  GeneratedSource generated = {
+      .header = format_cpp(print_header(plan, interface, options.embeds_weights)),
+      .source = format_cpp(print_source(plan, interface))};
+  if (options.embeds_weights) generated.source += print_embedded_weights(plan, interface);
   if (options.has_c_api) {
     generated.c_header = format_cpp(print_c_header(interface, options.embeds_weights));
     generated.source += format_cpp(print_c_definitions(interface, options.embeds_weights));

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "codegen/embedded_weights.h"
 #include "codegen/memory_constants.h"
 #include "codegen/signature_text.h"
 #include "codegen/templates.h"
@@ -48,7 +49,7 @@ std::string include_guard(std::string name) {
 
 }  // namespace
 
-std::string print_header(const Plan& plan, const Interface& interface) {
+std::string print_header(const Plan& plan, const Interface& interface, bool embeds_weights) {
   const std::string prefix = plan.program.target == Target::kCuda ? "cuda_" : "";
   std::string runner_methods;
   std::string functions;
@@ -71,6 +72,7 @@ std::string print_header(const Plan& plan, const Interface& interface) {
                         {"guard", include_guard(interface.name_space)},
                         {"array_header", interface.has_arrays ? "#include <array>" : ""},
                         {"structs", interface.struct_definitions},
+                        {"embedded_weights", embeds_weights ? declare_embedded_weights(plan) : ""},
                         {"state_bytes", std::to_string(plan.state_bytes)},
                         {"runner_methods", runner_methods},
                         {"functions", functions}});

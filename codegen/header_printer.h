@@ -8,6 +8,6 @@
 
 namespace ingot::compiler {
 
-std::string print_header(const Plan& plan, const Interface& interface);
+std::string print_header(const Plan& plan, const Interface& interface, bool embeds_weights);
 
 }  // namespace ingot::compiler

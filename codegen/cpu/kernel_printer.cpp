@@ -112,6 +112,22 @@ void print_destination(const Call& call, VectorPrinter& body) {
       fmt::format("arguments.destination = {{{}, {}}};", address.text, body.index(*stride).text));
 }
 
+/// Makes the choice that gemm would make in each call, if the sizes are fixed.
+Call specialized(Call call) {
+  if (call.kernel != "gemm") return call;
+  const auto find = [&](std::string_view name) {
+    return std::ranges::find(call.fields, name, &Field::name);
+  };
+  const auto has = [&](std::string_view name) { return find(name) != call.fields.end(); };
+  const auto size = [&](std::string_view name) {
+    return as_index(std::get<Expr>(find(name)->value)).constant();
+  };
+  if (!has("b_is_packed") || has("outer_batches") || has("inner_batches")) return call;
+  const auto m = size("m"), n = size("n"), k = size("k");
+  if (m && n && k && is_small_row(*m, *n, *k)) call.kernel = "gemm_row";
+  return call;
+}
+
 void print_call(const Call& call, VectorPrinter& body) {
   const std::string head = body.begin_call(call, "context");
   Scopes& scopes = body.scopes();
@@ -131,7 +147,8 @@ void print_call(const Call& call, VectorPrinter& body) {
 KernelFunction print_kernel(const Step& step) {
   VectorPrinter body(step);
   const auto* call = std::get_if<Call>(&step.action);
-  call ? print_call(*call, body) : LoopPrinter(std::get<Loop>(step.action), body).print();
+  call ? print_call(specialized(*call), body)
+       : LoopPrinter(std::get<Loop>(step.action), body).print();
   KernelFunction function = body.finish("ingot::Context&");
   function.uses_scratch = call && call->header.empty();
   return function;

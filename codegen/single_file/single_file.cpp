@@ -54,7 +54,7 @@ std::string qualified(std::string_view text) {
     }
     result.append(line) += '\n';
   }
-  return replaced(result, kVersionMacro, version_namespace());
+  return result;
 }
 
 /// Drops the #include of each support header, and puts `text` before the first that `is_place`.
@@ -83,11 +83,12 @@ std::string header_support(const Copies& copies) {
       values["version"] = guarded(file, copy.text);
       continue;
     }
-    values["copies"] += titled(
-        file, fmt::format("#if !defined({0}_{1}) && !({0}_IS_FIRST && defined({2}))\n"
-                          "#define {0}_{1}\n{3}#endif\n",
-                          version_prefix(), replaced(std::string(file.guard), "INGOT_", ""),
-                          file.guard, qualified(copy.text)));
+    const std::string text = replaced(qualified(copy.text), kVersionMacro, version_namespace());
+    values["copies"] +=
+        titled(file, fmt::format("#if !defined({0}_{1}) && !({0}_IS_FIRST && defined({2}))\n"
+                                 "#define {0}_{1}\n{3}#endif\n",
+                                 version_prefix(), replaced(std::string(file.guard), "INGOT_", ""),
+                                 file.guard, text));
     values["guards"] += fmt::format("#define {}\n", file.guard);
   }
   return tidied(fill_template("single_file.h", values));
@@ -134,6 +135,8 @@ std::string self_contained_source(const PastedSource& source, const std::string&
   // What the user's own files can name must be one and the same throughout the program.
   SourceSupport support;
   collector.add_headers(split_lines(source.user_includes));
+  // That is all of it for CUDA, whose header names classes that only the source sees defined.
+  if (!has_kernels) collector.add_headers(lines);
   collector.add_sources(has_kernels);
   for (const SupportCopy& copy : collector.take()) support.add_shared(copy);
 

@@ -46,7 +46,8 @@ void SupportCollector::add_sources(bool with_kernels) {
   for (std::size_t before = 0; before != present_.size();) {
     before = present_.size();
     for (const auto& [name, file] : support_files()) {
-      const bool is_eligible = name.ends_with(".cpp") && (with_kernels || file.kernel_lines.empty());
+      const bool is_eligible =
+          name.ends_with(".cpp") && (with_kernels || file.kernel_lines.empty());
       if (is_eligible && is_needed(file)) add(file);
     }
   }

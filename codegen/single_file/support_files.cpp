@@ -39,8 +39,7 @@ SupportFile parse(std::string_view name, std::string_view text) {
   const std::string_view macro = first->substr(kOpening.size());
   if (macro == "INGOT_TARGET") {
     separate_kernels(file);
-  } else if (first[1].starts_with("#define") && first[1].ends_with(macro) &&
-             macro.ends_with('H')) {
+  } else if (first[1].starts_with("#define") && first[1].ends_with(macro) && macro.ends_with('H')) {
     file.guard = macro;
     file.lines.erase(first, first + 2);
     file.lines.pop_back();

@@ -59,7 +59,8 @@ class Paster {
     if (!is_conditional && (is_once || has_guard)) finished_.insert(path);
     if (is_once) {
       const std::size_t number = numbers_.try_emplace(path, numbers_.size() + 1).first->second;
-      text = fmt::format("#ifndef INGOT_ONCE_{0}\n#define INGOT_ONCE_{0}\n{1}#endif\n", number, text);
+      text =
+          fmt::format("#ifndef INGOT_ONCE_{0}\n#define INGOT_ONCE_{0}\n{1}#endif\n", number, text);
     }
     return title(comment_text(name.filename().string())) + text + '\n';
   }

@@ -6,16 +6,16 @@
 namespace ingot::INGOT_ABI {
 namespace {
 
-constexpr ErrorCode kCode = ErrorCode::kInvalidInput;
+constexpr ErrorCode kRefusal = ErrorCode::kInvalidInput;
 
 /// `objection` completes "x: dimension 1 is 12, but ".
 Error refuse(Size size, const Error& objection) {
   if (size.dimension == Size::kScalar) {
-    return Error::make(kCode, "%s is %" PRId64 ", but %s", size.input, size.value,
+    return Error::make(kRefusal, "%s is %" PRId64 ", but %s", size.input, size.value,
                        objection.message());
   }
-  return Error::make(kCode, "%s: dimension %d is %" PRId64 ", but %s", size.input, size.dimension,
-                     size.value, objection.message());
+  return Error::make(kRefusal, "%s: dimension %d is %" PRId64 ", but %s", size.input,
+                     size.dimension, size.value, objection.message());
 }
 
 }  // namespace
@@ -23,69 +23,71 @@ Error refuse(Size size, const Error& objection) {
 Error check_data(Inputs inputs) {
   for (const Input& input : inputs) {
     if (input.bytes == 0) continue;
-    if (input.data == nullptr) return Error::make(kCode, "%s: the data is null", input.name);
+    if (input.data == nullptr) return Error::make(kRefusal, "%s: the data is null", input.name);
     if (!is_aligned(input.data, input.alignment)) {
-      return Error::make(kCode, "%s: the data is not aligned to %d bytes", input.name,
+      return Error::make(kRefusal, "%s: the data is not aligned to %d bytes", input.name,
                          input.alignment);
     }
     if (!input.is_mutated) continue;
     for (const Input& other : inputs) {
       if (&other == &input || !overlap(input.block(), other.block())) continue;
-      return Error::make(kCode, "%s: the model writes to it, so it must not overlap %s", input.name,
-                         other.name);
+      return Error::make(kRefusal, "%s: the model writes to it, so it must not overlap %s",
+                         input.name, other.name);
     }
   }
   return {};
 }
 
 Error stale_output(const Input& input) {
-  return Error::make(
-      kCode, "%s: an output is valid only until the next call, so copy it to keep it", input.name);
+  return Error::make(kRefusal,
+                     "%s: an output is valid only until the next call, so copy it to keep it",
+                     input.name);
 }
 
 Error size_must_be(Size size, Index expected) {
-  return refuse(size, Error::make(kCode, "must be %" PRId64, expected));
+  return refuse(size, Error::make(kRefusal, "must be %" PRId64, expected));
 }
 
 Error size_must_be(Size size, const char* formula, Index expected) {
   if (!checked(expected).is_valid()) {
-    return refuse(size, Error::make(kCode, "must be %s, which overflows", formula));
+    return refuse(size, Error::make(kRefusal, "must be %s, which overflows", formula));
   }
-  return refuse(size, Error::make(kCode, "must be %s, which is %" PRId64, formula, expected));
+  return refuse(size, Error::make(kRefusal, "must be %s, which is %" PRId64, formula, expected));
 }
 
 Error size_must_match(Size size, Size other) {
   const char* verb = other.dimension == Size::kScalar ? "is" : "has";
   if (other.dimension == Size::kScalar || other.dimension == size.dimension) {
-    return refuse(size, Error::make(kCode, "%s %s %" PRId64, other.input, verb, other.value));
+    return refuse(size, Error::make(kRefusal, "%s %s %" PRId64, other.input, verb, other.value));
   }
-  return refuse(size, Error::make(kCode, "%s has %" PRId64 " in dimension %d", other.input,
+  return refuse(size, Error::make(kRefusal, "%s has %" PRId64 " in dimension %d", other.input,
                                   other.value, other.dimension));
 }
 
 Error size_must_be_within(Size size, Index least, Index greatest) {
   if (greatest == INT64_MAX) {
-    return refuse(size, Error::make(kCode, "must be at least %" PRId64, least));
+    return refuse(size, Error::make(kRefusal, "must be at least %" PRId64, least));
   }
   if (least == INT64_MIN) {
-    return refuse(size, Error::make(kCode, "must be at most %" PRId64, greatest));
+    return refuse(size, Error::make(kRefusal, "must be at most %" PRId64, greatest));
   }
-  return refuse(size, Error::make(kCode, "must be from %" PRId64 " to %" PRId64, least, greatest));
+  return refuse(size,
+                Error::make(kRefusal, "must be from %" PRId64 " to %" PRId64, least, greatest));
 }
 
 Error size_must_leave_remainder(Size size, Index divisor, Index remainder) {
   if (remainder == 0) {
-    return refuse(size, Error::make(kCode, "must be a multiple of %" PRId64, divisor));
+    return refuse(size, Error::make(kRefusal, "must be a multiple of %" PRId64, divisor));
   }
-  return refuse(size, Error::make(kCode, "must be %" PRId64 " more than a multiple of %" PRId64,
+  return refuse(size, Error::make(kRefusal, "must be %" PRId64 " more than a multiple of %" PRId64,
                                   remainder, divisor));
 }
 
 Error inputs_must_satisfy(const char* condition, std::initializer_list<NamedSize> sizes) {
-  Error error = Error::make(kCode, "the inputs must satisfy %s", condition);
+  Error error = Error::make(kRefusal, "the inputs must satisfy %s", condition);
   const char* separator = ", but";
   for (const NamedSize& size : sizes) {
-    error = Error::make(kCode, "%s%s %s is %" PRId64, error.message(), separator, size.name,
+    error = Error::make(kRefusal, "%s%s %s is %" PRId64, error.message(), separator, size.name,
                         size.value);
     separator = " and";
   }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "codegen/generate.h"
+#include "codegen/single_file/single_file.h"
 #include "compiler/cli/commands/requests.h"
 #include "compiler/cli/files.h"
 #include "compiler/cli/libtorch_flags.h"
@@ -43,9 +44,12 @@ class FileSet {
 
 void compile_command(const ModelOptions& model, const CompileOptions& options) {
   const Compilation compilation = compile(read_model(model), model.pipeline);
-  const GeneratedSource source =
+  GeneratedSource source =
       generate_source(compilation.plan, model.name,
                       {.has_c_api = options.has_c_api, .embeds_weights = options.embeds_weights});
+  if (options.is_single_file) {
+    make_self_contained(source, model.name, {model.pipeline.kernel_headers, read_file});
+  }
   const char* extension = source_extension(model.pipeline.target);
 
   make_folder(options.folder);

@@ -16,7 +16,7 @@ constexpr int kMaxStrip = 8;
 constexpr Index kMaxBlockChannels = 256;
 
 /// Up to kMaxStrip neighbouring output pixels, with the kernel rows that fall inside the input.
-struct Strip {
+struct PixelStrip {
   const float* input;   ///< The start of the input row under the first of those kernel rows.
   const float* weight;  ///< That kernel row in the first panel.
   Index kernel_rows;
@@ -27,20 +27,21 @@ struct Strip {
 };
 
 INGOT_INLINE const float* channel_weights(const DepthwiseConvolution& convolution,
-                                          const Strip& strip, Index channel) {
+                                          const PixelStrip& strip, Index channel) {
   const Index taps = convolution.height.kernel * convolution.width.kernel;
   return strip.weight + (channel & -kPanelWidth) * taps + (channel & (kPanelWidth - 1));
 }
 
 template <int kPixels>
-INGOT_INLINE void store_sums(const Vec (&sums)[kPixels], const Strip& strip, Index channel) {
+INGOT_INLINE void store_sums(const Vec (&sums)[kPixels], const PixelStrip& strip, Index channel) {
   float* target = strip.sums + channel - strip.channel_begin;
 #pragma GCC unroll 8
   for (int i = 0; i < kPixels; ++i, target += strip.sums_stride) store(target, sums[i]);
 }
 
 /// For any window, and the only version that never reads past the last channel.
-INGOT_INLINE void convolve_any_strip(const DepthwiseConvolution& convolution, const Strip& strip) {
+INGOT_INLINE void convolve_any_strip(const DepthwiseConvolution& convolution,
+                                     const PixelStrip& strip) {
   const Window width = convolution.width;
   const Index channels = convolution.channels;
   const Index row_step = convolution.height.dilation * width.input * channels;
@@ -64,7 +65,7 @@ INGOT_INLINE void convolve_any_strip(const DepthwiseConvolution& convolution, co
 
 /// For an undilated width. It loads whole vectors, and so may read into the next pixel.
 template <int kTaps, int kStride, int kPixels>
-INGOT_INLINE void convolve_strip(const DepthwiseConvolution& convolution, const Strip& strip) {
+INGOT_INLINE void convolve_strip(const DepthwiseConvolution& convolution, const PixelStrip& strip) {
   constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
   const Index channels = convolution.channels;
   const Index row_step = convolution.height.dilation * convolution.width.input * channels;
@@ -102,8 +103,9 @@ INGOT_INLINE void convolve_strip(const DepthwiseConvolution& convolution, const 
 
 /// Computes `pixels` output pixels from the strip's first on. No taps stands for any window.
 template <int kTaps, int kStride, int kPixels>
-void convolve_strips(const DepthwiseConvolution& convolution, const Strip& first, Index pixels) {
-  Strip strip = first;
+void convolve_strips(const DepthwiseConvolution& convolution, const PixelStrip& first,
+                     Index pixels) {
+  PixelStrip strip = first;
   for (; pixels > 0; pixels -= kPixels) {
     if constexpr (kTaps == 0) {
       convolve_any_strip(convolution, strip);
@@ -115,20 +117,20 @@ void convolve_strips(const DepthwiseConvolution& convolution, const Strip& first
   }
 }
 
-struct StripKernel {
-  void (*convolve)(const DepthwiseConvolution&, const Strip&, Index pixels);
+struct PixelStripKernel {
+  void (*convolve)(const DepthwiseConvolution&, const PixelStrip&, Index pixels);
   Index pixels;
 };
 
 template <int kTaps, int kStride, int kPixels = kMinStrip>
-StripKernel kernel_for_pixels(Index pixels) {
+PixelStripKernel kernel_for_pixels(Index pixels) {
   if constexpr (kPixels < kMaxStrip) {
     if (pixels > kPixels) return kernel_for_pixels<kTaps, kStride, kPixels + 1>(pixels);
   }
   return {&convolve_strips<kTaps, kStride, kPixels>, kPixels};
 }
 
-StripKernel choose_kernel(const Window& width) {
+PixelStripKernel choose_kernel(const Window& width) {
   const Index pixels = ceil_div(width.output, ceil_div(width.output, kMaxStrip));
   if (width.dilation == 1 && width.stride == 1) {
     if (width.kernel == 3) return kernel_for_pixels<3, 1>(pixels);
@@ -144,8 +146,9 @@ StripKernel choose_kernel(const Window& width) {
 
 /// Computes output columns [begin, end) of one output row. `strip` comes with its sums and
 /// channels.
-INGOT_INLINE void convolve_row(const DepthwiseConvolution& convolution, const StripKernel& kernel,
-                               Index image, Index output_y, Index begin, Index end, Strip strip) {
+INGOT_INLINE void convolve_row(const DepthwiseConvolution& convolution,
+                               const PixelStripKernel& kernel, Index image, Index output_y,
+                               Index begin, Index end, PixelStrip strip) {
   const Window& height = convolution.height;
   const Window& width = convolution.width;
   Index y = output_y * height.stride - height.padding;
@@ -174,13 +177,13 @@ INGOT_INLINE void convolve_row(const DepthwiseConvolution& convolution, const St
 }
 
 /// Strips go in order, so whatever one writes past its row's end is overwritten by the next.
-void compute_block(const DepthwiseConvolution& convolution, const StripKernel& kernel,
+void compute_block(const DepthwiseConvolution& convolution, const PixelStripKernel& kernel,
                    const Block& block, float* scratch) {
   const Index width = convolution.width.output;
   Index x = block.row_begin % width;
   Index y = block.row_begin / width % convolution.height.output;
   Index image = block.row_begin / width / convolution.height.output;
-  Strip strip{};
+  PixelStrip strip{};
   strip.sums_stride = block.row_stride;
   strip.channel_begin = block.column_begin;
   strip.channel_end = block.column_end;
@@ -201,7 +204,7 @@ void depthwise_convolution(Context& context, const DepthwiseConvolution& argumen
   const Index width = arguments.width.output;
   const Index lines = arguments.batch * arguments.height.output;
   if (lines * width == 0 || arguments.channels == 0) return;
-  const StripKernel kernel = choose_kernel(arguments.width);
+  const PixelStripKernel kernel = choose_kernel(arguments.width);
   const Partition channels = partition(arguments.channels, kPanelWidth, kMaxBlockChannels);
   const Index row_stride = ceil_div(channels.units(), channels.parts) * kPanelWidth;
   // A block is several whole rows of output pixels, or some strips of one.

@@ -48,62 +48,14 @@ void compute_block(const Gemm& gemm, const float* a, const float* b, const Block
   }
 }
 
-/// One row times `kPanels` packed panels. Interleaved partial sums hide the FMA latency.
-template <int kPanels>
-INGOT_INLINE void multiply_row(const float* a, const float* b, Index k, float* c) {
-  constexpr int kWays = kLanes == 4 ? 2 : 4;
-  constexpr int kVectors = kPanels * kVectorsPerPanel;
-  Vec sums[kWays][kVectors] = {};
-  Index depth = 0;
-  for (; depth + kWays <= k; depth += kWays) {
-#pragma GCC unroll 4
-    for (int way = 0; way < kWays; ++way) {
-#pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) {
-        const Vec right = load_packed(b + (depth + way) * kPanelWidth, k * kPanelWidth, j);
-        sums[way][j] = fma(broadcast(a[depth + way]), right, sums[way][j]);
-      }
-    }
-  }
-#pragma GCC unroll 4
-  for (int j = 0; j < kVectors; ++j) {
-    Vec sum = sums[0][j] + sums[1][j];
-    if constexpr (kWays == 4) sum += sums[kWays - 2][j] + sums[kWays - 1][j];
-    for (Index p = depth; p < k; ++p) {
-      sum = fma(broadcast(a[p]), load_packed(b + p * kPanelWidth, k * kPanelWidth, j), sum);
-    }
-    store(c + j * kLanes, sum);
-  }
-}
-
-/// A small layer at batch size one takes less time than planning its blocks would.
-bool is_small_row(const Gemm& gemm) {
-  constexpr Index kMaxWeights = 1 << 16;
-  return gemm.m == 1 && gemm.b_is_packed && gemm.n <= kSmallBlockFloats &&
-         gemm.n * gemm.k <= kMaxWeights;
-}
-
-void multiply_small_row(const Gemm& gemm, float* sums, Epilogue epilogue) {
-  Index column = 0;
-  if constexpr (kVectorsPerPanel == 1) {
-    for (; column + kPanelWidth < gemm.n; column += 2 * kPanelWidth) {
-      multiply_row<2>(gemm.a, gemm.b + column * gemm.k, gemm.k, sums + column);
-    }
-  }
-  for (; column < gemm.n; column += kPanelWidth) {
-    multiply_row<1>(gemm.a, gemm.b + column * gemm.k, gemm.k, sums + column);
-  }
-  epilogue({sums, column, 0, 1, 0, gemm.n});
-}
-
 }  // namespace
 
 void gemm(Context& context, const Gemm& arguments, Epilogue epilogue) {
   const Gemm& gemm = arguments;
   const Index batches = gemm.outer_batches * gemm.inner_batches;
   if (batches == 0 || gemm.m == 0 || gemm.n == 0) return;
-  if (batches == 1 && is_small_row(gemm)) {
-    multiply_small_row(gemm, context.scratch(0), epilogue);
+  if (batches == 1 && gemm.b_is_packed && is_small_row(gemm.m, gemm.n, gemm.k)) {
+    gemm_row(context, gemm, epilogue);
     return;
   }
   const ProductBlocks blocks =

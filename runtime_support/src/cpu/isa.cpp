@@ -8,20 +8,22 @@
 namespace ingot::INGOT_ABI {
 namespace {
 
+/// Whatever INGOT_WITH_ macros this is built with: it may serve models that have other ones.
 bool is_available(Isa isa) {
 #ifdef __x86_64__
   // These builtins also check that the operating system saves the wide registers. Every CPU with
   // AVX2 and FMA has F16C, which older compilers cannot ask about.
   __builtin_cpu_init();
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  if (isa == Isa::kAvx2) return INGOT_WITH_AVX2 && avx2;
+  if (isa == Isa::kAvx2) return avx2;
   if (isa == Isa::kAvx512) {
-    return INGOT_WITH_AVX512 && avx2 && __builtin_cpu_supports("avx512f") &&
-           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-           __builtin_cpu_supports("avx512dq");
+    return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
   }
+#elif defined(__aarch64__)
+  if (isa == Isa::kNeon) return true;
 #endif
-  return isa == Isa::kPortable || (isa == Isa::kNeon && INGOT_WITH_NEON);
+  return isa == Isa::kPortable;
 }
 
 Isa detect() {

@@ -39,18 +39,33 @@
 #endif
 #endif
 
-/// The `name` that is declared in the namespace of instruction set `isa`.
-#if INGOT_WITH_AVX2 && INGOT_WITH_AVX512
-#define INGOT_FOR_ISA(isa, name)                          \
-  ((isa) == ::ingot::Isa::kAvx512 ? ::ingot::avx512::name \
-   : (isa) == ::ingot::Isa::kAvx2 ? ::ingot::avx2::name   \
-                                  : ::ingot::portable::name)
-#elif INGOT_WITH_NEON
-#define INGOT_FOR_ISA(isa, name) \
-  ((isa) == ::ingot::Isa::kNeon ? ::ingot::neon::name : ::ingot::portable::name)
+#if INGOT_WITH_AVX512
+#define INGOT_TRY_AVX512(isa, name) (isa) >= ::ingot::Isa::kAvx512 ? ::ingot::avx512::name:
 #else
-#define INGOT_FOR_ISA(isa, name) (::ingot::portable::name)
+#define INGOT_TRY_AVX512(isa, name)
 #endif
+
+#if INGOT_WITH_AVX2
+#define INGOT_TRY_AVX2_OR_NEON(isa, name) (isa) >= ::ingot::Isa::kAvx2 ? ::ingot::avx2::name:
+#elif INGOT_WITH_NEON
+#define INGOT_TRY_AVX2_OR_NEON(isa, name) (isa) >= ::ingot::Isa::kNeon ? ::ingot::neon::name:
+#else
+#define INGOT_TRY_AVX2_OR_NEON(isa, name)
+#endif
+
+#if INGOT_WITH_PORTABLE
+#define INGOT_SLOWEST_ISA portable
+#elif INGOT_WITH_NEON
+#define INGOT_SLOWEST_ISA neon
+#elif INGOT_WITH_AVX2
+#define INGOT_SLOWEST_ISA avx2
+#else
+#define INGOT_SLOWEST_ISA avx512
+#endif
+
+/// The `name` in the namespace of the fastest instruction set, up to `isa`, that is built.
+#define INGOT_FOR_ISA(isa, name) \
+  (INGOT_TRY_AVX512(isa, name) INGOT_TRY_AVX2_OR_NEON(isa, name)::ingot::INGOT_SLOWEST_ISA::name)
 
 namespace ingot::INGOT_ABI {
 

@@ -51,6 +51,12 @@ struct Gemm {
   Destination destination{};
 };
 
+/// Whether a product is a small layer at batch size one, which takes less time than planning its
+/// blocks would.
+constexpr bool is_small_row(Index m, Index n, Index k) {
+  return m == 1 && n <= 4096 && k <= (1 << 16) && n * k <= (1 << 16);
+}
+
 /// One spatial axis of a convolution. `padding` comes before the input; `output` implies the rest.
 struct Window {
   Index input = 1, output = 1, kernel = 1, stride = 1, padding = 0, dilation = 1;

@@ -10,6 +10,9 @@ void winograd_convolution(Context& context, const WinogradConvolution& arguments
 void depthwise_convolution(Context& context, const DepthwiseConvolution& arguments,
                            Epilogue epilogue);
 
+/// What gemm comes to for one batch, a packed `b` and sizes that are is_small_row.
+void gemm_row(Context& context, const Gemm& arguments, Epilogue epilogue);
+
 /// The epilogues of these two may overwrite the input elements of their own block.
 void layer_norm(Context& context, const LayerNorm& arguments, Epilogue epilogue);
 void softmax(Context& context, const Softmax& arguments, Epilogue epilogue);

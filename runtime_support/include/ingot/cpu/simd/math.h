@@ -87,7 +87,7 @@ INGOT_INLINE Vec exp(Vec x) {
 }
 
 /// Within 3 ulp.
-inline Vec expm1(Vec x) {
+static inline Vec expm1(Vec x) {
   using namespace math_detail;
   Bits biased;
   const Vec r = reduce_by_ln2(clamp(x, -20.0F, 89.0F), biased);
@@ -108,7 +108,7 @@ INGOT_INLINE Vec sigmoid(Vec x) {
 }
 
 /// Within 2 ulp.
-inline Vec log(Vec x) {
+static inline Vec log(Vec x) {
   using namespace math_detail;
   const Mask subnormal = x < 0x1p-126F;
   const Bits bits = to_bits(select(subnormal, x * 0x1p23F, x));
@@ -128,7 +128,7 @@ inline Vec log(Vec x) {
 }
 
 /// Within 3 ulp.
-inline Vec log1p(Vec x) {
+static inline Vec log1p(Vec x) {
   const Vec sum = x + 1.0F;
   // The first-order effect of what rounding the sum lost.
   const Vec correction = (x - (sum - 1.0F)) / sum;
@@ -159,7 +159,7 @@ INGOT_INLINE Vec erf(Vec x) {
 }
 
 /// Both within 3 ulp. Lanes beyond 2^17 go through the C library.
-inline Vec sin(Vec x) { return math_detail::sine_or_cosine(x, false); }
-inline Vec cos(Vec x) { return math_detail::sine_or_cosine(x, true); }
+static inline Vec sin(Vec x) { return math_detail::sine_or_cosine(x, false); }
+static inline Vec cos(Vec x) { return math_detail::sine_or_cosine(x, true); }
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

@@ -1,0 +1,17 @@
+// The code that builds a model's weights file into its object file.
+#pragma once
+
+#include <string>
+
+#include "codegen/interface.h"
+#include "compiler/ir/plan.h"
+
+namespace ingot::compiler {
+
+/// Weights::embedded(), for the header.
+std::string declare_embedded_weights(const Plan& plan);
+
+/// Its definition, for the end of the source for any target.
+std::string print_embedded_weights(const Plan& plan, const Interface& interface);
+
+}  // namespace ingot::compiler
