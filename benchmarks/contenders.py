@@ -40,6 +40,15 @@ class Model:
         # A copy, because Inductor's freezing may change the module's parameters.
         return torch.export.export(copy.deepcopy(self.module), self.inputs)
 
+    def archive(self) -> Path:
+        """The exported model, beside a safetensors file "inputs"."""
+
+        def make(path: Path) -> None:
+            torch.export.save(self.export(), path)
+            save_file({str(i): x for i, x in enumerate(self.inputs)}, path.with_name("inputs"))
+
+        return cached(f"{self.name}.pt2", make)
+
 
 @dataclass
 class Contender:
@@ -102,11 +111,7 @@ def onnxruntime(model: Model, threads: int) -> Contender:
 
 
 def ingot(model: Model, threads: int) -> Contender:
-    def make(path: Path) -> None:
-        torch.export.save(model.export(), path)
-        save_file({str(i): x for i, x in enumerate(model.inputs)}, path.with_name("inputs"))
-
-    archive = cached(f"{model.name}.pt2", make)
+    archive = model.archive()
 
     def command(verb: str, *options: object) -> str:
         common = archive, "--standalone", "--threads", threads, "--input", archive.parent / "inputs"

@@ -77,6 +77,7 @@ class Tour(nn.Module):
             F.scaled_dot_product_attention(query, key, value, is_causal=True),
             F.scaled_dot_product_attention(query, key, value, scores > scores.amin(-1, True)),
             *(scores.softmax(-1), sequence.log_softmax(-1), sequence.sum(0)),
+            self.project(sequence[:1]),
             self.gru(self.lstm(fixed[:, None])[0])[0],
             torch.view_as_real(torch.fft.rfft(sequence)),
             torch.linalg.solve(fixed[:5, :5] + 8 * torch.eye(5), fixed[:5, 5:8]),

@@ -1,0 +1,160 @@
+"""Models that are built from their own files alone, and with their weights inside."""
+
+import os
+import platform
+import re
+import shutil
+
+import pytest
+import torch
+from torch import nn
+
+from benchmarks.workloads import policy_mlp
+from platforms.building import INCLUDE, STRICT, native_compiler, native_library, run, tool
+
+PRINT_OUTPUT = """
+#include <cstdio>
+#include <vector>
+int main() {
+  const auto weights = model::Weights::%s;
+  if (!weights) return std::puts(weights.error().message()), 1;
+  model::Runner runner(*weights);
+  const std::vector<float> ones(%d, 1);
+  for (const float value : *runner.forward({ones.data(), {%s}})) std::printf("%%.9g\\n", value);
+}
+"""
+
+
+def write_main(folder, x, weights='load("gen/model.weights")'):
+    sizes = ", ".join(map(str, x.shape))
+    text = '#include "gen/model.h"\n' + PRINT_OUTPUT % (weights, x.numel(), sizes)
+    (folder / "main.cpp").write_text(text)
+
+
+def assert_prints(expected, *command, **options):
+    numbers = torch.tensor([float(word) for word in run(*command, **options).split()])
+    torch.testing.assert_close(numbers, expected.detach().flatten(), rtol=1e-4, atol=1e-5)
+
+
+def small_resnet():
+    """The kernels of ResNet-50, with two of its sixteen blocks."""
+    layers = [nn.Conv2d(3, 32, 7, 2, 3), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
+    for stride in (1, 2):
+        for convolution in (nn.Conv2d(32, 32, 1), nn.Conv2d(32, 32, 3, stride, 1)):
+            layers += [convolution, nn.ReLU()]
+    layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 5000)]
+    return nn.Sequential(*layers), (torch.randn(1, 3, 112, 112),)
+
+
+@pytest.mark.parametrize(("workload", "limit"), [(policy_mlp, 100_000), (small_resnet, 400_000)])
+@pytest.mark.parametrize("is_single", [True, False], ids=["single_file", "library"])
+def test_a_stripped_program_is_small(export, ingot, tmp_path, workload, limit, is_single):
+    module, (x,) = workload()
+    ingot("compile", export(module, x), "-o", "gen", *(["--single-file"] if is_single else []))
+    write_main(tmp_path, x)
+    library = [] if is_single else ["-I", INCLUDE, native_library()]
+    run(native_compiler(), "-O2", "-s", "main.cpp", "gen/model.cpp", *library, cwd=tmp_path)
+    assert (tmp_path / "a.out").stat().st_size < limit
+    for isa in ("portable", "avx2", "avx512"):
+        variables = os.environ | {"INGOT_ISA": isa}
+        assert_prints(module(torch.ones_like(x)), "./a.out", cwd=tmp_path, env=variables)
+
+
+def test_the_files_hold_only_what_the_model_uses(export, ingot, tmp_path):
+    ingot("compile", export(nn.Linear(8, 8), torch.ones(4, 8)), "--single-file", "--embed-weights")
+    text = (tmp_path / "model.h").read_text() + (tmp_path / "model.cpp").read_text()
+    parts = set(re.findall(r"^// ==== (\S+) =", text, re.MULTILINE))
+    assert {"cpu/gemm.cpp", "cpu/multiply.cpp", "ingot/thread_pool.h"} <= parts
+    assert not {"cpu/attention.cpp", "cpu/convolution.cpp", "ingot/sort.h", "c_api.cpp"} & parts
+    assert not re.search(r"^#include [<\"](ingot|cpu)/", text, re.MULTILINE)
+    assert str(tmp_path) not in text
+    assert str(INCLUDE.parent) not in text
+
+
+SEVERAL_MODELS = """
+#include <cstdio>
+#include "plain.h"
+#include "recent.h"
+#include <ingot/thread_pool.h>
+#include "linked.h"
+#include "older.h"
+
+int main(int count, char**) {
+  ingot::ThreadPool pool(2);
+  ingot::RunnerOptions options;
+  options.executor = &pool;
+  const auto plain_weights = plain::Weights::load("plain.weights");
+  const auto recent_weights = recent::Weights::load("recent.weights");
+  const auto linked_weights = linked::Weights::load("linked.weights");
+  const auto older_weights = older::Weights::load("older.weights");
+  plain::Runner plain(*plain_weights, options);
+  linked::Runner linked(*linked_weights, options);
+  older::Runner older(*older_weights);
+
+  static float zeros[100'000];
+  ingot::View<const float, 1> x = *linked.forward(*plain.forward({zeros, {100'000}}));
+  std::printf("%.9g\\n", (*older.forward({x.data, {x.shape[0]}}))(7));
+  if (count > 1) std::printf("%.9g\\n", (*recent::Runner(*recent_weights, options).forward(x))(7));
+}
+"""
+
+
+class Wave(nn.Module):
+    def forward(self, x):
+        return (x + 1).sin()
+
+
+def pretend_older_version(*paths):
+    for path in paths:
+        text = re.sub(r"\b(v|INGOT_V)\d+_\d+_\d+", r"\g<1>0_0_9", path.read_text())
+        for part, number in (("MAJOR", 0), ("MINOR", 0), ("PATCH", 9)):
+            text = re.sub(rf"(INGOT_VERSION_{part} (== )?)\d+", rf"\g<1>{number}", text)
+        path.write_text(text)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are for x86")
+@pytest.mark.parametrize("compiler", ["c++", "clang++"])
+def test_models_of_other_flags_and_versions_share_a_program(export, ingot, tmp_path, compiler):
+    archive = export(Wave(), torch.zeros(100_000))
+    ingot("compile", archive, "--name", "linked")
+    for name in ("plain", "recent", "older"):
+        ingot("compile", archive, "--name", name, "--single-file")
+    pretend_older_version(tmp_path / "older.h", tmp_path / "older.cpp")
+    (tmp_path / "main.cpp").write_text(SEVERAL_MODELS)
+
+    def build(*arguments):
+        run(tool(compiler), "-std=c++17", "-O2", *STRICT, *arguments, cwd=tmp_path)
+
+    build("-c", "recent.cpp", "-march=haswell", "-DINGOT_WITH_AVX512=0")
+    build("-c", "plain.cpp", "older.cpp")
+    # The linker keeps the first copy that it meets of what several files define.
+    build(
+        "-I", INCLUDE, "main.cpp", "recent.o", "plain.o", "older.o", "linked.cpp", native_library()
+    )
+    expected = Wave()(Wave()(Wave()(torch.zeros(1))))
+    qemu = tool("qemu-x86_64")
+    assert_prints(expected, qemu, "-cpu", "Nehalem", "a.out", cwd=tmp_path)
+    assert_prints(expected.repeat(2), qemu, "-cpu", "Haswell", "a.out", "all", cwd=tmp_path)
+
+
+class Table(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(1000, 5)
+
+    def forward(self, x):
+        return self.table((x * 999).long())
+
+
+@pytest.mark.parametrize(
+    ("compiler", "options"), [("c++", ["--single-file"]), ("clang++", ["--c-api"])]
+)
+def test_embedded_weights_need_no_file(export, ingot, tmp_path, compiler, options):
+    module, x = Table(), torch.ones(3)
+    ingot("compile", export(module, x), "-o", "gen", "--embed-weights", *options)
+    write_main(tmp_path, x, "embedded()")
+    library = [] if "--single-file" in options else ["-I", INCLUDE, native_library()]
+    sources = "main.cpp", "gen/model.cpp"
+    run(tool(compiler), "-std=c++17", *STRICT, "-Igen", *sources, *library, cwd=tmp_path)
+    shutil.rmtree(tmp_path / "gen")
+    assert_prints(module(x), "./a.out", cwd=tmp_path)
