@@ -28,8 +28,10 @@ bool Heap::add_slots(int count) {
   Allocation table(count * Index{sizeof(Slot)});
   if (table.data() == nullptr) return false;
   for (int slot = 0; slot < count; ++slot) {
-    new (table.data() + slot * sizeof(Slot))
-        Slot(slot < slot_count() ? std::move(slots()[slot]) : Slot());
+    Slot* added = new (table.data() + slot * sizeof(Slot)) Slot{};
+    if (slot >= slot_count()) continue;
+    added->current = std::move(slots()[slot].current);
+    added->spare = std::move(slots()[slot].spare);
   }
   destroy_slots();
   table_ = std::move(table);

@@ -12,6 +12,8 @@ from torch import nn
 from benchmarks.workloads import policy_mlp
 from platforms.building import INCLUDE, STRICT, native_compiler, native_library, run, tool
 
+ONLY_PORTABLE = "-DINGOT_WITH_AVX2=0", "-DINGOT_WITH_AVX512=0"
+
 PRINT_OUTPUT = """
 #include <cstdio>
 #include <vector>
@@ -84,7 +86,6 @@ int main(int count, char**) {
   ingot::RunnerOptions options;
   options.executor = &pool;
   const auto plain_weights = plain::Weights::load("plain.weights");
-  const auto recent_weights = recent::Weights::load("recent.weights");
   const auto linked_weights = linked::Weights::load("linked.weights");
   const auto older_weights = older::Weights::load("older.weights");
   plain::Runner plain(*plain_weights, options);
@@ -94,7 +95,9 @@ int main(int count, char**) {
   static float zeros[100'000];
   ingot::View<const float, 1> x = *linked.forward(*plain.forward({zeros, {100'000}}));
   std::printf("%.9g\\n", (*older.forward({x.data, {x.shape[0]}}))(7));
-  if (count > 1) std::printf("%.9g\\n", (*recent::Runner(*recent_weights, options).forward(x))(7));
+  if (count == 1) return 0;
+  const auto recent_weights = recent::Weights::load("recent.weights");
+  std::printf("%.9g\\n", (*recent::Runner(*recent_weights, options).forward(x))(7));
 }
 """
 
@@ -112,6 +115,15 @@ def pretend_older_version(*paths):
         path.write_text(text)
 
 
+def shared_functions_that_need_avx(path):
+    """A constructor that the compiler writes escapes the pragma: use braces in place of it."""
+    weak = re.findall(r" W (_ZNK?5ingot\S+)", run(tool("nm"), path))
+    assert weak
+    listing = run(tool("objdump"), "-d", "--no-show-raw-insn", path)
+    functions = re.findall(r"^\w+ <(\S+)>:\n((?:.+\n)+)", listing, re.MULTILINE)
+    return [name for name, code in functions if name in weak and "\tv" in code]
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are for x86")
 @pytest.mark.parametrize("compiler", ["c++", "clang++"])
 def test_models_of_other_flags_and_versions_share_a_program(export, ingot, tmp_path, compiler):
@@ -126,7 +138,8 @@ def test_models_of_other_flags_and_versions_share_a_program(export, ingot, tmp_p
         run(tool(compiler), "-std=c++17", "-O2", *STRICT, *arguments, cwd=tmp_path)
 
     build("-c", "recent.cpp", "-march=haswell", "-DINGOT_WITH_AVX512=0")
-    build("-c", "plain.cpp", "older.cpp")
+    assert shared_functions_that_need_avx(tmp_path / "recent.o") == []
+    build("-c", "plain.cpp", "older.cpp", *ONLY_PORTABLE)
     # The linker keeps the first copy that it meets of what several files define.
     build(
         "-I", INCLUDE, "main.cpp", "recent.o", "plain.o", "older.o", "linked.cpp", native_library()
@@ -155,6 +168,6 @@ def test_embedded_weights_need_no_file(export, ingot, tmp_path, compiler, option
     write_main(tmp_path, x, "embedded()")
     library = [] if "--single-file" in options else ["-I", INCLUDE, native_library()]
     sources = "main.cpp", "gen/model.cpp"
-    run(tool(compiler), "-std=c++17", *STRICT, "-Igen", *sources, *library, cwd=tmp_path)
+    run(tool(compiler), "-std=c++17", *STRICT, "-Igen", *ONLY_PORTABLE, *sources, *library, cwd=tmp_path)
     shutil.rmtree(tmp_path / "gen")
     assert_prints(module(x), "./a.out", cwd=tmp_path)

@@ -102,7 +102,7 @@ class Allocation {
  private:
   bool grow(Index bytes);
 
-  MemoryBlock block_;
+  MemoryBlock block_ = {};
 };
 
 }  // namespace ingot::INGOT_ABI

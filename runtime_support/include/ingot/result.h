@@ -54,7 +54,7 @@ class [[nodiscard]] Result {
  public:
   Result(const T& value) : value_(value) {}                // NOLINT(google-explicit-constructor)
   Result(T&& value) : value_(static_cast<T&&>(value)) {}   // NOLINT(google-explicit-constructor)
-  Result(const Error& error) : value_(), error_(error) {}  // NOLINT(google-explicit-constructor)
+  Result(const Error& error) : value_{}, error_(error) {}  // NOLINT(google-explicit-constructor)
 
   explicit operator bool() const { return !error_; }
   const Error& error() const { return error_; }
