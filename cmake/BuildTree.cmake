@@ -1,13 +1,17 @@
 # Gives the build folder the layout of an installation, and makes it a package for find_package.
 include(CMakePackageConfigHelpers)
 
-set(prefixes ${CMAKE_CONFIGURATION_TYPES})
-foreach(prefix IN ITEMS . LISTS prefixes)
-  set(prefix ${PROJECT_BINARY_DIR}/${prefix})
-  file(MAKE_DIRECTORY ${prefix}/include ${prefix}/share/ingot)
-  set(support ${PROJECT_SOURCE_DIR}/runtime_support)
-  file(CREATE_LINK ${support}/include/ingot ${prefix}/include/ingot SYMBOLIC)
-  file(CREATE_LINK ${support} ${prefix}/share/ingot/runtime_support SYMBOLIC)
+set(support ${PROJECT_SOURCE_DIR}/runtime_support)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include ${PROJECT_BINARY_DIR}/lib/ingot
+                    ${PROJECT_BINARY_DIR}/share/ingot)
+file(CREATE_LINK ${support}/include/ingot ${PROJECT_BINARY_DIR}/include/ingot SYMBOLIC)
+file(CREATE_LINK ${support} ${PROJECT_BINARY_DIR}/share/ingot/runtime_support SYMBOLIC)
+foreach(configuration IN LISTS CMAKE_CONFIGURATION_TYPES)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${configuration}/lib)
+  foreach(folder include lib/ingot)
+    file(CREATE_LINK ${PROJECT_BINARY_DIR}/${folder}
+                     ${PROJECT_BINARY_DIR}/${configuration}/${folder} SYMBOLIC)
+  endforeach()
 endforeach()
 
 set(package lib/cmake/Ingot)

@@ -107,6 +107,8 @@ function(_ingot_expose_header)
     # A model called "features" must not hide the C library's <features.h>.
     set(to_host "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=>")
     target_compile_options(${name} PUBLIC "$<BUILD_INTERFACE:${to_host}-iquote${folder}>")
+    # The assembler, which may embed the weights, does not look in such folders.
+    target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wa,-I${folder}>")
   else()
     target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${folder}>")
   endif()

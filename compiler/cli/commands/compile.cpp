@@ -6,6 +6,7 @@
 #include "codegen/generate.h"
 #include "codegen/single_file/single_file.h"
 #include "compiler/cli/commands/requests.h"
+#include "compiler/cli/cuda_flags.h"
 #include "compiler/cli/files.h"
 #include "compiler/cli/libtorch_flags.h"
 #include "compiler/cli/report.h"
@@ -63,7 +64,8 @@ void compile_command(const ModelOptions& model, const CompileOptions& options) {
     const Program& program = compilation.plan.program;
     write_file(files.add(".cxxflags"), response_file(libtorch_compile_flags(program)));
     write_file(files.add(".ldflags"),
-               response_file(libtorch_link_flags(program, model.operator_libraries)));
+               response_file(libtorch_link_flags(program, model.operator_libraries)) +
+                   response_file(cuda_link_flags(source.source)));
   }
   files.keep();
 

@@ -125,7 +125,7 @@ void add_compile(CLI::App& app, Arguments& given) {
                     "Build the weights file into the program");
   command->add_flag("--c-api", given.compile.has_c_api, "Also write a C interface, NAME_c.h");
   command->add_flag("--write-flags", given.compile.writes_flags,
-                    "Also write NAME.cxxflags and NAME.ldflags, for code that calls libtorch");
+                    "Also write NAME.cxxflags and NAME.ldflags, for libtorch and CUDA libraries");
   command->add_flag("-q,--quiet", given.compile.is_quiet, "Print only warnings and errors");
   command->callback([&] { compile_command(given.model, given.compile); });
 }
