@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from conformance.comparison import dense_copy, tensors
+from end_to_end.customer import Customer
 
 PROJECT = """\
 cmake_minimum_required(VERSION 3.24)
@@ -101,3 +102,9 @@ def build_program(tmp_path):
         )
 
     return build_program
+
+
+@pytest.fixture
+def customer(tmp_path, export):
+    """A CMake project that is built step by step, in folders with spaces in their names."""
+    return Customer(tmp_path, export)

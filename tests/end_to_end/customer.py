@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 import torch
 from torch import nn
 
@@ -48,6 +49,8 @@ int main() {
 
 # Each other instruction set would take as long again to build.
 PORTABLE = "-DCMAKE_CXX_FLAGS=-DINGOT_WITH_AVX2=0 -DINGOT_WITH_AVX512=0"
+
+slow = pytest.mark.skipif("not config.getoption('packaging')", reason="./dev packaging runs it")
 
 
 def build_folder():

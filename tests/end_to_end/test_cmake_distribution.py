@@ -10,23 +10,16 @@ from torch import nn
 from end_to_end.customer import (
     CHECKOUT,
     PORTABLE,
-    Customer,
     affine,
     build_folder,
     fetch_from_git,
     run,
+    slow,
     unpack_archive,
 )
 
 SHIPPED = ["bin/app", "bin/shift.weights", "share/app/scale.weights"]
 CROSS_COMPILER = "aarch64-linux-gnu-g++"
-
-slow = pytest.mark.skipif("not config.getoption('packaging')", reason="./dev packaging runs it")
-
-
-@pytest.fixture
-def customer(tmp_path, export):
-    return Customer(tmp_path, export)
 
 
 def files_of(folder):
