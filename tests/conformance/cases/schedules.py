@@ -157,7 +157,7 @@ CASES = {
     ),
     "reductions_in_two_steps": lambda: Case(
         Function(lambda x: (x.mean(), x.t()[1:].amax(), x.view(2, -1).norm(dim=1))),
-        calls(lambda m: (torch.randn(m, 400) + 1,), (350,), (3,)),
+        calls(lambda m: (torch.randn(m, 400) + 1,), (350,), (4,)),
         dynamic=({0: ANY},),
     ),
     "shared_scans": lambda: Case(
@@ -192,6 +192,7 @@ EXTENDED_CASES = {
             torch.randn(2, 4, 5, 16).to(dtype),
             torch.randn(2, 2, 9, 16).to(dtype),
             torch.randn(5, 9).to(dtype),
+            tolerance=torch.finfo(dtype).eps,  # Eager rounds attention's probabilities.
         )
         for name, dtype in (("float16", torch.float16), ("bfloat16", torch.bfloat16))
     },
