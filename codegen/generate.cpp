@@ -14,7 +14,7 @@ GeneratedSource generate_source(const Plan& plan, const std::string& name,
   const Interface interface = describe_interface(plan.program, name);
   GeneratedSource generated = {
       .header = format_cpp(print_header(plan, interface, options.embeds_weights)),
-      .source = format_cpp(print_source(plan, interface))};
+      .source = format_cpp(print_source(plan, interface, options.announces_steps))};
   if (options.embeds_weights) generated.source += print_embedded_weights(plan, interface);
   if (options.has_c_api) {
     generated.c_header = format_cpp(print_c_header(interface, options.embeds_weights));

@@ -17,6 +17,8 @@ struct SourceOptions {
   bool has_c_api = false;
   /// Adds Weights::embedded(), which has NAME.weights built in.
   bool embeds_weights = false;
+  /// Announces each step to <ingot/step_observer.h>.
+  bool announces_steps = false;
 };
 
 inline const char* source_extension(Target target) {

@@ -38,9 +38,10 @@ class MethodPrinter {
         names_(interface.names),
         values_(method_.substitutions()) {}
 
-  std::string print(KernelTable& kernels) {
+  std::string print(KernelTable& kernels, bool announces_steps) {
     const bool is_cuda = plan_.program.target == Target::kCuda;
-    const StepsToPrint method = {plan_.program, function_.steps, symbols_, addresses_, kernels};
+    const StepsToPrint method = {plan_.program, function_.steps, symbols_,
+                                 addresses_,    kernels,         announces_steps};
     const StepFunctions steps = is_cuda ? print_cuda_steps(method) : print_cpu_steps(method);
     values_["checks"] = print_input_checks(method_, inputs_, symbols_);
     values_["step_functions"] = steps.definitions;
@@ -186,11 +187,12 @@ std::string print_includes(const Program& program, const KernelTable& kernels) {
 
 }  // namespace
 
-std::string print_source(const Plan& plan, const Interface& interface) {
+std::string print_source(const Plan& plan, const Interface& interface, bool announces_steps) {
   KernelTable kernels;
+  if (announces_steps) kernels.add_header("ingot/step_observer.h");
   std::string methods;
   for (std::size_t index = 0; index < interface.methods.size(); ++index) {
-    methods += MethodPrinter(plan, interface, index).print(kernels) + '\n';
+    methods += MethodPrinter(plan, interface, index).print(kernels, announces_steps) + '\n';
   }
   return fill_template(plan.program.target == Target::kCuda ? "cuda_model.cu" : "model.cpp",
                        {{"file_stem", interface.file_stem},

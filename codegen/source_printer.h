@@ -8,6 +8,6 @@
 
 namespace ingot::compiler {
 
-std::string print_source(const Plan& plan, const Interface& interface);
+std::string print_source(const Plan& plan, const Interface& interface, bool announces_steps);
 
 }  // namespace ingot::compiler

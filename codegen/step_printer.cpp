@@ -85,6 +85,8 @@ void StepPrinter::print_step(const Step& step, Scope& scope) {
   if (const std::string comment = describe_step(step); !comment.empty()) {
     scope.text += "// " + comment + '\n';
   }
+  if (method_.announces_steps)
+    scope.text += fmt::format("ingot_step_observer({});\n", printed_steps_++);
   if (sizes_bound_by(step).empty()) allocate_buffers(step, scope);
   perform(step, scope);
 }

@@ -34,6 +34,7 @@ struct StepsToPrint {
   const CallSymbols& symbols;
   const BufferAddresses& addresses;
   KernelTable& kernels;
+  bool announces_steps = false;
 };
 
 /// Prints control flow, allocation and calls of foreign code. Each target adds how it calls
@@ -111,6 +112,7 @@ class StepPrinter {
 
   StepsToPrint method_;
   NameScope function_names_;
+  int printed_steps_ = 0;
   std::unordered_map<const Step*, std::vector<const Buffer*>> allocations_;
   /// The heap buffers that every path to the current step has allocated.
   std::set<const Buffer*> allocated_;

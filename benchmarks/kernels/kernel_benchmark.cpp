@@ -17,21 +17,6 @@ void store_block(const Block& block, const float* bias, float* output, Index col
   }
 }
 
-/// Keeps the FMA units full for a moment, and returns how many operations that took.
-double saturate(float* result) {
-  constexpr int kSums = 12;
-  constexpr int kRounds = 20000;
-  Vec sums[kSums];
-  for (int i = 0; i < kSums; ++i) sums[i] = load(result + i);
-  const Vec factor = load(result);
-  for (int round = 0; round < kRounds; ++round) {
-#pragma GCC unroll 12
-    for (Vec& sum : sums) sum = fma(factor, sum, factor);
-  }
-  for (int i = 0; i < kSums; ++i) store(result + i, sums[i]);
-  return 2.0 * kSums * kRounds * kLanes;
-}
-
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #else
 #include <ingot/cpu/winograd_matrices.h>
@@ -45,6 +30,8 @@ double saturate(float* result) {
 #include <regex>
 #include <string>
 #include <vector>
+
+#include "compiler/cli/ceilings.h"
 
 #define INGOT_TARGET_SOURCE "kernel_benchmark.cpp"
 #include <ingot/cpu/for_each_target.h>
@@ -82,9 +69,8 @@ class Benchmark {
         pool_(threads),
         scratch_(threads * kScratchBytesPerThread >> 20),
         context_(&pool_, reinterpret_cast<std::byte*>(scratch_.data())) {
-    double operations = 0;
-    const double seconds = best_seconds([&] { operations = INGOT_BEST(saturate)(output_.data()); });
-    peak_ = operations / seconds;
+    ThreadPool one_core(1);
+    peak_ = compiler::measure_peak_flops(one_core);
     std::printf("%s, peak %.0f GFLOP/s\n", isa_name(best_isa()), peak_ / 1e9);
   }
 

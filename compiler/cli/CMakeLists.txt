@@ -5,6 +5,8 @@ set(INGOT_DEFAULT_CXX c++ CACHE STRING "The compiler of `ingot run` where CXX is
 configure_file(configuration.h.in configuration.h @ONLY ESCAPE_QUOTES)
 
 ingot_add_component(ingot_cli commands)
+# These measure the machine, in every configuration.
+set_source_files_properties(ceilings.cpp profile.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_include_directories(ingot_cli PUBLIC ${PROJECT_BINARY_DIR})
 target_link_libraries(ingot_cli
   PUBLIC ingot_ir

@@ -1,5 +1,6 @@
 #include "compiler/cli/figures.h"
 
+#include <fmt/format.h>
 #include <ingot/cpu/context.h>
 
 #include <array>
@@ -26,6 +27,14 @@ MethodFigures figures_of(const Plan& plan, std::size_t method) {
   if (memory.heap_slots > 0) figures.growth = "a size depends on data and has no bound";
   if (!libtorch_operators(plan.program).empty()) figures.growth = "libtorch allocates";
   return figures;
+}
+
+std::string quantity(std::int64_t count, std::string_view unit) {
+  auto value = static_cast<double>(count);
+  constexpr std::array<std::string_view, 7> kPrefixes = {"", "k", "M", "G", "T", "P", "E"};
+  const auto* prefix = kPrefixes.begin();
+  for (; value >= 999.5; ++prefix) value /= 1000;
+  return fmt::format("{:.3g} {}{}", value, *prefix, unit);
 }
 
 std::string_view name_of(Dispatch::Kind kind) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "compiler/ir/plan.h"
@@ -20,6 +21,9 @@ struct MethodFigures {
 };
 
 MethodFigures figures_of(const Plan& plan, std::size_t method);
+
+/// Three digits and a decimal prefix, as in "46.8 MB".
+std::string quantity(std::int64_t count, std::string_view unit);
 
 /// "view", "loops", "kernel" or "libtorch".
 std::string_view name_of(Dispatch::Kind kind);

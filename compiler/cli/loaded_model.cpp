@@ -53,10 +53,13 @@ std::vector<ingot_tensor> views_of(std::vector<HostTensor>& inputs) {
 
 }  // namespace
 
-std::filesystem::path build_library(const Compilation& compilation, const std::string& name) {
+std::filesystem::path build_library(const Compilation& compilation, const std::string& name,
+                                    bool announces_steps) {
   return cached_library(compilation.plan.program.target,
-                        generate_source(compilation.plan, name, {.has_c_api = true}), name,
-                        libtorch_compile_flags(compilation.plan.program), compilation.kernels);
+                        generate_source(compilation.plan, name,
+                                        {.has_c_api = true, .announces_steps = announces_steps}),
+                        name, libtorch_compile_flags(compilation.plan.program),
+                        compilation.kernels);
 }
 
 template <typename Pointer>
@@ -67,7 +70,8 @@ Pointer LoadedModel::find(const char* function) const {
 // The library is never unloaded. What it uses of libtorch, it finds in this process.
 LoadedModel::LoadedModel(const Compilation& compilation, const std::string& name,
                          RunnerSettings settings)
-    : library_(loaded(dlopen(build_library(compilation, name).c_str(), RTLD_NOW | RTLD_LOCAL))),
+    : library_(loaded(dlopen(build_library(compilation, name, settings.is_profiled).c_str(),
+                             RTLD_NOW | RTLD_LOCAL))),
       target_(compilation.plan.program.target),
       prefix_(c_prefix_for(name)),
       info_(find<const ingot_model_info* (*)()>("describe")()),
@@ -85,6 +89,10 @@ LoadedModel::LoadedModel(const Compilation& compilation, const std::string& name
     find<void (*)(ingot_weights*)>("free_weights")(weights);
   }
   if (!runner_) throw UserError(error_.message);
+}
+
+LoadedModel::StepObserver& LoadedModel::step_observer() const {
+  return *symbol<StepObserver*>(library_, "ingot_step_observer");
 }
 
 ingot_runner* LoadedModel::create_runner(ingot_weights* weights, RunnerSettings settings) {

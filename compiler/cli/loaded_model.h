@@ -14,13 +14,16 @@
 namespace ingot::compiler {
 
 /// The shared library, in the build cache, that has the model's C interface.
-std::filesystem::path build_library(const Compilation& compilation, const std::string& name);
+std::filesystem::path build_library(const Compilation& compilation, const std::string& name,
+                                    bool announces_steps = false);
 
 struct RunnerSettings {
   int threads = 1;  ///< Zero means one for each CPU.
   bool allows_tf32 = false;
   /// Outputs stay on the device, so only `try_call` will do.
   bool is_timed = false;
+  /// Builds the code that tells `step_observer` of each step.
+  bool is_profiled = false;
 };
 
 /// One runner: state carries over from call to call.
@@ -40,6 +43,8 @@ class LoadedModel {
   bool try_call(int method, const std::vector<ingot_tensor>& inputs);
   const char* last_error() const { return error_.message; }
   void reset();
+  using StepObserver = void (*)(int step);
+  StepObserver& step_observer() const;
 
  private:
   /// Finds `function` in the library, without the model's prefix.

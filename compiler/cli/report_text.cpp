@@ -2,7 +2,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 
 #include "compiler/cli/call_files.h"
 #include "compiler/cli/figures.h"
@@ -11,15 +10,6 @@
 
 namespace ingot::compiler {
 namespace {
-
-/// Three digits and a decimal prefix, as in "46.8 MB".
-std::string quantity(std::int64_t count, std::string_view unit) {
-  auto value = static_cast<double>(count);
-  constexpr std::array<std::string_view, 7> kPrefixes = {"", "k", "M", "G", "T", "P", "E"};
-  const auto* prefix = kPrefixes.begin();
-  for (; value >= 999.5; ++prefix) value /= 1000;
-  return fmt::format("{:.3g} {}{}", value, *prefix, unit);
-}
 
 /// A user's name, with what a terminal would act on escaped.
 std::string printable(std::string_view name) {

@@ -29,6 +29,12 @@ struct CallOptions {
   bool allows_tf32 = false;
 };
 
+struct BenchOptions {
+  double seconds = 1;
+  bool profiles = false;
+  bool as_json = false;
+};
+
 struct CompileOptions {
   std::filesystem::path folder = ".";
   bool is_single_file = false;
@@ -53,8 +59,8 @@ void repack_command(const ModelOptions& model, const RepackOptions& options);
 void run_command(const ModelOptions& model, const CallOptions& calls,
                  const std::vector<std::filesystem::path>& outputs);
 void verify_command(const ModelOptions& model, const CallOptions& calls, double tolerance);
-void bench_command(const ModelOptions& model, const CallOptions& calls, double seconds,
-                   bool as_json);
+void bench_command(const ModelOptions& model, const CallOptions& calls,
+                   const BenchOptions& options);
 void build_command(const ModelOptions& model, const std::filesystem::path& weights);
 void inspect_command(const ModelOptions& model, bool as_json);
 void ops_command(bool as_markdown);

@@ -30,7 +30,8 @@ struct Arguments {
   RepackOptions repack;
   std::vector<std::filesystem::path> outputs;
   std::filesystem::path built_weights;
-  double tolerance = 1e-4, seconds = 1;
+  BenchOptions bench;
+  double tolerance = 1e-4;
   bool as_json = false, as_markdown = false;
 };
 
@@ -185,13 +186,14 @@ void add_verify(CLI::App& app, Arguments& given) {
 void add_bench(CLI::App& app, Arguments& given) {
   CLI::App* command = add_model_command(app, given.model, "bench", "Time the generated code");
   add_call_options(*command, given.calls);
-  command->add_option("--seconds", given.seconds, "How long to measure")
+  command->add_option("--seconds", given.bench.seconds, "How long to measure")
       ->capture_default_str()
       ->check(check_amount);
-  command->add_flag("--json", given.as_json, "Print JSON");
+  command->add_flag("--profile", given.bench.profiles, "Also time each step");
+  command->add_flag("--json", given.bench.as_json, "Print JSON");
   command->callback([&] {
     if (count_calls(given.calls) > 1) throw CLI::ValidationError("give one --input and --method");
-    bench_command(given.model, given.calls, given.seconds, given.as_json);
+    bench_command(given.model, given.calls, given.bench);
   });
 }
 
