@@ -105,11 +105,7 @@ void RunnerStorage::reset(std::uint64_t seed) {
 
 Error RunnerStorage::check_state_copy(const void* data, Index bytes) const {
   if (Error error = check_ready()) return error;
-  const Index given = data == nullptr ? 0 : bytes;
-  if (given == state_layout_.bytes) return {};
-  return Error::make(ErrorCode::kInvalidMemory,
-                     "the state has %" PRId64 " bytes, but its copy has %" PRId64,
-                     state_layout_.bytes, given);
+  return check_copy(state_layout_, data, bytes);
 }
 
 Error RunnerStorage::save_state(void* data, Index bytes) const {

@@ -2,6 +2,7 @@
 #include <ingot/frame.h>
 #include <ingot/state.h>
 
+#include <cinttypes>
 #include <cstring>
 
 namespace ingot::INGOT_ABI {
@@ -25,6 +26,14 @@ Error initialize_state(const StateLayout& layout, const std::byte* weights, Memo
     std::memset(target + entry->bytes, 0, padded - entry->bytes);
   }
   return {};
+}
+
+Error check_copy(const StateLayout& layout, const void* data, Index bytes) {
+  const Index given = data == nullptr ? 0 : bytes;
+  if (given == layout.bytes) return {};
+  return Error::make(ErrorCode::kInvalidMemory,
+                     "the state has %" PRId64 " bytes, but its copy has %" PRId64, layout.bytes,
+                     given);
 }
 
 }  // namespace ingot::INGOT_ABI

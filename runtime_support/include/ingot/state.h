@@ -28,6 +28,9 @@ struct StateLayout {
 Error initialize_state(const StateLayout& layout, const std::byte* weights, MemoryBlock state,
                        std::uint64_t seed);
 
+/// Refuses a block for a saved state that has the wrong size.
+Error check_copy(const StateLayout& layout, const void* data, Index bytes);
+
 }  // namespace ingot::INGOT_ABI
 
 #endif

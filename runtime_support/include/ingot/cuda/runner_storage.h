@@ -7,7 +7,6 @@
 #include <ingot/cuda/runner.h>
 #include <ingot/cuda/weights.h>
 
-#include <cinttypes>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -83,14 +82,14 @@ class RunnerStorage {
 
   Error save_state(void* data, Index bytes) {
     return enter([&]() -> Error {
-      if (Error error = check_state_copy(data, bytes)) return error;
+      if (Error error = check_copy(state_layout_, data, bytes)) return error;
       return queue_->wait_for_faults(data, state_.data(), state_layout_.bytes);
     });
   }
 
   Error restore_state(const void* data, Index bytes) {
     return enter([&]() -> Error {
-      if (Error error = check_state_copy(data, bytes)) return error;
+      if (Error error = check_copy(state_layout_, data, bytes)) return error;
       return queue_->copy_and_wait(state_.data(), data, state_layout_.bytes);
     });
   }
@@ -129,14 +128,6 @@ class RunnerStorage {
         enqueue_first_state(state_layout_, weights_, state_.data(), *queue_, options_.seed);
     is_state_initialized_ = !outcome;
     return outcome;
-  }
-
-  Error check_state_copy(const void* data, Index bytes) const {
-    const Index given = data == nullptr ? 0 : bytes;
-    if (given == state_layout_.bytes) return {};
-    return Error::make(ErrorCode::kInvalidMemory,
-                       "the state has %" PRId64 " bytes, but its copy has %" PRId64,
-                       state_layout_.bytes, given);
   }
 
   /// Whether a call has to end by waiting. CUDA does not promise when it is done with pageable
