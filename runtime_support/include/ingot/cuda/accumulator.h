@@ -2,7 +2,7 @@
 #ifndef INGOT_CUDA_ACCUMULATOR_H
 #define INGOT_CUDA_ACCUMULATOR_H
 
-#include <ingot/scalar.h>
+#include <ingot/version.h>
 
 #include <type_traits>
 

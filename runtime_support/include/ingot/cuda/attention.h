@@ -261,7 +261,7 @@ class Task {
 // Each model has its own copy of a kernel and of what launches it, built for its architectures.
 namespace {
 
-/// How many blocks a multiprocessor's registers can hold without spilling.
+/// How many blocks a multiprocessor's registers hold, with at most a few values spilled.
 constexpr int resident_blocks(int quads_of_sums) {
   return quads_of_sums <= 4 ? 4 : quads_of_sums <= 8 ? 3 : 2;
 }

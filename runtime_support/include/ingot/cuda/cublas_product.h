@@ -3,9 +3,9 @@
 #define INGOT_CUDA_CUBLAS_PRODUCT_H
 
 #include <cublasLt.h>
-#include <ingot/cuda/accumulator.h>
 #include <ingot/cuda/cache.h>
 #include <ingot/cuda/frame.h>
+#include <ingot/scalar.h>
 
 #include <cstdint>
 #include <type_traits>

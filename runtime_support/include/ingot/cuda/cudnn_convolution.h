@@ -86,15 +86,16 @@ class Cudnn {
 
   /// False if there is no algorithm for the convolution, which is then not enqueued.
   Result<bool> convolve(Frame& call, const CudnnConvolution& c) {
+    // Before anything else, since the stream that the handle had may be gone.
+    if (Error error = check(cudnnSetStream(handle_.get(), call.stream()), "use the stream")) {
+      return error;
+    }
     const Result<CudnnPlan*> found = find_plan(c, call.queue().allows_tf32());
     if (!found) return found.error();
     CudnnPlan& plan = **found;
     if (!plan.has_algorithm) return false;
     void* workspace = call.scratch<std::byte>(static_cast<Index>(plan.workspace_bytes));
     if (call.has_failed()) return call.failure();
-    if (Error error = check(cudnnSetStream(handle_.get(), call.stream()), "use the stream")) {
-      return error;
-    }
     // Alpha and beta are doubles for double tensors, and floats for all others.
     const double doubles[] = {0, 1};
     const float floats[] = {0, 1};

@@ -2,8 +2,11 @@
 #ifndef INGOT_CUDA_GEMM_H
 #define INGOT_CUDA_GEMM_H
 
+#include <ingot/cuda/accumulator.h>
 #include <ingot/cuda/cublas_product.h>
 #include <ingot/cuda/frame.h>
+
+#include <utility>
 
 namespace ingot::INGOT_ABI::cuda {
 
@@ -34,8 +37,8 @@ constexpr int kThreads = 256;
 constexpr Index kMaxBatches = 65535;
 
 /// One thread for each element of the result: slow, but right for any sizes and strides. It runs
-/// where cuBLASLt has no algorithm, and it alone needs to for a `k` of zero. Only `inner_batches`
-/// counts, and its results are `batch_stride` apart.
+/// where cuBLASLt has no algorithm, and where `k` is zero. Only `inner_batches` counts, and their
+/// results are `batch_stride` apart.
 template <typename T, typename Output>
 __global__ void __launch_bounds__(kThreads) plain_gemm(Gemm<T, Output> g, Index batch_stride) {
   const Index count = g.inner_batches * g.m * g.n;
