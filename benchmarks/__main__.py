@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from . import report, workloads
-from .contenders import PEERS, Model
+from .contenders import CONTENDERS, PEERS, Model
 from .measuring import Result, measure
 
 GROUPS = {"small": workloads.SMALL, "large": workloads.LARGE}
@@ -44,6 +44,7 @@ def main() -> int:
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     results: list[Result] = []
+    chosen = {name: CONTENDERS[name] for name in ("ingot", *args.peers)}
     rounds = 0 if args.prepare else args.rounds
     with torch.no_grad(), contextlib.redirect_stdout(sys.stderr):
         for name in dict.fromkeys(args.names):
@@ -51,7 +52,7 @@ def main() -> int:
             torch.set_num_threads(1)  # Batch statistics, and so weights, depend on the count.
             model = Model(name)
             for threads in dict.fromkeys(args.threads):
-                results += measure(model, threads, ["ingot", *args.peers], rounds, args.seconds)
+                results += measure(model, threads, chosen, rounds, args.seconds)
     if not args.prepare:
         facts = report.environment()
         print(report.markdown(results, facts))

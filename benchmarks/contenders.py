@@ -27,6 +27,7 @@ class Model:
     def __init__(self, name: str) -> None:
         self.name = name
         self.module, self.inputs = workloads.build(name)
+        self.variant: tuple[object, ...] = ()  # What else decides the inputs.
 
     @cached_property
     def expected(self) -> list[Tensor]:
@@ -36,9 +37,12 @@ class Model:
     def traced(self) -> Any:
         return torch.jit.trace(self.module, self.inputs, check_trace=False)
 
+    def copy_module(self) -> torch.nn.Module:
+        """Inductor's freezing may change a module's parameters."""
+        return copy.deepcopy(self.module)
+
     def export(self) -> torch.export.ExportedProgram:
-        # A copy, because Inductor's freezing may change the module's parameters.
-        return torch.export.export(copy.deepcopy(self.module), self.inputs)
+        return torch.export.export(self.copy_module(), self.inputs)
 
     def archive(self) -> Path:
         """The exported model, beside a safetensors file "inputs"."""
@@ -47,7 +51,7 @@ class Model:
             torch.export.save(self.export(), path)
             save_file({str(i): x for i, x in enumerate(self.inputs)}, path.with_name("inputs"))
 
-        return cached(f"{self.name}.pt2", make)
+        return cached(f"{self.name}.pt2", make, *self.variant)
 
 
 @dataclass
@@ -96,7 +100,7 @@ def onnxruntime(model: Model, threads: int) -> Contender:
     import onnxruntime as ort
 
     def make(path: Path) -> None:
-        torch.onnx.export(copy.deepcopy(model.module), model.inputs, path, verbose=False)
+        torch.onnx.export(model.copy_module(), model.inputs, path, verbose=False)
 
     file = cached(f"{model.name}.onnx", make, version("onnx"), version("onnxscript"))
     options = ort.SessionOptions()
@@ -110,12 +114,12 @@ def onnxruntime(model: Model, threads: int) -> Contender:
     return _in_process(partial(session.run, [each.name for each in session.get_outputs()], feed))
 
 
-def ingot(model: Model, threads: int) -> Contender:
+def ingot(model: Model, threads: int, *flags: str) -> Contender:
     archive = model.archive()
 
     def command(verb: str, *options: object) -> str:
         common = archive, "--standalone", "--threads", threads, "--input", archive.parent / "inputs"
-        words = [str(word) for word in ("ingot", verb, *common, *options)]
+        words = [str(word) for word in ("ingot", verb, *common, *flags, *options)]
         done = subprocess.run(words, capture_output=True, text=True)
         if done.returncode != 0:
             raise RuntimeError(f"ingot {verb} gave exit {done.returncode}: {done.stderr}")

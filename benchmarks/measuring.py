@@ -2,17 +2,20 @@
 
 import contextlib
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from .contenders import CONTENDERS, Contender, Model
+from .contenders import Contender, Model
 from .timing import wait_until_idle
 
 # Of the largest expected magnitude, as for the image models of the conformance tests.
 TOLERANCE = 1e-3
+
+AnyModel = TypeVar("AnyModel", bound=Model)
 
 
 @dataclass
@@ -30,19 +33,23 @@ class Result:
 
 
 def measure(
-    model: Model, threads: int, names: list[str], rounds: int, seconds: float
+    model: AnyModel,
+    threads: int,
+    contenders: Mapping[str, Callable[[AnyModel, int], Contender]],
+    rounds: int,
+    seconds: float,
+    tolerance: float = TOLERANCE,
 ) -> list[Result]:
-    """With no rounds, this only sets the contenders up, which fills the cache."""
+    """With no rounds, this only sets the contenders up and checks them, which fills the caches."""
     torch.set_num_threads(threads)
-    results = [Result(model.name, threads, name) for name in names]
+    results = [Result(model.name, threads, name) for name in contenders]
     ready: list[tuple[Result, Contender]] = []
     for result in results:
         with _recording_failure(result):
-            contender = CONTENDERS[result.contender](model, threads)
-            if rounds:
-                result.error = _error(contender.outputs(), model.expected)
-                if not result.error <= TOLERANCE:
-                    raise ValueError(f"its output differs from eager's by {result.error:.1e}")
+            contender = contenders[result.contender](model, threads)
+            result.error = _error(contender.outputs(), model.expected)
+            if not result.error <= tolerance:
+                raise ValueError(f"its output differs from eager's by {result.error:.1e}")
             ready.append((result, contender))
     for _ in range(rounds):
         for result, contender in ready:

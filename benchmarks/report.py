@@ -43,22 +43,22 @@ def markdown(results: list[Result], facts: dict[str, str]) -> str:
             if result.threads == threads:
                 rows.setdefault(result.model, []).append(result)
         lines += ["", f"Median microseconds per call, {threads} thread{'s' * (threads > 1)}:", ""]
-        lines += [*_table(rows), "", *_means(rows)]
+        lines += [*table(rows), "", *_means(rows)]
     return "\n".join(lines)
 
 
-def _table(rows: dict[str, list[Result]]) -> list[str]:
+def table(rows: dict[str, list[Result]]) -> list[str]:
     titles = [TITLES[result.contender] for result in next(iter(rows.values()))]
-    table = [["Model", *titles, "Speed over fastest peer", "Ingot's error"]]
-    table.append(["---", *["--:"] * (len(titles) + 2)])
+    lines = [["Model", *titles, "Speed over fastest peer", "Ingot's error"]]
+    lines.append(["---", *["--:"] * (len(titles) + 2)])
     for model, row in rows.items():
         best = min((result.median_us for result in row if result.median_us), default=None)
         ratio = speedup(row)
         error = next(result.error for result in row if result.contender == "ingot")
         times = [_time(result.median_us, best) for result in row]
         summary = f"{ratio:.2f}x" if ratio else "", "" if error is None else f"{error:.0e}"
-        table.append([model, *times, *summary])
-    return [f"| {' | '.join(cells)} |" for cells in table]
+        lines.append([model, *times, *summary])
+    return [f"| {' | '.join(cells)} |" for cells in lines]
 
 
 def _time(microseconds: float | None, best: float | None) -> str:

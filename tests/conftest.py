@@ -10,3 +10,9 @@ def pytest_addoption(parser):
     group.addoption(
         "--decompose", action="store_true", help="also run each case after run_decompositions()"
     )
+    group.addoption(
+        "--cuda",
+        action="append",
+        choices=["harness", "nvcc", "gpu", "memcheck", "racecheck", "synccheck"],
+        help="compile the cases for CUDA instead, and test them in this way; may be repeated",
+    )

@@ -1,16 +1,20 @@
 """Makes a test of each entry of CASES, in every file of `cases/`."""
 
+import itertools
+
 import pytest
 import torch
 
 from conformance.harness import DecompositionError, check
+from conformance.targets import CPU, CUDA_TARGETS
 
 
-def make_test(make_case, decompose):
+def make_test(make_case, decompose, cuda):
     def test(tmp_path):
+        target = CUDA_TARGETS[cuda]() if cuda else CPU
         torch.manual_seed(0)
         try:
-            check(make_case(), tmp_path, decompose)
+            check(make_case(), tmp_path, decompose, target)
         except DecompositionError as error:
             pytest.skip(f"PyTorch cannot save the decomposed form: {error}")
 
@@ -23,11 +27,13 @@ class CaseFile(pytest.Module):
         cases = dict(self.obj.CASES)
         if self.config.getoption("extended"):
             cases |= getattr(self.obj, "EXTENDED_CASES", {})
+        forms = (False, True) if self.config.getoption("decompose") else (False,)
+        targets = self.config.getoption("cuda") or [None]
         for name, make_case in cases.items():
-            yield pytest.Function.from_parent(self, name=name, callobj=make_test(make_case, False))
-            if self.config.getoption("decompose"):
-                test = make_test(make_case, True)
-                yield pytest.Function.from_parent(self, name=f"{name}-decomposed", callobj=test)
+            for decompose, cuda in itertools.product(forms, targets):
+                label = "-".join(filter(None, (name, decompose and "decomposed", cuda)))
+                test = make_test(make_case, decompose, cuda)
+                yield pytest.Function.from_parent(self, name=label, callobj=test)
 
 
 def pytest_pycollect_makemodule(module_path, parent):

@@ -1,6 +1,7 @@
 """Exports a model with torch.export's defaults, runs it through `ingot`, and compares each call."""
 
 import copy
+import re
 import shlex
 import subprocess
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from .comparison import assert_close, changed, dense_copy, magnitude, scalars, tensors
+from .targets import CPU, NO_DEVICE, Target
 
 Call = tuple[Any, ...]
 
@@ -44,18 +46,23 @@ def case(function: Callable[..., Any], *inputs: Any, **settings: Any) -> Callabl
     return lambda: Case(Function(function), [inputs], **settings)
 
 
-def check(case: Case, folder: Path, decompose: bool = False) -> None:
+def check(case: Case, folder: Path, decompose: bool = False, target: Target = CPU) -> None:
     """Raises AssertionError unless Ingot does what eager does. Leaves its files in `folder`."""
     model = copy.deepcopy(case.model).eval()
     _save(case, folder / "model.pt2", decompose)
-    done = _run(case, case.calls, folder, "call")
+    done = _run(case, case.calls, folder, "call", target)
+    if not target.has_device:
+        # The model looks for a device only once it has been built, and every symbol resolved.
+        if done.returncode != 1 or not re.search(NO_DEVICE, done.stderr):
+            raise AssertionError(_describe(done))
+        return
     if done.returncode != 0:
         raise AssertionError(_describe(done))
     for number, call in enumerate(case.calls):
         got = load_file(folder / f"call{number}.out.safetensors")
         _compare_call(f"call {number}", got, model, call, case.tolerance)
     if case.refused is not None:
-        done = _run(case, [case.refused], folder, "refused")
+        done = _run(case, [case.refused], folder, "refused", target)
         if done.returncode != 1 or not done.stderr:
             raise AssertionError(f"a bad call must give exit 1 and a message: {_describe(done)}")
 
@@ -72,19 +79,25 @@ def _save(case: Case, path: Path, decompose: bool) -> None:
         raise DecompositionError(repr(error)[:200]) from error
 
 
-def _run(case: Case, calls: list[Call], folder: Path, stem: str) -> subprocess.CompletedProcess:
-    command = ["ingot", "run", str(folder / "model.pt2"), *case.options]
+def _run(
+    case: Case, calls: list[Call], folder: Path, stem: str, target: Target
+) -> subprocess.CompletedProcess:
+    command = [*target.wrapper, "ingot", "run", str(folder / "model.pt2")]
+    command += [*target.options, *case.options]
     if not case.libtorch:
         command.append("--standalone")
     for number, call in enumerate(calls):
         inputs, outputs = (folder / f"{stem}{number}.{end}.safetensors" for end in ("in", "out"))
         save_file({str(i): dense_copy(x) for i, x in enumerate(tensors(call))}, inputs)
         command += ["--input", str(inputs), "--output", str(outputs)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=600)
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=600, env=target.environment
+    )
 
 
 def _describe(done: subprocess.CompletedProcess) -> str:
-    return f"exit {done.returncode} from {shlex.join(done.args)}\n{done.stderr[:4000]}"
+    output = done.stderr + done.stdout  # compute-sanitizer reports on the second.
+    return f"exit {done.returncode} from {shlex.join(done.args)}\n{output[:4000]}"
 
 
 def _compare_call(label: str, got: dict, model: torch.nn.Module, call: Call, tolerance: float):

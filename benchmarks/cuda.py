@@ -1,0 +1,165 @@
+"""Times Ingot on a GPU beside eager PyTorch and AOTInductor, with TF32 set alike for all."""
+
+import argparse
+import contextlib
+import logging
+import statistics
+import sys
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cached_property, partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from . import contenders, report, workloads
+from .artifacts import cached
+from .contenders import Contender, Model
+from .measuring import TOLERANCE, Result, measure
+from .timing import median_us
+
+DEVICE = "cuda"
+# TF32 keeps 10 bits of each operand, and deep networks compound that.
+TF32_TOLERANCE = 5e-2
+
+
+def allow_tf32(is_allowed: bool) -> None:
+    """PyTorch's default allows it for convolutions but not for products."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = is_allowed
+
+
+class BatchedModel(Model):
+    """A workload with `batch` different inputs. Ingot exports it from the CPU."""
+
+    def __init__(self, name: str, batch: int, tf32: bool) -> None:
+        super().__init__(name)
+        self.inputs = tuple(torch.cat([x.roll(i, -1) for i in range(batch)]) for x in self.inputs)
+        self.variant = (batch,)
+        self.tf32 = tf32
+
+    @cached_property
+    def on_device(self) -> tuple[torch.nn.Module, tuple[Tensor, ...]]:
+        return self.copy_module().to(DEVICE), tuple(x.to(DEVICE) for x in self.inputs)
+
+    @cached_property
+    def expected(self) -> list[Tensor]:
+        module, inputs = self.on_device
+        allow_tf32(False)
+        outputs = [output.cpu() for output in tree_leaves(module(*inputs))]
+        allow_tf32(self.tf32)
+        return outputs
+
+
+def _waiting(call: Callable[[], object]) -> Contender:
+    """As in `ingot bench`, the inputs are on the device and a call ends when its work has."""
+    synchronize = torch.get_device_module(DEVICE).synchronize
+
+    def timed() -> None:
+        call()
+        synchronize()
+
+    return Contender(lambda: [x.cpu() for x in tree_leaves(call())], partial(median_us, timed))
+
+
+def eager(model: BatchedModel, threads: int) -> Contender:
+    module, inputs = model.on_device
+    return _waiting(partial(module, *inputs))
+
+
+def aotinductor(model: BatchedModel, threads: int) -> Contender:
+    from torch._inductor import aoti_compile_and_package, aoti_load_package
+
+    inputs = model.on_device[1]
+
+    def make(path: Path) -> None:
+        program = torch.export.export(model.copy_module().to(DEVICE), inputs)
+        options = {"freezing": True}
+        aoti_compile_and_package(program, package_path=str(path), inductor_configs=options)
+
+    package = cached(f"{model.name}.aoti.pt2", make, device_name(), model.variant, model.tf32)
+    loader = aoti_load_package(str(package), run_single_threaded=True).loader
+    return _waiting(partial(loader.run, list(inputs)))
+
+
+def ingot(model: BatchedModel, threads: int) -> Contender:
+    return contenders.ingot(model, threads, "--target", "cuda", *["--tf32"] * model.tf32)
+
+
+PEERS = {"eager": eager, "aotinductor": aotinductor}
+
+
+def device_name() -> str:
+    return torch.cuda.get_device_name() if DEVICE == "cuda" else DEVICE
+
+
+def run(args: argparse.Namespace, rounds: int, name: str) -> list[Result]:
+    """With no rounds, this only compiles."""
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    with torch.no_grad(), contextlib.redirect_stdout(sys.stderr):
+        print(f"{'timing' if rounds else 'preparing'} {name}", flush=True)
+        torch.set_num_threads(1)  # Batch statistics, and so weights, depend on the count.
+        allow_tf32(args.tf32)
+        model = BatchedModel(name, args.batch, args.tf32)
+        chosen = {"ingot": ingot} | {peer: PEERS[peer] for peer in args.peers}
+        tolerance = TF32_TOLERANCE if args.tf32 else TOLERANCE
+        return measure(model, 1, chosen, rounds, args.seconds, tolerance)
+
+
+def summary(rows: dict[str, list[Result]], peer: str) -> str:
+    ratios = [
+        ratio
+        for row in rows.values()
+        if (ratio := report.speedup([each for each in row if each.contender in ("ingot", peer)]))
+    ]
+    mean = f"{statistics.geometric_mean(ratios):.2f}x" if ratios else "none"
+    return (
+        f"- Geometric mean over {report.TITLES[peer]}, {len(ratios)} of {len(rows)} models: {mean}"
+    )
+
+
+def parse_arguments(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.cuda", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", default=list(workloads.LARGE), help="of workloads")
+    add("--batch", type=int, default=1, metavar="N", help="copies of a workload's own batch")
+    add("--tf32", action="store_true", help="allow TF32 in every contender")
+    add("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
+    add("--rounds", type=int, default=3, metavar="N", help="turns that each contender gets")
+    add("--seconds", type=float, default=0.3, metavar="S", help="measuring time of one turn")
+    add("--jobs", type=int, default=1, metavar="N", help="models to compile at once, beforehand")
+    args = parser.parse_args(words)
+    for name in args.names:
+        if name not in workloads.LARGE | workloads.SMALL:
+            parser.error(f"no workload is named '{name}'")
+    if min(args.batch, args.rounds, args.seconds, args.jobs) <= 0:
+        parser.error("--batch, --rounds, --seconds and --jobs must be positive")
+    return args
+
+
+def main(words: list[str]) -> int:
+    args = parse_arguments(words)
+    if not torch.get_device_module(DEVICE).is_available():
+        sys.exit("PyTorch finds no GPU")
+    if args.jobs > 1:
+        with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
+            list(pool.map(partial(run, args, 0), args.names))
+    rows = {}
+    for name in args.names:
+        rows[name] = run(args, args.rounds, name)
+        print(report.table(rows)[-1], file=sys.stderr, flush=True)  # In case time runs out.
+    setting = f"batch {args.batch}, TF32 {'on' if args.tf32 else 'off'}"
+    print(f"Median microseconds per call on {device_name()}, {setting}:\n")
+    print(*report.table(rows), "", *(summary(rows, peer) for peer in args.peers), sep="\n")
+    failed = [result for row in rows.values() for result in row if result.failure]
+    for each in failed:
+        print(f"{each.contender} failed on {each.model}: {each.failure}", file=sys.stderr)
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
