@@ -43,6 +43,15 @@ fs::path cache_folder() {
   throw UserError("no folder to build in: set HOME or INGOT_CACHE");
 }
 
+/// A variable may hold several words, as in "ccache g++ -g".
+Command command_in(const char* variable, const char* fallback) {
+  Command command;
+  std::istringstream words(environment_variable(variable));
+  for (std::string word; words >> std::quoted(word);) command.push_back(word);
+  if (command.empty()) command.emplace_back(fallback);
+  return command;
+}
+
 std::string version_of(Command compiler, const char* remedy) {
   compiler.emplace_back("--version");
   try {
@@ -89,10 +98,7 @@ Builder cpu_builder() {
 
 /// The variables mean what they mean to CMake.
 Builder cuda_builder(const std::string& source) {
-  Command command;
-  std::istringstream words(environment_variable("CUDACXX"));
-  for (std::string word; words >> std::quoted(word);) command.push_back(word);
-  if (command.empty()) command.emplace_back("nvcc");
+  Command command = command_in("CUDACXX", "nvcc");
   const std::string version =
       version_of(command, "put the CUDA Toolkit's nvcc on PATH, or set CUDACXX to it");
   const std::string host_compiler = environment_variable("CUDAHOSTCXX");
@@ -227,13 +233,7 @@ void build(Command command, const Builder& builder, const SupportLibrary& suppor
 
 }  // namespace
 
-Command compiler_command() {
-  Command command;
-  std::istringstream words(environment_variable("CXX"));
-  for (std::string word; words >> std::quoted(word);) command.push_back(word);
-  if (command.empty()) command.emplace_back(kDefaultCompiler);
-  return command;
-}
+Command compiler_command() { return command_in("CXX", kDefaultCompiler); }
 
 fs::path installation_prefix() {
   return fs::canonical("/proc/self/exe").parent_path().parent_path();

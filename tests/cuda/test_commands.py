@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from torch import nn
 
 from conformance.targets import harness, real_nvcc
@@ -22,8 +23,8 @@ class Decay(nn.Module):
         self.calls = nn.Buffer(torch.zeros((), dtype=torch.int64))
         self.gains = nn.Buffer(torch.rand(3))
 
-    def forward(self, x):
-        gain = self.gains[self.calls[None]]
+    def forward(self, x, first):
+        gain = self.gains[first + self.calls]
         self.calls += 1
         return self.layer(x.mul_(0.5)) * gain
 
@@ -32,7 +33,9 @@ class Decay(nn.Module):
 def archive(tmp_path_factory):
     torch.manual_seed(0)
     path = tmp_path_factory.mktemp("my modèles") / "decay.pt2"
-    torch.export.save(torch.export.export(Decay().eval(), (torch.randn(4, 64),)), path)
+    torch.export.save(
+        torch.export.export(Decay().eval(), (torch.randn(4, 64), torch.tensor([0]))), path
+    )
     return path
 
 
@@ -56,11 +59,17 @@ def test_tf32_is_off_unless_asked_for(ingot):
     assert "matches libtorch" in ingot("verify", "--tolerance", "1e-2", "--tf32")
 
 
-def test_bench_waits_for_each_call_and_starts_afresh_after_a_fault(ingot):
+def test_bench_starts_afresh_after_a_fault(ingot):
     report = json.loads(ingot("bench", "--json", "--seconds", "0.05"))
     assert report["isa"] == "cuda"
-    assert report["calls"] > 3
+    assert report["calls"] >= 3
     assert 0 < report["min_us"] <= report["median_us"]
+
+
+def test_bench_waits_for_each_call(ingot, tmp_path):
+    """Only a synchronization brings a kernel's fault to light."""
+    save_file({"x": torch.ones(4, 64), "first": torch.tensor([3])}, tmp_path / "inputs")
+    assert "out of range" in ingot("bench", "--input", tmp_path / "inputs", status=1)
 
 
 def test_products_need_no_algorithm_from_the_library(ingot):
