@@ -13,6 +13,7 @@
 #include <sstream>
 
 #include "compiler/cli/configuration.h"
+#include "compiler/cli/cuda_flags.h"
 #include "compiler/cli/files.h"
 #include "compiler/cli/nvcc.h"
 #include "compiler/cli/process.h"

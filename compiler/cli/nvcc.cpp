@@ -42,16 +42,6 @@ std::vector<std::string> nvcc_language_flags() {
   return {"-O2", "--expt-relaxed-constexpr", "-Xcompiler", "-fPIC,-pthread,-fvisibility=hidden"};
 }
 
-std::vector<std::string> cuda_link_flags(const std::string& source) {
-  std::vector<std::string> flags;
-  for (const auto& [header, library] :
-       {std::pair{"gemm.h", "-lcublasLt"}, {"convolution.h", "-lcudnn"}}) {
-    const std::string line = fmt::format("\n#include <ingot/cuda/{}>", header);
-    if (source.find(line) != std::string::npos) flags.emplace_back(library);
-  }
-  return flags;
-}
-
 NvccPlans ask_nvcc(std::vector<std::string> command) {
   command.insert(command.end(), {"--dryrun", "-x", "cu", "/dev/null"});
   const std::string plans = run_process(std::move(command)).output;

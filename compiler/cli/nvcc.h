@@ -13,9 +13,6 @@ std::vector<std::string> nvcc_architecture_flags(const std::string& architecture
 /// What nvcc needs to compile generated code for a shared library.
 std::vector<std::string> nvcc_language_flags();
 
-/// The libraries that a generated source needs besides the CUDA runtime.
-std::vector<std::string> cuda_link_flags(const std::string& source);
-
 struct NvccPlans {
   /// What "native" stands for on this machine, among others.
   std::string architectures;
