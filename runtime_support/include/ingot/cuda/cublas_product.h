@@ -85,7 +85,8 @@ struct CublasPlan {
 
   template <typename Value>
   Error set(cublasLtMatmulDescAttributes_t attribute, Value value) {
-    return check(cublasLtMatmulDescSetAttribute(operation.get(), attribute, &value, sizeof value),
+    const auto* bytes = static_cast<const void*>(&value);
+    return check(cublasLtMatmulDescSetAttribute(operation.get(), attribute, bytes, sizeof value),
                  "describe a product");
   }
 };

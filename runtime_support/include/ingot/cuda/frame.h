@@ -115,6 +115,7 @@ class Frame : public ingot::Frame {
   }
 
   /// Makes a heap slot hold `bytes`, or records a failure and returns false.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): this heap is on the device.
   bool allocate(int slot, CheckedIndex bytes, const char* origin) {
     if (has_failed() || !check_slot_size(bytes, origin)) return false;
     HeapSlot& blocks = queue_->heap()[slot];
