@@ -15,14 +15,19 @@ from ingot._errors import CompileError
 
 
 def save(programs: Mapping[str, ExportedProgram], path: Path) -> None:
+    if not programs:
+        raise CompileError("there is no program to compile")
     saveable = {name: _saveable(program) for name, program in programs.items()}
-    package_pt2(path, exported_programs=saveable)
+    try:
+        package_pt2(path, exported_programs=saveable)
+    except Exception as error:  # PyTorch has no exception class of its own for archives.
+        raise CompileError(f"PyTorch cannot save the program: {error!r}") from error
 
 
 def load(path: Path) -> dict[str, ExportedProgram]:
     try:
         return load_pt2(path).exported_programs
-    except Exception as error:  # PyTorch's reader has no exception class of its own.
+    except Exception as error:
         raise CompileError(f"PyTorch cannot load {path}: {error}") from error
 
 

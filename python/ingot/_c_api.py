@@ -122,7 +122,7 @@ class Library:
         handle = c_void_p()
         self.require(name, *arguments, byref(handle))
         # At exit, a daemon thread may still be in a call.
-        weakref.finalize(owner, self.function(free), handle).atexit = False
+        weakref.finalize(owner, self.function(free), handle).atexit = False  # type: ignore[misc]
         return handle
 
 

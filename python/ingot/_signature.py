@@ -20,7 +20,8 @@ class _Node:
     def __init__(self, spec: pytree.TreeSpec, path: str, leaves: list["_Node"]) -> None:
         """Appends the leaves at or below this node to `leaves`."""
         self.path, self.type, self.context = path, spec.type, spec.context
-        self.is_constant, self.constant = False, None
+        self.is_constant = False
+        self.constant: object = None
         keys = keys_of(spec) or map(str, range(spec.num_children))
         self.children = [
             _Node(child, f"{path}.{key}", leaves)

@@ -25,7 +25,7 @@ static void test_described_values(const ingot_method_info* method) {
   const ingot_value_info *in = method->inputs, *out = method->outputs;
   CHECK(same(method->name, "forward") && method->input_count == 4 && method->output_count == 3);
   CHECK(same(in[0].name, "pair.left") && in[0].dtype == INGOT_FLOAT32 && in[0].rank == 1);
-  CHECK(in[0].sizes[0].min == 2 && in[0].sizes[0].max == 8 && !in[0].is_mutated);
+  CHECK(in[0].sizes[0].min == 0 && in[0].sizes[0].max == 8 && !in[0].is_mutated);
   CHECK(same(in[0].sizes[0].formula, "pair.left.shape[0]"));
   CHECK(method->condition_count == 1 && same(method->conditions[0], "pair.left.shape[0] % 2 == 0"));
   CHECK(in[2].is_mutated && !in[2].is_scalar && in[2].dtype == INGOT_INT32);

@@ -53,7 +53,7 @@ def save_counter(path, step):
 
 
 def test_two_models_from_c(tmp_path):
-    rows = 2 * Dim("half", min=1, max=4)
+    rows = 2 * Dim("half", max=4)
     mixer = torch.export.export(
         Mixer(),
         (Pair(torch.ones(4), torch.ones(4)), torch.zeros(1, dtype=torch.int32)),

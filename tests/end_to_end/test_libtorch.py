@@ -13,6 +13,7 @@ from torch.utils import cpp_extension
 
 from conformance import Case, Function
 from conformance.harness import check
+from ingot import compile as compile_in_python
 
 ROWS = ({0: Dim.DYNAMIC},)
 
@@ -155,6 +156,12 @@ def test_the_library_is_the_reference_for_a_kernel(library, tmp_path, export, in
         "the default of 'scale' is 2.0, but the operator's is 1.0"
         in ingot(*command, status=1).stderr
     )
+
+
+def test_python_calls_libtorch_and_the_operator_library(library, export):
+    archive = export(Custom(), torch.randn(4, 3), dynamic_shapes=ROWS)
+    x = torch.randn(5, 3)
+    torch.testing.assert_close(compile_in_python(archive, op_libraries=library)(x), Custom()(x))
 
 
 class Above(nn.Module):

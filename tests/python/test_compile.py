@@ -245,14 +245,12 @@ def test_programs_that_do_not_compile(tmp_path, monkeypatch):
         ingot.compile(program, standalone=True)
     with pytest.raises(ingot.CompileError, match=r"missing\.pt2"):
         ingot.compile(tmp_path / "missing.pt2")
+    with pytest.raises(ingot.CompileError, match="PyTorch cannot save"):
+        ingot.compile(export(Function(lambda x: x.item()), (torch.tensor(True),)))
+    with pytest.raises(ingot.CompileError, match="no program"):
+        ingot.compile({})
     with pytest.raises(TypeError, match=r"torch\.export\.export, not Linear"):
         ingot.compile(torch.nn.Linear(1, 1))
     monkeypatch.setenv("INGOT_EXECUTABLE", str(tmp_path / "nothing"))
     with pytest.raises(ingot.CompileError, match="cannot find"):
         ingot.compile(program)
-
-
-def test_a_model_that_calls_libtorch():
-    x = torch.randn(3, 3)
-    model = ingot.compile(export(Function(lambda x: torch.linalg.eigvals(x)), (x,)))
-    assert_close(model(x), torch.linalg.eigvals(x))
