@@ -254,3 +254,38 @@ def test_programs_that_do_not_compile(tmp_path, monkeypatch):
     monkeypatch.setenv("INGOT_EXECUTABLE", str(tmp_path / "nothing"))
     with pytest.raises(ingot.CompileError, match="cannot find"):
         ingot.compile(program)
+
+
+@torch.library.custom_op("python_tests::triple", mutates_args=())
+def triple(x: torch.Tensor) -> torch.Tensor:
+    return 3 * x
+
+
+triple.register_fake(torch.empty_like)
+
+KERNEL = """
+#include <ingot/kernel.h>
+INGOT_KERNEL("python_tests::triple")
+inline void triple(ingot::View<const float, 1> x, ingot::Output<float, 1> result) {
+  for (ingot::Index i = 0; i < x.size(); ++i) result(i) = FACTOR * x(i);
+}
+"""
+
+
+def test_a_kernel_stands_in_for_a_python_operator(tmp_path):
+    header, x = tmp_path / "my kernels.h", torch.randn(3)
+    header.write_text(KERNEL)
+    program = export(Function(lambda x: triple(x) + 1), (x,))
+    model = ingot.compile(program, kernels=header, kernel_flags=["-DFACTOR=3"], standalone=True)
+    assert_close(model(x), triple(x) + 1)
+
+
+def test_results_of_every_kind():
+    def forward(x, table):
+        numbers = 5, 2.5, True, x.shape[0], x[0, 0].item()
+        return x.max(1), table[3].bfloat16(), x[:0], numbers
+
+    inputs = torch.randn(3, 4), {3: torch.randn(2)}
+    got, want = ingot.compile(export(Function(forward), inputs))(*inputs), forward(*inputs)
+    assert_close(got, want, rtol=0, atol=0)
+    assert [type(x) for x in (*got, *got[3])] == [type(x) for x in (*want, *want[3])]
