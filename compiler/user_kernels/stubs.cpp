@@ -20,6 +20,10 @@ namespace {
 using Kind = KernelType::Kind;
 using Parameters = std::vector<KernelParameter>;
 
+bool has_tensors(const KernelType& type) {
+  return type.is_tensor() || std::ranges::any_of(type.items, has_tensors);
+}
+
 /// Tensors come first and then the results, which leaves room for defaults at the end.
 Parameters parameters_for(const OperatorUse& use) {
   Parameters parameters;
@@ -32,7 +36,7 @@ Parameters parameters_for(const OperatorUse& use) {
     if (use.is_written(argument) == true) results -= operands_of({.arguments = {argument}}).size();
     parameters.push_back({.name = names.claim(argument.name), .type = type});
   }
-  auto at = std::ranges::find_if(parameters, [](auto& each) { return !each.type.is_tensor(); });
+  auto at = std::ranges::find_if_not(parameters, has_tensors, &KernelParameter::type);
   for (std::size_t k = 0; k < results; ++k) {
     const OperatorUse::Result& result = use.results[k];
     const Kind kind = result.depends_on_data ? Kind::kDynamicOutput : Kind::kOutput;

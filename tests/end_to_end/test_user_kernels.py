@@ -150,6 +150,13 @@ def test_a_kernel_replaces_an_operator_of_ours_wherever_it_occurs(export, ingot,
     assert "from aten.linear.default" in ingot("verify", archive, kernels, status=1).stderr
 
 
+def test_an_operator_that_needs_libtorch_has_a_stub_too(tmp_path, export, ingot):
+    archive = export(Function(lambda x: torch.linalg.ldl_factor(x)), torch.eye(3))
+    (tmp_path / "stubs.h").write_text(ingot("inspect", archive, "--standalone", status=1).stdout)
+    report = json.loads(ingot("inspect", archive, "--standalone", "--kernels=stubs.h", "--json").stdout)
+    assert report["operators"] == [{"name": "aten.linalg_ldl_factor.default", "dispatch": "user", "count": 1}]
+
+
 def test_the_cache_notices_what_a_header_includes(tmp_path, export, run_model):
     folder = tmp_path / "mes opérateurs"
     (folder / "parts").mkdir(parents=True)
