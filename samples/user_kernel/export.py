@@ -45,7 +45,7 @@ class Onsets(nn.Module):
 
     def forward(self, samples: Tensor) -> Tensor:
         loudness = envelope(samples, self.level, release=0.02).mean(0)
-        return crossings(loudness, 0.25)
+        return crossings(loudness, 0.2)
 
 
 def main(folder: Path) -> None:

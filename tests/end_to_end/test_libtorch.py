@@ -153,8 +153,7 @@ def test_the_library_is_the_reference_for_a_kernel(library, tmp_path, export, in
     # The archive omits this argument, so only the schema can show that its default is wrong.
     (tmp_path / "add.h").write_text(KERNEL.replace("scale = 1", "scale = 2"))
     assert (
-        "the default of 'scale' is 2.0, but the operator's is 1.0"
-        in ingot(*command, status=1).stderr
+        "the default of 'scale' is 2., but the operator's is 1." in ingot(*command, status=1).stderr
     )
 
 

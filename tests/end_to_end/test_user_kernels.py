@@ -13,6 +13,7 @@ from torch.export import Dim
 
 from conformance import Case, Function
 from conformance.harness import check
+from conformance.targets import harness
 
 HEADER = Path(__file__).with_name("user_kernels.h")
 ROWS = ({0: Dim.DYNAMIC},)
@@ -151,10 +152,14 @@ def test_a_kernel_replaces_an_operator_of_ours_wherever_it_occurs(export, ingot,
 
 
 def test_an_operator_that_needs_libtorch_has_a_stub_too(tmp_path, export, ingot):
-    archive = export(Function(lambda x: torch.linalg.ldl_factor(x)), torch.eye(3))
+    archive = export(Function(lambda x: tuple(torch.linalg.ldl_factor(x))), torch.eye(3))
     (tmp_path / "stubs.h").write_text(ingot("inspect", archive, "--standalone", status=1).stdout)
-    report = json.loads(ingot("inspect", archive, "--standalone", "--kernels=stubs.h", "--json").stdout)
-    assert report["operators"] == [{"name": "aten.linalg_ldl_factor.default", "dispatch": "user", "count": 1}]
+    report = json.loads(
+        ingot("inspect", archive, "--standalone", "--kernels=stubs.h", "--json").stdout
+    )
+    assert report["operators"] == [
+        {"name": "aten.linalg_ldl_factor.default", "dispatch": "user", "count": 1}
+    ]
 
 
 def test_the_cache_notices_what_a_header_includes(tmp_path, export, run_model):
@@ -256,6 +261,33 @@ def test_a_kernel_must_allocate_its_result_as_it_was_traced(tmp_path, export, in
         save_file({"0": torch.tensor(sizes)}, tmp_path / "in")
         files = "--input=in", "--output=out"
         assert message in ingot("run", archive, kernels, *files, status=1).stderr
+
+
+def test_under_cuda_a_stream_keeps_a_kernel_on_the_device(tmp_path, write):
+    def forward(x):
+        total = x[0] * 2
+        shop.accumulate(total, None, x)
+        return shop.partition(x + total), shop.gain(x * 2, 1.0, "hard", clip=False, steps=[]) + 1
+
+    # The overload in HEADER fits too, so only a failure shows which one ran.
+    kernels = write("""
+        INGOT_KERNEL("shop::gain")
+        inline ingot::Error copy(ingot::CudaStream stream, ingot::View<const float, 2> x,
+                                 ingot::Output<float, 2> y, double g, std::string_view mode,
+                                 bool clip, ingot::List<int> steps);
+        #ifndef INGOT_READING_KERNELS
+        inline ingot::Error copy(cudaStream_t stream, ingot::View<const float, 2> x,
+                                 ingot::Output<float, 2> y, double, std::string_view, bool,
+                                 ingot::List<int>) {
+          if (x.shape[0] == 3) return ingot::kernel_error("not three rows");
+          cudaMemcpyAsync(y.data, x.data, 4 * x.size(), cudaMemcpyDeviceToDevice, stream);
+          return {};
+        }
+        #endif""")
+    calls, refused = [(torch.randn(4, 3),), (torch.randn(9, 3),)], (torch.randn(3, 3),)
+    options = f"--kernels={HEADER}", kernels
+    case = Case(Function(forward), calls, ROWS, refused=refused, options=options)
+    check(case, tmp_path, target=harness())
 
 
 def test_the_sample_finds_what_pytorch_finds(tmp_path):
