@@ -200,6 +200,8 @@ function(_ingot_add_generation)
     COMMAND_EXPAND_LISTS VERBATIM)
   if(arg_EMBED_WEIGHTS)
     set_property(SOURCE "${source}" APPEND PROPERTY OBJECT_DEPENDS "${stem}.weights")
+    # The assembler reads the weights, so it must run now and be told their folder.
+    target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-lto;-Wa,-I${folder}>")
   endif()
 endfunction()
 

@@ -68,13 +68,21 @@ class Paster {
   const std::string& includes() const { return includes_; }
 
  private:
+  /// Looks in `folder`, then beside each kernel header, as the build of an ordinary model does.
+  fs::path find(std::string_view name, const fs::path& folder) const {
+    if (fs::is_regular_file(folder / name)) return folder / name;
+    for (fs::path header : headers_.paths) {
+      if (fs::is_regular_file(header.replace_filename(name))) return header;
+    }
+    return {};
+  }
+
   /// Lines are conditional where `depth` is positive.
   std::string resolve(Lines lines, const fs::path& folder, int depth) {
     std::string text;
     for (const std::string_view line : lines) {
       depth += nesting_change(line);
-      const fs::path included = folder / quoted_name(line);
-      if (included.has_filename() && fs::is_regular_file(included)) {
+      if (const fs::path included = find(quoted_name(line), folder); !included.empty()) {
         text += copy_of(included, depth > 0);
         continue;
       }

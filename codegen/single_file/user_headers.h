@@ -21,7 +21,7 @@ struct PastedSource {
   std::string user_includes;
 };
 
-/// Also copies what the headers include in quotes, if that is found from their own folders.
+/// Also copies what the headers include in quotes, if it is found from their folders.
 PastedSource paste_user_headers(std::string_view source, const UserHeaders& headers);
 
 }  // namespace ingot::compiler

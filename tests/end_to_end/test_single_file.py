@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from benchmarks.workloads import policy_mlp
-from platforms.building import INCLUDE, STRICT, native_compiler, native_library, run, tool
+from platforms.building import INCLUDE, STRICT, native_library, run, tool
 
 ONLY_PORTABLE = "-DINGOT_WITH_AVX2=0", "-DINGOT_WITH_AVX512=0"
 
@@ -55,7 +55,7 @@ def test_a_stripped_program_is_small(export, ingot, tmp_path, workload, limit, i
     ingot("compile", export(module, x), "-o", "gen", *(["--single-file"] if is_single else []))
     write_main(tmp_path, x)
     library = [] if is_single else ["-I", INCLUDE, native_library()]
-    run(native_compiler(), "-O2", "-s", "main.cpp", "gen/model.cpp", *library, cwd=tmp_path)
+    run("c++", "-O2", "-s", "main.cpp", "gen/model.cpp", *library, cwd=tmp_path)
     assert (tmp_path / "a.out").stat().st_size < limit
     for isa in ("portable", "avx2", "avx512"):
         variables = os.environ | {"INGOT_ISA": isa}
@@ -168,6 +168,71 @@ def test_embedded_weights_need_no_file(export, ingot, tmp_path, compiler, option
     write_main(tmp_path, x, "embedded()")
     library = [] if "--single-file" in options else ["-I", INCLUDE, native_library()]
     sources = "main.cpp", "gen/model.cpp"
-    run(tool(compiler), "-std=c++17", *STRICT, "-Igen", *ONLY_PORTABLE, *sources, *library, cwd=tmp_path)
+    run(
+        tool(compiler),
+        "-std=c++17",
+        *STRICT,
+        "-Igen",
+        *ONLY_PORTABLE,
+        *sources,
+        *library,
+        cwd=tmp_path,
+    )
     shutil.rmtree(tmp_path / "gen")
     assert_prints(module(x), "./a.out", cwd=tmp_path)
+
+
+def test_cmake_builds_a_single_file_with_its_weights_and_c_interface(export, build_program):
+    module, x = Table(), torch.ones(3)
+    source = '#include "features_c.h"\n#include "features.h"\nnamespace model = features;\n'
+    program = build_program(
+        source + PRINT_OUTPUT % ("embedded()", 3, "3"),
+        # The name of a system header, which keeps the model's folder off the include path.
+        cmake=f"""
+            ingot_add_model(features MODEL "{export(module, x)}" SINGLE_FILE EMBED_WEIGHTS C_API)
+            target_compile_options(features PRIVATE {" ".join(ONLY_PORTABLE)})
+            target_link_libraries(app PRIVATE features)""",
+    )
+    shutil.rmtree(program.path.with_name("ingot_models"))
+    assert_prints(module(x), program.path)
+
+
+KERNEL_HEADERS = {
+    "mine/flip.h": """\ufeff#pragma once
+#include <ingot/kernel.h>
+#include "detail/last.h"
+#include "offset.h"
+
+INGOT_KERNEL("aten::flip")
+inline void flip(ingot::View<const float, 1> self, ingot::List<std::int64_t> dims,
+                 ingot::Output<float, 1> result) {
+  for (ingot::Index i = 0; i <= last(self); ++i) result(i) = self(last(self) - i) + kOffset;
+}
+""",
+    "mine/detail/last.h": """#pragma once
+#ifndef NOT_DEFINED
+#include "../../other/offset.h"
+#endif
+#include <ingot/view.h>
+inline ingot::Index last(ingot::View<const float, 1> x) { return x.size() - 1; }
+""",
+    "other/offset.h": "#pragma once\nconstexpr float kOffset = 5;",
+}
+
+
+class Flip(nn.Module):
+    def forward(self, x):
+        return x.cumsum(0).flip(0)
+
+
+def test_kernel_headers_are_copied_in(export, ingot, tmp_path):
+    for name, text in KERNEL_HEADERS.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text, encoding="utf-8", newline="\r\n")
+    x, kernels = torch.ones(3), ["--kernels", "mine/flip.h", "--kernels", "other/offset.h"]
+    ingot("compile", export(Flip(), x), "--single-file", *kernels, "-o", "gen")
+    for folder in ("mine", "other"):
+        shutil.rmtree(tmp_path / folder)
+    write_main(tmp_path, x)
+    run("c++", *ONLY_PORTABLE, "main.cpp", "gen/model.cpp", cwd=tmp_path)
+    assert_prints(Flip()(x) + 5, "./a.out", cwd=tmp_path)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from platforms.building import DRIVER, INCLUDE, ROOT, STRICT, native_compiler, run, tool
+from platforms.building import DRIVER, INCLUDE, ROOT, STRICT, run, tool
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +24,8 @@ def test_the_tour_runs_without_the_library(tour, sources, tmp_path):
     # One instruction set, little optimized, takes a fraction of the time.
     flags = ["-std=c++17", "-O1", *STRICT, "-DINGOT_WITH_AVX2=0", "-DINGOT_WITH_AVX512=0"]
     model, program = tmp_path / "tour.o", tmp_path / "driver"
-    run(native_compiler(), *flags, "-c", sources / "tour.cpp", "-o", model)
-    run(native_compiler(), *flags, "-I", INCLUDE, "-I", sources, DRIVER, model, "-o", program)
+    run("c++", *flags, "-c", sources / "tour.cpp", "-o", model)
+    run("c++", *flags, "-I", INCLUDE, "-I", sources, DRIVER, model, "-o", program)
     assert tour.check(program, INGOT_ISA="portable") == "portable"
 
 
