@@ -53,11 +53,8 @@ class SystemThread {
 #ifdef _WIN32
   template <void (*kMain)(void*)>
   bool start(void* argument) {
-    const auto enter = [](void* given) -> unsigned {
-      kMain(given);
-      return 0;
-    };
-    handle_ = reinterpret_cast<HANDLE>(_beginthreadex(nullptr, 0, enter, argument, 0, nullptr));
+    handle_ =
+        reinterpret_cast<HANDLE>(_beginthreadex(nullptr, 0, enter<kMain>, argument, 0, nullptr));
     return handle_ != nullptr;
   }
 
@@ -67,20 +64,28 @@ class SystemThread {
   }
 
  private:
+  template <void (*kMain)(void*)>
+  static unsigned enter(void* argument) {
+    kMain(argument);
+    return 0;
+  }
+
   HANDLE handle_ = nullptr;
 #else
   template <void (*kMain)(void*)>
   bool start(void* argument) {
-    const auto enter = [](void* given) -> void* {
-      kMain(given);
-      return nullptr;
-    };
-    return pthread_create(&handle_, nullptr, enter, argument) == 0;
+    return pthread_create(&handle_, nullptr, enter<kMain>, argument) == 0;
   }
 
   void join() const { pthread_join(handle_, nullptr); }
 
  private:
+  template <void (*kMain)(void*)>
+  static void* enter(void* argument) {
+    kMain(argument);
+    return nullptr;
+  }
+
   pthread_t handle_{};
 #endif
 };
@@ -138,7 +143,7 @@ struct IntegerPair {
 };
 
 IntegerPair read_integers(const char* path) {
-  IntegerPair pair;
+  IntegerPair pair = {};
   if (std::FILE* file = std::fopen(path, "re")) {
     // The operating system writes these files, so their numbers are in range.
     // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)

@@ -39,6 +39,7 @@ Error system_error(const char* action, const char* path) {
 /// Open until the end of its scope. A function that fails leaves the cause for system_error.
 class OpenFile {
  public:
+  OpenFile() = default;
   ~OpenFile() {
     if (section_ != nullptr) CloseHandle(section_);
     if (handle_ != INVALID_HANDLE_VALUE) CloseHandle(handle_);
@@ -94,6 +95,7 @@ Error system_error(const char* action, const char* path) {
 /// The same for POSIX.
 class OpenFile {
  public:
+  OpenFile() = default;
   ~OpenFile() {
     if (descriptor_ >= 0) close(descriptor_);
   }

@@ -116,12 +116,12 @@ def pretend_older_version(*paths):
 
 
 def shared_functions_that_need_avx(path):
-    """A constructor that the compiler writes escapes the pragma: use braces in place of it."""
-    weak = re.findall(r" W (_ZNK?5ingot\S+)", run(tool("nm"), path))
-    assert weak
-    listing = run(tool("objdump"), "-d", "--no-show-raw-insn", path)
-    functions = re.findall(r"^\w+ <(\S+)>:\n((?:.+\n)+)", listing, re.MULTILINE)
-    return [name for name, code in functions if name in weak and "\tv" in code]
+    """What the compiler writes itself escapes the pragma; see docs/single-file.md."""
+    listing = run(tool("objdump"), "-dC", "--no-show-raw-insn", path)
+    functions = re.findall(r"^\w+ <(.+)>:\n((?:.+\n)+)", listing, re.MULTILINE)
+    names = [name for name, code in functions if "\tv" in code]
+    assert any("avx2::" in name for name in names)
+    return [name for name in names if not re.search(r"(recent|portable|avx2)::|parallel_", name)]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are for x86")

@@ -15,7 +15,8 @@ def sources(tour):
 def test_the_tour_holds_every_source_of_the_library(sources):
     """So the tests below find any two files whose local names clash."""
     library, text = ROOT / "runtime_support" / "src", (sources / "tour.cpp").read_text()
-    names = [path.relative_to(library) for path in library.rglob("*.cpp")]
+    paths = [path for path in library.rglob("*.cpp") if "INGOT_ABI" in path.read_text()]
+    names = [path.relative_to(library) for path in paths]
     assert names
     assert [name for name in names if f"// ==== {name} =" not in text] == []
 

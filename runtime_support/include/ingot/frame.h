@@ -30,7 +30,7 @@ class Frame {
 
   // Known from the inputs' shapes.
   Inputs inputs;
-  MemorySizes sizes;
+  MemorySizes sizes = {};
   int heap_slots = 0;
 
   Context context{nullptr, nullptr};
