@@ -165,8 +165,10 @@ function(_ingot_add_kernels)
     list(APPEND flags "$<$<BOOL:${values}>:-${letter}$<JOIN:${values},$<SEMICOLON>-${letter}>>")
     list(APPEND options "$<$<BOOL:${values}>:${option}$<JOIN:${values},$<SEMICOLON>${option}>>")
   endforeach()
+  set(support "$<TARGET_PROPERTY:Ingot::runtime,INTERFACE_INCLUDE_DIRECTORIES>")
   set(scan
-    COMMAND "${CMAKE_CXX_COMPILER}" -std=c++17 -w ${flags} ${includes} -x c++ /dev/null
+    COMMAND "${CMAKE_CXX_COMPILER}" -std=c++17 -w ${flags} "-I$<JOIN:${support},$<SEMICOLON>-I>"
+            ${includes} -x c++ /dev/null
             -MM -MQ "${stem}.weights" -MF "${stem}.kernels.d"
     DEPFILE "${stem}.kernels.d" PARENT_SCOPE)
   set(options "${options}" PARENT_SCOPE)

@@ -45,7 +45,7 @@ KERNELS_PROJECT = """\
 add_library(settings INTERFACE)
 target_include_directories(settings INTERFACE "my include")
 target_compile_definitions(settings INTERFACE FACTOR=${FACTOR})
-ingot_add_model(model MODEL model.pt2 KERNELS "my ops/ops.h" STANDALONE)
+ingot_add_model(model MODEL model.pt2 KERNELS "my ops/ops.h" STANDALONE ${MORE})
 target_link_libraries(model PRIVATE settings)
 add_executable(app main.cpp)
 target_link_libraries(app PRIVATE model)
@@ -100,8 +100,10 @@ def test_a_c_program_with_a_single_file_and_embedded_weights(customer, tmp_path)
     assert run(customer.binary / "app") == "10"
 
 
-@pytest.mark.parametrize("generator", ["Ninja", pytest.param("Unix Makefiles", marks=slow)])
-def test_kernels_and_what_they_include(customer, tmp_path, generator):
+@pytest.mark.parametrize(
+    "options", [["-GNinja"], pytest.param(["-GUnix Makefiles", "-DMORE=SINGLE_FILE"], marks=slow)]
+)
+def test_kernels_and_what_they_include(customer, tmp_path, options):
     prefix = unpack_archive(build_folder(), tmp_path)
     customer.export("model", nn.Tanh())
     customer.write("my ops/ops.h", KERNELS)
@@ -112,7 +114,7 @@ def test_kernels_and_what_they_include(customer, tmp_path, generator):
     def regenerates_and_prints():
         return "Compiling the model" in customer.build(), run(customer.binary / "app")
 
-    customer.configure("-G", generator, f"-DIngot_ROOT={prefix}", PORTABLE, "-DFACTOR=3")
+    customer.configure(*options, f"-DIngot_ROOT={prefix}", PORTABLE, "-DFACTOR=3")
     assert regenerates_and_prints() == (True, "7")
     customer.configure("-DFACTOR=3")
     assert regenerates_and_prints() == (False, "7")
