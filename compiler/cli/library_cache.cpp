@@ -108,7 +108,7 @@ Builder cuda_builder(const std::string& source) {
   append(command, nvcc_architecture_flags(environment_variable("CUDAARCHS")));
   const NvccPlans plans = ask_nvcc(command);
   return {Target::kCuda, command, version + plans.architectures, plans.library_flags,
-          cuda_link_flags(source)};
+          cuda_libraries(source)};
 }
 
 /// The support library that belongs to this executable, in a build tree or an installation.
