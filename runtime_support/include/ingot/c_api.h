@@ -95,7 +95,7 @@ class Model {
   /// `load` gives a Result<Weights>.
   template <typename Load>
   Error make_weights(ingot_weights** weights, Load load) const {
-    if (Error error = check_present({"weights", weights})) return error;
+    if (Error error = check_present({"weights", static_cast<void*>(weights)})) return error;
     *weights = nullptr;
     Result<Weights> loaded = load();
     if (!loaded) return loaded.error();
@@ -111,7 +111,7 @@ class Model {
   template <typename Options>
   Error create_runner(ingot_weights* weights, const Result<Options>& options,
                       ingot_runner** runner) const {
-    if (Error error = check_present({"runner", runner})) return error;
+    if (Error error = check_present({"runner", static_cast<void*>(runner)})) return error;
     *runner = nullptr;
     if (Error error = check_handle({"weights", weights}, info_)) return error;
     if (!options) return options.error();
