@@ -34,7 +34,6 @@ def cross_build_library(folder, compiler, system, processor):
         "CMAKE_SYSTEM_NAME": system,
         "CMAKE_SYSTEM_PROCESSOR": processor,
         "CMAKE_CXX_COMPILER": compiler,
-        "CMAKE_C_COMPILER": compiler.replace("g++", "gcc"),
         "CMAKE_CXX_COMPILER_LAUNCHER": "".join(CCACHE),
         "CMAKE_COMPILE_WARNING_AS_ERROR": "ON",
         "INGOT_BUILD_COMPILER": "OFF",

@@ -59,7 +59,11 @@ int main() {
   require_refusal("image", "image is not an Ingot weights file");
   replace_mapped_file();
 
+#ifdef EMBEDDED_WEIGHTS
+  const auto weights = tour::Weights::embedded();
+#else
   const auto weights = tour::Weights::load("größe 模型.weights");
+#endif
   require(static_cast<bool>(weights), weights.error().message());
   ingot::RunnerOptions options;
   options.threads = 3;

@@ -9,9 +9,11 @@ import pytest
 
 from platforms.building import (
     INCLUDE,
+    ROOT,
     build_driver,
     cross_build_library,
     native_library,
+    run,
     tool,
 )
 
@@ -25,6 +27,22 @@ X86_CPUS = {
 }
 
 
+@pytest.fixture(params=["library", "single_file"])
+def build(request, tour, tmp_path):
+    """build(compiler, system, processor) gives the driver for that platform, in either form."""
+
+    def build(compiler, system, processor):
+        program = tmp_path / ("driver.exe" if system == "Windows" else "driver")
+        if request.param == "library":
+            library = cross_build_library(tmp_path / "library", compiler, system, processor)
+            return build_driver(program, compiler, tour.sources, library, "-static")
+        archive, sources = tour.sources.with_name("tour.pt2"), tmp_path / "sources"
+        run("ingot", "compile", archive, "--single-file", "--embed-weights", "-o", sources)
+        return build_driver(program, compiler, sources, "-static", flags=["-DEMBEDDED_WEIGHTS"])
+
+    return build
+
+
 def test_the_tour_reaches_every_tuned_kernel(tour):
     declarations = (INCLUDE / "ingot" / "cpu" / "kernels.h").read_text()
     kernels = set(re.findall(r"void (\w+)\(Context&", declarations))
@@ -33,19 +51,19 @@ def test_the_tour_reaches_every_tuned_kernel(tour):
     assert kernels | {"parallel_for"} <= called
 
 
-def test_one_x86_program_runs_on_old_and_new_cpus(tour, tmp_path):
+def test_one_x86_program_runs_on_old_and_new_cpus(request, tour, build):
+    if "single_file" in request.node.name and not request.config.getoption("extended"):
+        pytest.skip("needs --extended")
     # The distribution's compiler, since the start-up code that conda's links needs SSE4.2.
     compiler, qemu = tool("x86_64-linux-gnu-g++"), tool("qemu-x86_64")
-    library = cross_build_library(tmp_path / "library", compiler, "Linux", "x86_64")
-    program = build_driver(tmp_path / "driver", compiler, tour.sources, library)
+    program = build(compiler, "Linux", "x86_64")
     tour.check(program)
     assert {cpu: tour.check(qemu, "-cpu", cpu, program) for cpu in X86_CPUS} == X86_CPUS
 
 
-def test_aarch64(tour, tmp_path):
+def test_aarch64(tour, build):
     compiler, qemu = tool("aarch64-linux-gnu-g++"), tool("qemu-aarch64")
-    library = cross_build_library(tmp_path / "library", compiler, "Linux", "aarch64")
-    program = build_driver(tmp_path / "driver", compiler, tour.sources, library, "-static")
+    program = build(compiler, "Linux", "aarch64")
     armv8 = qemu, "-cpu", "cortex-a53"
     assert tour.check(*armv8, program) == "neon"
     assert tour.check(*armv8, program, INGOT_ISA="portable") == "portable"
@@ -63,13 +81,28 @@ def wine(request, tmp_path):
     subprocess.run([server, "--wait"], env=os.environ | variables, timeout=60)
 
 
-def test_windows(wine, tour, tmp_path):
+def test_windows(wine, tour, build):
     compiler, loader = tool("x86_64-w64-mingw32-g++"), tool("wine")
-    library = cross_build_library(tmp_path / "library", compiler, "Windows", "AMD64")
-    program = build_driver(tmp_path / "driver.exe", compiler, tour.sources, library, "-static")
+    program = build(compiler, "Windows", "AMD64")
     best = tour.check(loader, program, **wine)
     for isa in ("portable", "avx2"):
         assert tour.check(loader, program, INGOT_ISA=isa, **wine) in (isa, best)
+
+
+def test_the_workaround_for_windows_leaves_no_aligned_move(tmp_path):
+    """With GCC for Linux, since Debian's MinGW is patched to have none anyway."""
+    (tmp_path / "windows.h").write_text(
+        "#define _WIN32\n#include <ingot/cpu/windows_stack.h>\n#undef _WIN32\n"
+    )
+
+    def has_aligned_moves(*flags):
+        sources, output = ROOT / "runtime_support" / "src", tmp_path / "pack.o"
+        flags += "-std=c++17", "-O2", "-I", INCLUDE, "-I", sources
+        run(tool("g++"), *flags, "-c", sources / "cpu" / "pack.cpp", "-o", output)
+        return bool(re.search(r"vmov(aps|apd|dqa)", run(tool("objdump"), "-d", output)))
+
+    assert has_aligned_moves()
+    assert not has_aligned_moves("-include", tmp_path / "windows.h")
 
 
 def test_clang_is_right_under_the_parts_of_fast_math_that_it_does_not_announce(tour, tmp_path):

@@ -15,12 +15,12 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 
-#ifdef __MINGW32__
+#if defined(__MINGW32__) && !defined(__clang__)
 // Windows has these too, but MinGW's <math.h> hides them under -std=c++17.
-double j0(double x) __asm__("_j0");
-double j1(double x) __asm__("_j1");
-double y0(double x) __asm__("_y0");
-double y1(double x) __asm__("_y1");
+inline double j0(double x) { return __builtin_j0(x); }
+inline double j1(double x) { return __builtin_j1(x); }
+inline double y0(double x) { return __builtin_y0(x); }
+inline double y1(double x) { return __builtin_y1(x); }
 #endif
 
 INGOT_HOST_DEVICE inline double bessel_j0(double x) { return is_infinite(x) ? kNan : j0(x); }
