@@ -8,7 +8,7 @@
 namespace ingot::compiler {
 namespace {
 
-constexpr std::pair<std::string_view, std::string_view> kTexts[] = {
+constexpr std::pair<const char*, const char*> kTexts[] = {
 #include "embedded_support.inc"
 };
 

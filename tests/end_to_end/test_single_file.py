@@ -73,6 +73,28 @@ def test_the_files_hold_only_what_the_model_uses(export, ingot, tmp_path):
     assert str(INCLUDE.parent) not in text
 
 
+class Spectrum(nn.Module):
+    def forward(self, x):
+        return torch.linalg.eigvals(x)
+
+
+@pytest.mark.parametrize(
+    ("module", "target", "source", "part"),
+    [
+        (nn.Linear(8, 8), "cuda", "model.cu", "ingot/cuda/gemm.h"),
+        (Spectrum(), "cpu", "model.cpp", "ingot/libtorch.h"),
+    ],
+)
+def test_cuda_and_libtorch_support_is_copied_too(
+    export, ingot, tmp_path, module, target, source, part
+):
+    ingot("compile", export(module, torch.ones(8, 8)), "--single-file", "--target", target)
+    text = (tmp_path / source).read_text()
+    assert f"// ==== {part} =" in text
+    assert "// ==== cpu/gemm.cpp" not in text
+    assert "#include <ingot/" not in text
+
+
 SEVERAL_MODELS = """
 #include <cstdio>
 #include "plain.h"
