@@ -30,7 +30,7 @@ struct Words {
 };
 
 /// `kSize` is 1, a warp, or the whole block. `Int` holds the number of any item. All the threads of
-/// a group must call `reduce` and `scan` together.
+/// a group must call `wait`, `reduce` and `scan` together.
 template <int kSize, typename Int>
 class Group {
  public:
@@ -41,7 +41,12 @@ class Group {
   __device__ static Int count() { return static_cast<Int>(gridDim.x * blockDim.x / kSize); }
   __device__ static Int member() { return static_cast<Int>(threadIdx.x % kSize); }
 
-  /// Gives every member the combination of all their values.
+  /// Orders the members' accesses to memory before it and after it.
+__device__ static void wait() {
+if constexpr (kWarps > 1) { __syncthreads(); } else { __syncwarp(); }
+}
+
+/// Gives every member the combination of all their values.
   template <typename T, typename Operation>
   __device__ static T reduce(T value, Operation combine) {
 #pragma unroll
