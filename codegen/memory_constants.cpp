@@ -6,6 +6,8 @@
 
 #include <map>
 
+#include "compiler/ir/loop_queries.h"
+
 namespace ingot::compiler {
 namespace {
 
@@ -33,17 +35,6 @@ class Bounds {
   std::map<Symbol, Symbol> bounded_;
 };
 
-bool uses_scratch(const Function& function) {
-  bool does = false;
-  for_each_step(function.steps, [&](const Step& step) {
-    const auto* call = std::get_if<Call>(&step.action);
-    const auto* user_call = std::get_if<UserKernelCall>(&step.action);
-    does |= call != nullptr && call->header.empty();
-    does |= user_call != nullptr && user_call->context == UserKernelCall::Context::kThreads;
-  });
-  return does;
-}
-
 }  // namespace
 
 std::string print_memory_constant(const Plan& plan, std::size_t method,
@@ -53,7 +44,9 @@ std::string print_memory_constant(const Plan& plan, std::size_t method,
   const std::int64_t arena = bounds.range_of(memory.arena_bytes).max;
   const std::int64_t outputs = bounds.range_of(memory.output_bytes).max;
   if (memory.heap_slots > 0 || arena > kMaxBytes || outputs > kMaxBytes) return "";
-  const Index scratch = uses_scratch(plan.program.functions[method]) ? kScratchBytesPerThread : 0;
+  const Index scratch = uses_scratch(plan.program.functions[method], plan.program.target)
+                            ? kScratchBytesPerThread
+                            : 0;
   return fmt::format(
       "/// Enough memory for every call of {}.\n"
       "inline constexpr ingot::MemorySizes {} = {{{}, {}, {}}};\n",

@@ -17,6 +17,7 @@
 #include "codegen/templates.h"
 #include "codegen/user_kernel_printer.h"
 #include "codegen/weights_file.h"
+#include "compiler/ir/loop_queries.h"
 
 namespace ingot::compiler {
 namespace {
@@ -55,7 +56,7 @@ class MethodPrinter {
     describe_tensors();
     values_["members"] += symbols_.declarations();
     compute_offsets();
-    compute_sizes(steps.uses_scratch);
+    compute_sizes();
     return fill_template(is_cuda ? "cuda_method.cu" : "method.cpp", values_);
   }
 
@@ -92,11 +93,11 @@ class MethodPrinter {
     }
   }
 
-  void compute_sizes(bool uses_scratch) {
+  void compute_sizes() {
     std::string& text = values_["measurements"];
     text += assign("call.sizes.arena_bytes", memory_.arena_bytes);
     text += assign("call.sizes.output_bytes", memory_.output_bytes);
-    if (uses_scratch)
+    if (uses_scratch(function_, plan_.program.target))
       text += "call.sizes.scratch_bytes_per_thread = ingot::kScratchBytesPerThread;\n";
     if (memory_.heap_slots > 0) text += assign("call.heap_slots", memory_.heap_slots);
   }

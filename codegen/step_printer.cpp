@@ -44,7 +44,7 @@ StepFunctions StepPrinter::print() {
 }
 
 bool StepPrinter::define_function(const std::string& name, const Outline& section) {
-  NameScope locals = {"Index", "call", "checked"};
+  NameScope locals = {"Index", "call", "checked", "context"};
   Scope scope = {&locals, section.module};
   for (std::size_t index = 0; index < section.entries.size(); ++index) {
     const Outline& entry = section.entries[index];
@@ -85,8 +85,10 @@ void StepPrinter::print_step(const Step& step, Scope& scope) {
   if (const std::string comment = describe_step(step); !comment.empty()) {
     scope.text += "// " + comment + '\n';
   }
-  if (method_.announces_steps)
+  if (method_.announces_steps) {
+    if (scope.is_branch) scope.text += "if (call.context.threads() == 1) ";
     scope.text += fmt::format("ingot_step_observer({});\n", printed_steps_++);
+  }
   if (sizes_bound_by(step).empty()) allocate_buffers(step, scope);
   perform(step, scope);
 }
@@ -135,12 +137,11 @@ void StepPrinter::call_with_context(const std::string& name, const KernelFunctio
                                     const std::map<const Buffer*, Sym>& starts, const Step& step,
                                     Scope& scope) {
   std::vector<std::string> arguments = arguments_of(kernel, starts, scope);
-  arguments.insert(arguments.begin(), "call.context");
+  arguments.insert(arguments.begin(), scope.is_branch ? "context" : "call.context");
   scope.text += fmt::format("{}({});\n", name, fmt::join(arguments, ", "));
   if (kernel.can_fault) {
     fail_if("call.context.fault()", "call.fail_in_kernel(" + origin_of(step) + ")", scope);
   }
-  result_.uses_scratch |= kernel.uses_scratch;
 }
 
 void StepPrinter::perform(const Step& step, Scope& scope) {
@@ -172,7 +173,6 @@ void StepPrinter::print_action(const UserKernelCall& call, const Step& step, Sco
                              [&](const Buffer* buffer) { return allocation_of(buffer, step); });
   scope.text += statements.text;
   scope.can_fail |= statements.can_fail;
-  result_.uses_scratch |= call.context == UserKernelCall::Context::kThreads;
 }
 
 void StepPrinter::print_action(const Copy& copy, const Step& /*step*/, Scope& scope) {
@@ -218,6 +218,19 @@ void StepPrinter::print_action(const Repeat& repeat, const Step& /*step*/, Scope
     print_block(repeat.body, inner);
   });
   scope.text += "}\n";
+}
+
+void StepPrinter::print_action(const SideBySide& side_by_side, const Step& /*step*/, Scope& scope) {
+  scope.text += "ingot::side_by_side(call.context";
+  for (const Steps& branch : side_by_side.branches) {
+    scope.text += ", [&](ingot::Context& context) {\n";
+    print_nested(scope, [&](Scope& inner) {
+      inner.is_branch = true;
+      for (const Step& step : branch) print_step(step, inner);
+    });
+    scope.text += "}";
+  }
+  scope.text += ");\n";
 }
 
 void StepPrinter::print_nested(Scope& scope, const std::function<void(Scope&)>& print_inside) {

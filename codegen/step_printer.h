@@ -22,7 +22,6 @@ struct StepFunctions {
   std::string entry;
   /// If so, `entry` returns false after it has recorded the failure.
   bool can_fail = false;
-  bool uses_scratch = false;
   /// Whether the host waits for a device on the way.
   bool waits = false;
 };
@@ -55,10 +54,12 @@ class StepPrinter {
     NameScope* names;
     std::string module;
     std::map<const Buffer*, std::string> pointers;
+    /// Whether this is one of several branches that run side by side, with a context of its own.
+    bool is_branch = false;
     std::string text;
     bool can_fail = false;
 
-    Scope nested() const { return {names, module, pointers}; }
+    Scope nested() const { return {names, module, pointers, is_branch}; }
   };
 
   /// For a Loop or a Call.
@@ -109,6 +110,7 @@ class StepPrinter {
   void print_action(const Require& require, const Step& step, Scope& scope);
   void print_action(const Branch& branch, const Step& step, Scope& scope);
   void print_action(const Repeat& repeat, const Step& step, Scope& scope);
+  void print_action(const SideBySide& side_by_side, const Step& step, Scope& scope);
 
   StepsToPrint method_;
   NameScope function_names_;

@@ -1,5 +1,6 @@
 # ingot_add_model(<name> MODEL <file.pt2> [TARGET cpu|cuda] [PRECISION <precision>]
-#                 [STANDALONE] [SINGLE_FILE] [EMBED_WEIGHTS] [C_API] [KERNELS <header>...]
+#                 [STANDALONE] [SINGLE_FILE] [EMBED_WEIGHTS] [C_API] [NO_WINOGRAD]
+#                 [KERNELS <header>...]
 #                 [OP_LIBRARIES <file or target>...] [SHARE_STATE <name of a buffer>...]
 #                 [OPTIONS <option of `ingot compile`>...])
 #
@@ -15,7 +16,7 @@
 cmake_policy(VERSION 3.20...3.24)
 
 function(ingot_add_model name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "STANDALONE;SINGLE_FILE;EMBED_WEIGHTS;C_API"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "STANDALONE;SINGLE_FILE;EMBED_WEIGHTS;C_API;NO_WINOGRAD"
                         "MODEL;TARGET;PRECISION" "KERNELS;OP_LIBRARIES;SHARE_STATE;OPTIONS")
   _ingot_check_arguments()
   string(MAKE_C_IDENTIFIER "${name}" identifier)
@@ -117,7 +118,7 @@ endfunction()
 # Sets `options` to those of `ingot compile`, and `inputs` to the files and targets that they name.
 function(_ingot_collect_options)
   set(options ${arg_OPTIONS})
-  foreach(keyword STANDALONE SINGLE_FILE EMBED_WEIGHTS C_API TARGET PRECISION)
+  foreach(keyword STANDALONE SINGLE_FILE EMBED_WEIGHTS C_API NO_WINOGRAD TARGET PRECISION)
     string(TOLOWER "--${keyword}" option)
     string(REPLACE "_" "-" option ${option})
     if(arg_${keyword} AND keyword MATCHES "TARGET|PRECISION")

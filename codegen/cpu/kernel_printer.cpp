@@ -149,9 +149,7 @@ KernelFunction print_kernel(const Step& step) {
   const auto* call = std::get_if<Call>(&step.action);
   call ? print_call(specialized(*call), body)
        : LoopPrinter(std::get<Loop>(step.action), body).print();
-  KernelFunction function = body.finish("ingot::Context&");
-  function.uses_scratch = call && call->header.empty();
-  return function;
+  return body.finish("ingot::Context&");
 }
 
 }  // namespace ingot::compiler

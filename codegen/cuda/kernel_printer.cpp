@@ -163,8 +163,8 @@ class DeviceKernelPrinter {
     scopes_.close_as(fmt::format("for ({} first = 0; first < {}; first += {})", body_.axis_type(),
                                  length.within(Binding::kSum), schedule_.group_size));
     if (keeps_all_totals) return;
-scopes_.add("Group::wait();");
-print_if("Group::member() == 0", [&] { store_total("carried"); });
+    scopes_.add("Group::wait();");
+    print_if("Group::member() == 0", [&] { store_total("carried"); });
   }
 
   void print_atomic(const Update& update) {

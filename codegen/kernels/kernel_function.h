@@ -23,7 +23,6 @@ struct KernelFunction {
   std::vector<std::string> headers;
   /// Whether it may report a fault to its context.
   bool can_fault = false;
-  bool uses_scratch = false;
 };
 
 }  // namespace ingot::compiler

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "compiler/cli/libtorch_flags.h"
+#include "compiler/ir/loop_queries.h"
 
 namespace ingot::compiler {
 
@@ -16,14 +17,9 @@ MethodFigures figures_of(const Plan& plan, std::size_t method) {
                         .output_bytes = memory.output_bytes.hint()};
   const Steps& steps = plan.program.functions[method].steps;
   for (const Step& step : steps) figures.flops += flops_of(step).hint();
-  for_each_step(steps, [&](const Step& step) {
-    ++figures.steps;
-    const auto* user = std::get_if<UserKernelCall>(&step.action);
-    if (std::holds_alternative<Call>(step.action) ||
-        (user && user->context == UserKernelCall::Context::kThreads)) {
-      figures.scratch_bytes_per_thread = kScratchBytesPerThread;
-    }
-  });
+  for_each_step(steps, [&](const Step& /*step*/) { ++figures.steps; });
+  if (uses_scratch(plan.program.functions[method], plan.program.target))
+    figures.scratch_bytes_per_thread = kScratchBytesPerThread;
   if (memory.heap_slots > 0) figures.growth = "a size depends on data and has no bound";
   if (!libtorch_operators(plan.program).empty()) figures.growth = "libtorch allocates";
   return figures;

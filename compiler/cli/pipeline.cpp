@@ -69,9 +69,10 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   // The passes above leave their arithmetic on parameters for this one to collect.
   stages.run("extract_weights", extract_weights, *model);
 
-  Program program = lower(
-      *model,
-      {.standalone = options.standalone, .target = options.target, .kernels = &kernels.bindings()});
+  Program program = lower(*model, {.standalone = options.standalone,
+                                   .target = options.target,
+                                   .allows_winograd = options.allows_winograd,
+                                   .kernels = &kernels.bindings()});
   for (const auto& header : sources.headers) program.kernel_headers.push_back(header.filename());
   stages.check("lower", program);
   // A dead reader would keep its operand from being fused.
@@ -85,6 +86,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   }
   stages.run("reuse_buffers", reuse_buffers, program);
   stages.run("shape_loops", shape_loops, program);
+  if (options.target == Target::kCpu) stages.run("schedule_branches", schedule_branches, program);
 
   Plan plan = plan_memory(std::move(program));
   stages.check("plan_memory", plan);

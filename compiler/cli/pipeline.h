@@ -16,6 +16,7 @@ struct PipelineOptions {
   /// Refuse operators that would need libtorch at run time.
   bool standalone = false;
   Target target = Target::kCpu;
+  bool allows_winograd = true;
   /// C++ headers whose marked functions implement operators.
   std::vector<std::filesystem::path> kernel_headers;
   /// More arguments for the parser of those headers, such as -I and -D.

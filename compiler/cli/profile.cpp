@@ -125,8 +125,11 @@ Profile profile_calls(const ProfileSubject& subject, double seconds) {
   std::vector<std::vector<double>> samples = sample(subject, seconds, steps);
 
   const Substitution sizes = sizes_of(subject.function.signature, subject.inputs);
-  std::erase_if(steps, [](const StepProfile& each) {
-    return each.runs == 0 || !blocks_of(*each.step).empty();
+  std::erase_if(steps, [&](const StepProfile& each) {
+    // On several threads, branches that run side by side are timed as one step.
+    const bool is_whole =
+        subject.threads > 1 && std::holds_alternative<SideBySide>(each.step->action);
+    return each.runs == 0 || (!is_whole && !blocks_of(*each.step).empty());
   });
   for (StepProfile& each : steps) {
     std::vector<double>& times = samples[each.number];

@@ -20,6 +20,7 @@ std::string kind_of(const Step& step) {
                                [](const Call& call) { return call.kernel; },
                                [](const LibtorchCall&) -> std::string { return "libtorch"; },
                                [](const UserKernelCall&) -> std::string { return "user"; },
+                               [](const SideBySide&) -> std::string { return "side by side"; },
                                [](const Copy&) -> std::string { return "copy"; },
                                [](const auto&) -> std::string { return "control"; }},
                     step.action);

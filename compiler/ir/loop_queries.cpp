@@ -52,6 +52,17 @@ std::vector<Expr> certain_parts(Expr value) {
   return std::move(certain.parts);
 }
 
+bool uses_scratch(const Function& function, Target target) {
+  bool does = false;
+  for_each_step(function.steps, [&](const Step& step) {
+    const auto* call = std::get_if<Call>(&step.action);
+    const auto* user_call = std::get_if<UserKernelCall>(&step.action);
+    does |= call != nullptr && call->header.empty();
+    does |= user_call != nullptr && user_call->context == UserKernelCall::Context::kThreads;
+  });
+  return does && target == Target::kCpu;
+}
+
 bool needs_host(Expr value) {
   bool found = false;
   // These are built on std::complex.

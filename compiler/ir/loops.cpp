@@ -195,7 +195,8 @@ std::vector<Expr> expressions_of(const Step& step) {
                  },
                  [&](const LibtorchCall& call) { for_each_part(call, add_tensor, add_field); },
                  [&](const UserKernelCall& call) { for_each_part(call, add_tensor, add_field); },
-                 [](const Copy& /*copy*/) {}, [&](const Bind& bind) { all.push_back(bind.value); },
+                 [](const Copy& /*copy*/) {}, [](const SideBySide& /*branches*/) {},
+                 [&](const Bind& bind) { all.push_back(bind.value); },
                  [&](const auto& guarded) { all.push_back(guarded.condition); }},
       step.action);
   for (const Store* store : stores_of(step)) {
@@ -210,7 +211,11 @@ std::vector<Steps*> blocks_of(Step& step) {
   if (auto* branch = std::get_if<Branch>(&step.action))
     return {&branch->if_true, &branch->if_false};
   if (auto* repeat = std::get_if<Repeat>(&step.action)) return {&repeat->test, &repeat->body};
-  return {};
+  std::vector<Steps*> blocks;
+  if (auto* side_by_side = std::get_if<SideBySide>(&step.action)) {
+    for (Steps& branch : side_by_side->branches) blocks.push_back(&branch);
+  }
+  return blocks;
 }
 
 std::vector<const Steps*> blocks_of(const Step& step) {
@@ -226,15 +231,16 @@ void for_each_step(const Steps& steps, const std::function<void(const Step&)>& a
 }
 
 void replace_loads(Step& step, const std::function<Expr(Expr)>& replacement) {
-  std::visit(
-      Overloaded{
-          [&](Loop& loop) { rewrite_loads(loop, replacement); },
-          [&](Call& call) { rewrite_loads(call, replacement); },
-          [&](LibtorchCall& call) { rewrite_parts(call, replacement); },
-          [&](UserKernelCall& call) { rewrite_parts(call, replacement); }, [](Copy& /*copy*/) {},
-          [&](Bind& bind) { bind.value = replace_loads(bind.value, replacement); },
-          [&](auto& other) { other.condition = replace_loads(other.condition, replacement); }},
-      step.action);
+  std::visit(Overloaded{[&](Loop& loop) { rewrite_loads(loop, replacement); },
+                        [&](Call& call) { rewrite_loads(call, replacement); },
+                        [&](LibtorchCall& call) { rewrite_parts(call, replacement); },
+                        [&](UserKernelCall& call) { rewrite_parts(call, replacement); },
+                        [](Copy& /*copy*/) {}, [](SideBySide& /*branches*/) {},
+                        [&](Bind& bind) { bind.value = replace_loads(bind.value, replacement); },
+                        [&](auto& other) {
+                          other.condition = replace_loads(other.condition, replacement);
+                        }},
+             step.action);
 }
 
 void replace_buffer(Step& step, const Buffer* from, Buffer* to) {

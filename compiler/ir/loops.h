@@ -187,9 +187,16 @@ struct Repeat {
   Steps body;
 };
 
+/// Branches that may run on different threads at once: none writes an element that another uses.
+/// They hold only loops and calls that cannot fail.
+struct SideBySide {
+  std::vector<Steps> branches;
+};
+
 /// The expressions of any but a Loop or a Call may load, but hold no reduction or check.
 struct Step {
-  std::variant<Loop, Call, LibtorchCall, UserKernelCall, Copy, Bind, Require, Branch, Repeat>
+  std::variant<Loop, Call, LibtorchCall, UserKernelCall, Copy, Bind, Require, Branch, Repeat,
+               SideBySide>
       action;
   /// The operators that it computes, by their short names, in order.
   std::vector<std::string> operators;
@@ -245,6 +252,7 @@ enum class Target : std::uint8_t { kCpu, kCuda };
 
 struct Program {
   Target target = Target::kCpu;
+  bool allows_winograd = true;
   std::deque<Buffer> buffers;
   std::vector<Weight> weights;
   std::vector<State> state;

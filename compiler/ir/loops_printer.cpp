@@ -103,6 +103,13 @@ std::string step_text(const Step& step, const std::string& indent) {
         return "if " + to_string(branch.condition) + ":\n" + steps_text(branch.if_true, inner) +
                indent + "else:\n" + steps_text(branch.if_false, inner);
       },
+      [&](const SideBySide& side_by_side) {
+        std::string text;
+        for (const Steps& branch : side_by_side.branches)
+          text +=
+              (text.empty() ? "side by side:\n" : indent + "beside:\n") + steps_text(branch, inner);
+        return text;
+      },
       [&](const Repeat& repeat) {
         return "repeat " + repeat.counter->name + ":\n" + steps_text(repeat.test, inner) + indent +
                "while " + to_string(repeat.condition) + ":\n" + steps_text(repeat.body, inner);

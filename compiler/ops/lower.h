@@ -16,6 +16,7 @@ struct LoweringOptions {
   /// Refuse operators that would need libtorch at run time.
   bool standalone = false;
   Target target = Target::kCpu;
+  bool allows_winograd = true;
   const KernelBindings* kernels = nullptr;
 };
 

@@ -31,6 +31,10 @@ void reuse_buffers(Program& program);
 /// merges those that are contiguous. It runs after the passes that match whole loops.
 void shape_loops(Program& program);
 
+/// Puts independent chains of steps side by side, where no step is large enough to share among CPU
+/// threads. It comes after all passes that move or rewrite steps.
+void schedule_branches(Program& program);
+
 /// Places every buffer.
 Plan plan_memory(Program program);
 

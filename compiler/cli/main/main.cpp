@@ -62,6 +62,8 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
       ->type_name("NAME")
       ->check(check_name);
   command->add_flag("--standalone", model.pipeline.standalone, "Fail if the code needs libtorch");
+  command->add_flag("!--no-winograd", model.pipeline.allows_winograd,
+                    "Compute every convolution directly");
   command->add_option("--op-library", model.operator_libraries, "Registers custom operators")
       ->type_name("FILE")
       ->allow_extra_args(false);

@@ -165,7 +165,7 @@ std::pair<Buffer*, int> winograd_weight(Builder& build, const Convolution& conv)
   const auto is_plain_3 = [](const Window& w) {
     return w.kernel == 3 && w.stride == 1 && w.dilation == 1;
   };
-  if (conv.groups() != 1 || conv.windows.size() != 2 ||
+  if (!build.program().allows_winograd || conv.groups() != 1 || conv.windows.size() != 2 ||
       !std::ranges::all_of(conv.windows, is_plain_3))
     return {};
   const Sym inputs = conv.weight.size(-2);

@@ -47,6 +47,7 @@ class FunctionPlanner {
     if (buffer->storage != Storage::kTemporary && buffer->storage != Storage::kOutput) return;
     const auto [entry, is_new] = plan_.placements.try_emplace(buffer, Placement{.first = position});
     if (is_new) buffers_.push_back(buffer);
+    entry->second.first = std::min(entry->second.first, position);
     entry->second.last = std::max(entry->second.last, position);
   }
 
@@ -62,6 +63,17 @@ class FunctionPlanner {
         continue;
       }
       for (const Steps* block : blocks) scan(*block);
+      if (std::holds_alternative<SideBySide>(step.action)) {
+        // Any of its steps may run first or last, so what one uses is live throughout.
+        const Accesses accesses = accesses_of(step);
+        for (const auto* buffers : {&accesses.reads, &accesses.writes}) {
+          for (const Buffer* buffer : *buffers) {
+            touch(buffer, position);
+            touch(buffer, next_position_ - 1);
+          }
+        }
+        continue;
+      }
       const bool repeats = std::holds_alternative<Repeat>(step.action);
       if (repeats) loops_.emplace_back(position, next_position_ - 1);
       for (const Expr read : loads_in(expressions_of(step)[0]))

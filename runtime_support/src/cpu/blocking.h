@@ -4,6 +4,7 @@
 
 #include <ingot/cpu/context.h>
 #include <ingot/cpu/kernel_arguments.h>
+#include <ingot/cpu/parallel.h>
 #include <ingot/index.h>
 
 namespace ingot::INGOT_ABI {
@@ -30,14 +31,10 @@ inline Partition partition(Index size, Index unit, Index limit) {
   return {size, unit, ceil_div(ceil_div(size, unit), max(limit / unit, 1))};
 }
 
-/// The multiply-adds that repay a thread: some five microseconds, against about one for the
-/// hand-over and more to move operands between cores.
-constexpr double kMinThreadWork = 1 << 18;
-
 /// How many threads a kernel of this many multiply-adds keeps busy for long enough.
 inline Index useful_threads(const Context& context, double multiply_adds) {
-  if (multiply_adds >= kMinThreadWork * context.threads()) return context.threads();
-  return max(static_cast<Index>(multiply_adds / kMinThreadWork), 1);
+  const double repaid = multiply_adds / kMinThreadWork;
+  return repaid >= context.threads() ? context.threads() : max(static_cast<Index>(repaid), 1);
 }
 
 /// Whether `tasks` of equal size leave `threads` idle for under a twentieth of the time.

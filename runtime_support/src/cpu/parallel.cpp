@@ -1,7 +1,18 @@
-// Chooses how many tasks a parallel loop becomes.
+// Turns parallel loops and branches into tasks.
 #include <ingot/cpu/parallel.h>
 
 namespace ingot::INGOT_ABI {
+
+void run_branches(Context& context, std::initializer_list<FunctionRef<void(Context&)>> branches) {
+  if (context.threads() == 1) {
+    for (const auto& branch : branches) branch(context);
+    return;
+  }
+  context.executor().run(static_cast<Index>(branches.size()), [&](Index branch, int thread) {
+    Context alone(nullptr, reinterpret_cast<std::byte*>(context.scratch(thread)));
+    branches.begin()[branch](alone);
+  });
+}
 
 void parallel_ranges(Context& context, Index count, Index cost_per_item,
                      FunctionRef<void(Index, Index, int)> body) {

@@ -6,10 +6,23 @@
 #include <ingot/function_ref.h>
 #include <ingot/index.h>
 
+#include <initializer_list>
+
 namespace ingot::INGOT_ABI {
 
-/// A task of fewer scalar operations costs more in hand-over and cache misses than it saves.
-constexpr Index kMinTaskCost = Index{1} << 15;
+/// The multiply-adds of a tuned kernel that repay a thread: some ten microseconds, against about
+/// one for the hand-over and several to move operands between cores.
+constexpr Index kMinThreadWork = Index{1} << 19;
+/// The same for a loop, in scalar operations. It moves more data for each.
+constexpr Index kMinTaskCost = Index{1} << 17;
+
+void run_branches(Context& context, std::initializer_list<FunctionRef<void(Context&)>> branches);
+
+/// Runs each branch on some thread, with a context that has that thread alone.
+template <typename... Branches>
+void side_by_side(Context& context, const Branches&... branches) {
+  run_branches(context, {branches...});
+}
 
 /// The part of parallel_for that needs no inlining.
 void parallel_ranges(Context& context, Index count, Index cost_per_item,

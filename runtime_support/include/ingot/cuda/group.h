@@ -42,11 +42,15 @@ class Group {
   __device__ static Int member() { return static_cast<Int>(threadIdx.x % kSize); }
 
   /// Orders the members' accesses to memory before it and after it.
-__device__ static void wait() {
-if constexpr (kWarps > 1) { __syncthreads(); } else { __syncwarp(); }
-}
+  __device__ static void wait() {
+    if constexpr (kWarps > 1) {
+      __syncthreads();
+    } else {
+      __syncwarp();
+    }
+  }
 
-/// Gives every member the combination of all their values.
+  /// Gives every member the combination of all their values.
   template <typename T, typename Operation>
   __device__ static T reduce(T value, Operation combine) {
 #pragma unroll
