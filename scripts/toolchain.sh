@@ -89,7 +89,8 @@ is_configured() {
 create_extras() {
   python -m venv --without-pip "$1"
   # --system-site-packages would not see through a toolchain that is a virtual environment itself.
-  site_packages python >"$(site_packages "$1/bin/python")/toolchain.pth"
+  python -c 'import sys; print(f"import site; site.addsitedir({sys.argv[1]!r})")' \
+    "$(site_packages python)" >"$(site_packages "$1/bin/python")/toolchain.pth"
   "$1/bin/python" -m pip install --quiet --requirement "$requirements"
 }
 
