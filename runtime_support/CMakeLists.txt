@@ -12,7 +12,8 @@ target_include_directories(ingot_runtime
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE src)
 # Unoptimized kernels are a hundred times slower, which no debug build of an application wants.
-target_compile_options(ingot_runtime PRIVATE -O2 -Wall -Wextra -Wpedantic -fno-exceptions -fno-rtti
+# Type information stays, since a caller's sanitizer checks virtual calls against it.
+target_compile_options(ingot_runtime PRIVATE -O2 -Wall -Wextra -Wpedantic -fno-exceptions
                        -ffunction-sections -fdata-sections)
 # These undo flags of the enclosing project; see ingot/floating_point.h and ingot/cpu/windows_stack.h.
 target_compile_options(ingot_runtime PRIVATE -fno-fast-math -fno-math-errno

@@ -137,7 +137,8 @@ class DeviceKernelPrinter {
     const Symbol axis = schedule_.inner[0];
     const DType dtype = total.buffer->dtype;
     const Code length = body_.index(*axis->extent);
-    const Code start = body_.scalar(substitute(update.previous, {{axis, 0}}));
+    // Not as a value, which the stores below would take for the running total.
+    const Code start = body_.element(total.buffer, substitute(update.previous->index, {{axis, 0}}));
     scopes_.add(fmt::format("{} carried = {};", cpp_type(dtype), start.text));
 
     scopes_.open();

@@ -38,6 +38,9 @@ class CudaStepPrinter : public StepPrinter {
     print_nested(scope, [&](Scope& inner) {
       inner.text = fmt::format("ingot::cuda::HostStep {}(call);\n", host_);
       for (const Buffer* buffer : buffers) declare_copy(buffer, step, accesses, inner);
+      const auto* user = std::get_if<UserKernelCall>(&step.action);
+      if (user && user->context == UserKernelCall::Context::kThreads)
+        inner.text += host_ + ".provide_scratch();\n";
       stop_if_failed(inner);
       StepPrinter::perform(step, inner);
       inner.text += host_ + ".write_back();\n";

@@ -267,10 +267,17 @@ def test_under_cuda_a_stream_keeps_a_kernel_on_the_device(tmp_path, write):
     def forward(x):
         total = x[0] * 2
         shop.accumulate(total, None, x)
-        return shop.partition(x + total), shop.gain(x * 2, 1.0, "hard", clip=False, steps=[]) + 1
+        return shop.partition(x + total), shop.gain(-x, 1.0, "hard", clip=False, steps=[]) + 1
 
     # The overload in HEADER fits too, so only a failure shows which one ran.
     kernels = write("""
+        INGOT_KERNEL("aten::neg")
+        inline void negate(ingot::Context& context, ingot::View<const float, 2> self,
+                           ingot::Output<float, 2> y) {
+          volatile float* scratch = context.scratch(0);
+          for (ingot::Index i = 0; i < self.size(); ++i) scratch[i] = -self.data[i];
+          for (ingot::Index i = 0; i < self.size(); ++i) y.data[i] = scratch[i];
+        }
         INGOT_KERNEL("shop::gain")
         inline ingot::Error copy(ingot::CudaStream stream, ingot::View<const float, 2> x,
                                  ingot::Output<float, 2> y, double g, std::string_view mode,

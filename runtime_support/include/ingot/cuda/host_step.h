@@ -32,6 +32,12 @@ class HostStep {
     return !call_.has_failed();
   }
 
+  /// Gives the call's context the scratch memory that it has on the CPU.
+  void provide_scratch() {
+    if (const HostOperand* room = take(kScratchBytesPerThread, nullptr))
+      call_.context = Context(nullptr, room->memory.data());
+  }
+
   void write_back() {
     if (call_.has_failed()) return;
     Queue& queue = call_.queue();
@@ -44,7 +50,7 @@ class HostStep {
   }
 
  private:
-  void* fetch(const void* device, Index bytes, void* target) {
+  const HostOperand* take(Index bytes, void* target) {
     if (call_.has_failed()) return nullptr;
     std::vector<HostOperand>& operands = call_.queue().host_operands();
     if (taken_ == operands.size()) operands.emplace_back();
@@ -54,8 +60,14 @@ class HostStep {
     if (!operand.memory.reserve(bytes)) {
       call_.proceed(Error::make(ErrorCode::kOutOfMemory,
                                 "out of host memory for %" PRId64 " bytes of an operand", bytes));
+      return nullptr;
     }
-    return call_.read(operand.memory.data(), device, bytes) ? operand.memory.data() : nullptr;
+    return &operand;
+  }
+
+  void* fetch(const void* device, Index bytes, void* target) {
+    const HostOperand* copy = take(bytes, target);
+    return copy && call_.read(copy->memory.data(), device, bytes) ? copy->memory.data() : nullptr;
   }
 
   Frame& call_;
