@@ -7,7 +7,7 @@ usage() {
 usage: scripts/gpu/run.sh STAGE [ARGUMENTS]
 
   build         unpack the bundle and build ingot; every other stage starts by doing so
-  conformance   run the conformance cases and the sample on the GPU; ARGUMENTS go to pytest
+  conformance   run the conformance cases and the other GPU tests on the GPU; ARGUMENTS go to pytest
   sanitizer     run the edge cases and every kind of kernel under compute-sanitizer; the same
   benchmark     time the large workloads; ARGUMENTS are those of benchmarks/cuda.py
 
@@ -44,7 +44,7 @@ use_libraries_of_torch() {
     [[ $nvidia && -e $library ]] || continue
     ln -sf "$library" "$work/links/$(basename "${library%.*}")"
     export CPLUS_INCLUDE_PATH=${CPLUS_INCLUDE_PATH:+$CPLUS_INCLUDE_PATH:}${library%/lib/*}/include
-    export LD_LIBRARY_PATH=$LD_LIBRARY_PATH:${library%/*}
+    export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${library%/*}
     export CMAKE_PREFIX_PATH=$CMAKE_PREFIX_PATH:${library%/lib/*}
   done
   export CMAKE_LIBRARY_PATH=$work/links
@@ -58,7 +58,6 @@ enter_bundle() {
     mv "$bundle.partial" "$bundle"
   fi
   export PATH=$work/bin:$PATH CMAKE_PREFIX_PATH=$work:$bundle
-  export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$bundle/lib
   export PYTHONPATH=$root:$bundle/python PYTHONUNBUFFERED=1
   use_libraries_of_torch
 }
@@ -72,14 +71,15 @@ stage_build() {
   ingot --version
 }
 
-# Without a GPU the tests would be skipped, and a stage that tested nothing would succeed.
+# Without a GPU or nvcc the tests would be skipped, and a stage that tested nothing would succeed.
 run_pytest() {
   python3 -c 'import torch; print(torch.cuda.get_device_name())' || fail "there is no GPU"
-  INGOT_REQUIRE_CUDA=1 OMP_NUM_THREADS=1 python3 -m pytest --numprocesses "$jobs" -v "$@"
+  hash nvcc
+  OMP_NUM_THREADS=1 python3 -m pytest --numprocesses "$jobs" -v "$@"
 }
 
 stage_conformance() {
-  run_pytest tests/conformance tests/cuda/test_sample.py::test_sample_on_a_gpu --cuda gpu "$@"
+  run_pytest tests/conformance tests/cuda --cuda gpu "$@"
 }
 
 stage_sanitizer() {

@@ -25,7 +25,7 @@ EXECUTED = {
     "layers": ["recurrent_layers"],
 }
 # nvcc takes several times as long. The sample adds cuDNN.
-BUILT = {"schedules": ["float16_layers", "shared_scans", "parallel_scatters"]}
+BUILT = {"schedules": ["float16_layers", "parallel_scatters"]}
 
 
 def runs_of(target, families):

@@ -109,8 +109,8 @@ cudaError_t launch(const Kernel& kernel, dim3 grid, dim3 block, void** arguments
     KernelCall call = {kernel, grid, block, {}, current_device()};
     std::size_t bytes = 0;
     for (int number = 0; number < kernel.argument_count; ++number) {
-      call.arguments.emplace_back(static_cast<char*>(arguments[number]),
-                                  kernel.argument_bytes[number]);
+      const char* value = static_cast<char*>(arguments[number]);
+      call.arguments.emplace_back(value, value + kernel.argument_bytes[number]);
       bytes += kernel.argument_bytes[number];
     }
     if (bytes > kMostArgumentBytes) violation_at(kernel.function, "the arguments are too large");

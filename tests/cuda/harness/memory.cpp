@@ -100,9 +100,7 @@ void* allocate(std::size_t bytes, int device) {
     mprotect(first, page_bytes, PROT_NONE);
     counters().device_bytes += bytes;
   }
-  space().pages[first] = {page_bytes,
-                          std::unique_ptr<Allocation>(new Allocation{
-                              data, bytes, device, Mapping(round_up(bytes, 4) * kHistoryBytes)})};
+  space().pages[first] = {page_bytes, std::make_unique<Allocation>(data, bytes, device)};
   ++counters().allocations;
   ++counters().live_objects;
   return data;

@@ -27,7 +27,12 @@ class Mapping {
 /// The device of pinned host memory.
 constexpr int kHost = -1;
 
+constexpr std::size_t kHistoryBytes = 16;
+
 struct Allocation {
+  Allocation(char* begin, std::size_t bytes, int device)
+      : begin(begin), bytes(bytes), device(device), history((bytes + 3) * kHistoryBytes) {}
+
   char* begin;
   std::size_t bytes;
   int device;
@@ -39,8 +44,6 @@ struct Allocation {
     return offset <= bytes && count <= bytes - offset;
   }
 };
-
-constexpr std::size_t kHistoryBytes = 16;
 
 /// Null if the device is full. An address is never given twice, so that a stale one shows.
 void* allocate(std::size_t bytes, int device);

@@ -122,7 +122,7 @@ class Scheduler {
   void place_arguments() {
     arguments_.clear();
     char* place = stacks_.data() + kMostThreads * kStackBytes;
-    for (const std::string& argument : call_->arguments) {
+    for (const std::vector<char>& argument : call_->arguments) {
       arguments_.push_back(std::memcpy(place, argument.data(), argument.size()));
       place += (argument.size() + 63) / 64 * 64;
     }

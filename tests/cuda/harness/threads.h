@@ -16,7 +16,7 @@ constexpr std::size_t kMostArgumentBytes = 4096;
 struct KernelCall {
   Kernel kernel;
   dim3 grid, block;
-  std::vector<std::string> arguments;
+  std::vector<std::vector<char>> arguments;
   int device;
 };
 
