@@ -181,7 +181,8 @@ std::string print_includes(const Program& program, const KernelTable& kernels) {
   headers.merge(libtorch_headers(program));
   headers.insert({"ingot/arithmetic.h", "ingot/math.h"});
   if (program.target == Target::kCpu) headers.insert({"ingot/cpu/prelude.h", "ingot/frame.h"});
-  std::string text;
+  // The headers of some operators use types of libtorch that they do not include.
+  std::string text = headers.erase("ingot/libtorch.h") > 0 ? "#include <ingot/libtorch.h>\n" : "";
   for (const std::string& header : headers) text += fmt::format("#include <{}>\n", header);
   return text;
 }

@@ -182,6 +182,9 @@ CASES = {
 }
 
 EXTENDED_CASES = {
+    "call_into_libtorch": case(
+        lambda x: torch.linalg.eigvals(x * 2).real.sum() + 1, torch.randn(4, 4), libtorch=True
+    ),
     "double_products": case(products, *product_operands(torch.float64)),
     "double_convolutions": lambda: Case(
         Convolutions().double(), [(torch.randn(2, 4, 9, 8).double(),)]
