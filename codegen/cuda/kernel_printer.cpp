@@ -232,6 +232,10 @@ KernelFunction print_device_call(Step step) {
       "the arguments of a library call are on the device");
   Call& call = std::get<Call>(step.action);
   call.arguments_type += template_arguments(call);
+  // Attention is built for the widest values that it may get.
+  if (const auto size = std::ranges::find(call.fields, "value_size", &Field::name);
+      size != call.fields.end())
+    call.kernel += fmt::format("<{}>", as_index(std::get<Expr>(size->value)).range().max);
   BodyPrinter body(step);
   body.scopes().add(body.begin_call(call, "context") + ");");
   return body.finish("ingot::cuda::Frame&");

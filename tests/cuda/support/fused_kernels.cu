@@ -101,7 +101,11 @@ void check_attention(const Heads& h, Index multiprocessors) {
   point_at(q.data(), k.data(), v.data(), kept.data(), added.data());
   a.output = output.data();
   run_step([&](ingot::cuda::Frame& call) {
-    ingot::cuda::attention_detail::launch(call, a, multiprocessors);
+    using ingot::cuda::attention_detail::launch;
+    const auto chosen = h.value_size <= 64    ? launch<64, T>
+                        : h.value_size <= 128 ? launch<128, T>
+                                              : launch<256, T>;
+    chosen(call, a, multiprocessors);
   });
   require_close(output.values(), expected);
 }

@@ -16,7 +16,7 @@ struct Attention {
   Index batch = 1, heads = 1;
   Index key_heads = 1;  ///< Divides `heads`; consecutive query heads share one.
   Index queries = 0, keys = 0, head_size = 0;
-  Index value_size = 0;  ///< At most 256.
+  Index value_size = 0;  ///< At most kMaxValueSize; see `attention`.
   float scale = 1;
   bool causal = false;  ///< Query i sees keys 0 to i.
   const T* query = nullptr;
@@ -30,8 +30,6 @@ struct Attention {
 };
 
 namespace attention_detail {
-
-constexpr int kMaxValueTiles = 4;
 
 /// How the work is shared out. The heads that share keys are taken together, so that they share
 /// their loads too: row `query * sharing + head` of such a family is that query of that head.
@@ -332,8 +330,13 @@ Schedule schedule_for(const Attention<T>& a, Index block_rows, Index multiproces
 
 /// Tall tiles do the most arithmetic for each read of shared memory. One row for each group serves
 /// when those would be mostly empty, as in decoding, or too few to give each multiprocessor one.
-template <typename T, int kTallRows, int kValueTiles>
-void launch_tiles(Frame& call, const Attention<T>& a, Index multiprocessors) {
+template <int kMaxValueSize, typename T>
+void launch(Frame& call, const Attention<T>& a, Index multiprocessors) {
+  static_assert(kMaxValueSize <= 256);
+  constexpr int kValueTiles = ceil_div(kMaxValueSize, kTileSide);
+  // A thread keeps at most 64 weighted values, which with the scores fill its registers.
+  constexpr int kTallRows = kValueTiles <= 2 ? 8 : 4;
+  if (a.batch == 0 || a.heads == 0 || a.queries == 0 || a.value_size == 0) return;
   Schedule schedule = schedule_for(a, kGroups * kTallRows, multiprocessors);
   const bool is_tall = schedule.rows > 2 * kGroups && schedule.blocks() >= multiprocessors;
   if (!is_tall) schedule = schedule_for(a, kGroups, multiprocessors);
@@ -341,20 +344,11 @@ void launch_tiles(Frame& call, const Attention<T>& a, Index multiprocessors) {
   if (schedule.runs > 1) {
     schedule.partial = call.scratch<float>(rows * schedule.runs * (a.value_size + 2));
   }
-  call.launch(is_tall ? attend<T, kTallRows, kValueTiles> : attend<T, 1, kMaxValueTiles>,
+  call.launch(is_tall ? attend<T, kTallRows, kValueTiles> : attend<T, 1, kValueTiles>,
               {schedule.blocks(), kThreads}, a, schedule);
   if (schedule.runs > 1) {
     call.launch(join_runs<T>, {ceil_div(rows * a.value_size, kThreads), kThreads}, a, schedule);
   }
-}
-
-template <typename T>
-void launch(Frame& call, const Attention<T>& a, Index multiprocessors) {
-  if (a.batch == 0 || a.heads == 0 || a.queries == 0 || a.value_size == 0) return;
-  // A thread keeps at most 64 weighted values, which with the scores fill its registers.
-  if (a.value_size <= kTileSide) return launch_tiles<T, 8, 1>(call, a, multiprocessors);
-  if (a.value_size <= 2 * kTileSide) return launch_tiles<T, 8, 2>(call, a, multiprocessors);
-  launch_tiles<T, 4, kMaxValueTiles>(call, a, multiprocessors);
 }
 
 }  // namespace
@@ -362,13 +356,14 @@ void launch(Frame& call, const Attention<T>& a, Index multiprocessors) {
 
 namespace {
 
-template <typename T>
+/// Only the kernels for `kMaxValueSize` are built, so give the least that is enough.
+template <int kMaxValueSize, typename T>
 void attention(Frame& call, const Attention<T>& a) {
   int multiprocessors = 0;
   const cudaError_t status = cudaDeviceGetAttribute(
       &multiprocessors, cudaDevAttrMultiProcessorCount, call.queue().device());
   if (call.proceed(check(status, "describe the device"))) {
-    attention_detail::launch(call, a, multiprocessors);
+    attention_detail::launch<kMaxValueSize>(call, a, multiprocessors);
   }
 }
 
