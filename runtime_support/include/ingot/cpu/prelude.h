@@ -6,6 +6,7 @@
 #include <ingot/cpu/context.h>
 #include <ingot/cpu/isa.h>
 #include <ingot/cpu/kernel_arguments.h>
+#include <ingot/cpu/narrow_arguments.h>
 #include <ingot/cpu/parallel.h>
 #include <ingot/cpu/windows_stack.h>
 #include <ingot/floating_point.h>

@@ -1,0 +1,37 @@
+// Encodes matrices for the kernels of cpu/narrow_arguments.h. The result suits every CPU.
+#ifndef INGOT_NARROW_WEIGHTS_H
+#define INGOT_NARROW_WEIGHTS_H
+
+#include <ingot/index.h>
+
+#include <cstdint>
+
+namespace ingot::INGOT_ABI {
+
+enum class NarrowType { kBFloat16, kFloat16, kInt8, kInt4 };
+
+/// A [k, n] matrix whose element [p, j] is values[p * k_stride + j * n_stride].
+template <typename Element>
+struct MatrixView {
+  const Element* values = nullptr;
+  Index k = 0, n = 0, k_stride = 0, n_stride = 0;
+};
+
+/// The size of an encoded [k, n] matrix, a multiple of 64.
+Index narrow_bytes(NarrowType type, Index k, Index n);
+
+/// Writes narrow_bytes to `encoded`. Columns are encoded apart from each other, so threads may
+/// share a matrix: those from column j on, a multiple of 16, start at narrow_bytes(type, k, j).
+/// The integer types turn a column that holds NaN or infinity into NaN.
+void encode_narrow(NarrowType type, const MatrixView<float>& matrix, void* encoded);
+
+/// The same, without loss, for a kInt8 matrix that is already quantized. Column j stands for its
+/// integers times scales[j].
+void encode_quantized(const MatrixView<std::int8_t>& matrix, const float* scales, void* encoded);
+
+/// Writes the values that `encoded` stands for as a dense [n][k]: column after column.
+void decode_narrow(NarrowType type, const void* encoded, Index k, Index n, float* columns);
+
+}  // namespace ingot::INGOT_ABI
+
+#endif
