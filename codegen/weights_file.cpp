@@ -27,6 +27,10 @@ std::string describe_encoding(const Weight& weight) {
       return packed("winograd2");
     case Encoding::kWinograd4:
       return packed("winograd4");
+    case Encoding::kIntegerRows:
+      return packed("rows");
+    case Encoding::kRowScales:
+      return packed("scales");
   }
   internal_error("unknown encoding");
 }

@@ -89,6 +89,8 @@ class Encoder {
         return pack(transform_filters(view.reshape({9, weight.rows, weight.columns}), 2), type);
       case Encoding::kWinograd4:
         return pack(transform_filters(view.reshape({9, weight.rows, weight.columns}), 4), type);
+      default:
+        break;
     }
     internal_error("unknown encoding");
   }

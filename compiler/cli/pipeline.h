@@ -17,6 +17,11 @@ struct PipelineOptions {
   bool standalone = false;
   Target target = Target::kCpu;
   bool allows_winograd = true;
+  Precision precision = Precision::kArchive;
+  /// Modules that get another precision: each is "PATTERN" for float32, or "PATTERN=PRECISION".
+  std::vector<std::string> kept_modules;
+  /// Gives each method one more input, which says which layers take their precision in that call.
+  bool has_precision_switches = false;
   /// C++ headers whose marked functions implement operators.
   std::vector<std::filesystem::path> kernel_headers;
   /// More arguments for the parser of those headers, such as -I and -D.
@@ -36,6 +41,8 @@ struct Compilation {
   std::unique_ptr<Model> model;
   Plan plan;
   KernelSources kernels;
+  /// With precision switches: the names of the layers that each one controls.
+  std::vector<std::vector<std::string>> switches;
 };
 
 /// Takes a model as `read_archive` gives it.

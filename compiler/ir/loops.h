@@ -6,6 +6,8 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <variant>
 #include <vector>
 
@@ -203,12 +205,28 @@ struct Step {
   Origin origin;
 };
 
+/// How a layer holds its weight. Those from kFloat32 to kInt4 are in order of accuracy.
+enum class Precision : std::uint8_t {
+  kArchive,  ///< As the archive has it.
+  kFloat32,
+  kFloat16,
+  kBFloat16,
+  kInt8,
+  kInt4,
+  kStaticInt8,  ///< Integers that the archive has quantized itself.
+};
+
 enum class Encoding : std::uint8_t {
   kDense,
-  kPanels,  ///< Each matrix as [ceil(columns / 16)][rows][16], padded with zeros.
+  /// Each matrix as [ceil(columns / 16)][rows][16], padded with zeros. In a precision narrower than
+  /// float32, as ingot/narrow_weights.h has it.
+  kPanels,
   /// A [3, 3, rows, columns] filter g as the matrices of G g G', in panels, for tiles of 2 or 4.
   kWinograd2,
   kWinograd4,
+  /// Rows of 8-bit or 4-bit integers and their float32 scales, for generated loops to read.
+  kIntegerRows,
+  kRowScales,
 };
 
 /// An entry of the weights file: `source` in row-major order, viewed by `sizes`, `strides` and
@@ -220,6 +238,26 @@ struct Weight {
   std::int64_t offset = 0;
   Encoding encoding = Encoding::kDense;
   std::int64_t matrices = 1, rows = 1, columns = 1;  ///< Unused for kDense.
+  Precision precision = Precision::kArchive;
+  /// Further values of the weights graph that the encoding takes in, such as an archive's scales.
+  std::vector<const Value*> parameters;
+};
+
+/// The precision that the user wants for each stored tensor.
+struct PrecisionPolicy {
+  Precision precision = Precision::kArchive;
+  std::unordered_map<const Value*, Precision> exceptions;
+  /// The stored tables of embeddings that are also the weight of a product.
+  std::unordered_set<const Value*> tied_tables;
+};
+
+/// What a product, convolution or embedding with a stored weight has come to.
+struct WeightedLayer {
+  std::string name;
+  const Value* weight = nullptr;
+  Precision precision = Precision::kArchive;
+  /// Why that is not the model's precision; empty if it is.
+  std::string reason;
 };
 
 struct State {
@@ -253,6 +291,8 @@ enum class Target : std::uint8_t { kCpu, kCuda };
 struct Program {
   Target target = Target::kCpu;
   bool allows_winograd = true;
+  PrecisionPolicy precision;
+  std::vector<WeightedLayer> layers;
   std::deque<Buffer> buffers;
   std::vector<Weight> weights;
   std::vector<State> state;

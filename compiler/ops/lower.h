@@ -17,6 +17,7 @@ struct LoweringOptions {
   bool standalone = false;
   Target target = Target::kCpu;
   bool allows_winograd = true;
+  PrecisionPolicy precision;
   const KernelBindings* kernels = nullptr;
 };
 

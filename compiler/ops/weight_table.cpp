@@ -18,7 +18,7 @@ std::optional<std::vector<std::int64_t>> constants_of(const Shape& sizes) {
 
 auto key_of(const Weight& weight) {
   return std::tie(weight.sizes, weight.strides, weight.offset, weight.encoding, weight.matrices,
-                  weight.rows, weight.columns);
+                  weight.rows, weight.columns, weight.precision, weight.parameters);
 }
 
 }  // namespace
@@ -29,6 +29,8 @@ Shape Packing::shape() const {
   return {count, ceil_div(columns, kPanelWidth), rows, kPanelWidth};
 }
 
+DType Packing::dtype(DType of_tensor) const { return of_tensor; }
+
 Buffer* WeightTable::entry_of(const Value& value) {
   const Shape& shape = value.type.shape;
   return find_or_add({.source = &value,
@@ -37,26 +39,36 @@ Buffer* WeightTable::entry_of(const Value& value) {
                      {value.name, value.type.dtype, shape});
 }
 
-Buffer* WeightTable::rearranged(const Tensor& tensor, const std::optional<Packing>& packing) {
+std::optional<Weight> WeightTable::view_of(const Tensor& tensor) const {
   const std::optional<Strided> view = find_strided(tensor);
-  if (!view || view->buffer->storage != Storage::kWeight) return nullptr;
+  if (!view || view->buffer->storage != Storage::kWeight) return std::nullopt;
   // Only a value's own entry, which is its first, is indexed as the value is.
   const Value* source = program_.weights[view->buffer->slot].source;
-  if (slots_.at(source).front() != view->buffer->slot) return nullptr;
+  if (slots_.at(source).front() != view->buffer->slot) return std::nullopt;
   const auto sizes = constants_of(view->shape), strides = constants_of(view->strides);
-  if (!sizes || !strides || !view->offset.constant()) return nullptr;
-  if (!known_le(tensor.elements(), view->buffer->elements())) return nullptr;
-
-  Weight weight{
+  if (!sizes || !strides || !view->offset.constant()) return std::nullopt;
+  if (!known_le(tensor.elements(), view->buffer->elements())) return std::nullopt;
+  return Weight{
       .source = source, .sizes = *sizes, .strides = *strides, .offset = view->offset.hint()};
-  if (packing) {
-    weight.encoding = packing->encoding;
-    weight.matrices = packing->matrices.hint();
-    weight.rows = packing->rows.hint();
-    weight.columns = packing->columns.hint();
-  }
-  return find_or_add(std::move(weight),
-                     {source->name, tensor.dtype(), packing ? packing->shape() : tensor.shape()});
+}
+
+const Value* WeightTable::source_of(const Tensor& tensor) const {
+  const std::optional<Weight> weight = view_of(tensor);
+  return weight ? weight->source : nullptr;
+}
+
+Buffer* WeightTable::rearranged(const Tensor& tensor, const std::optional<Packing>& packing) {
+  std::optional<Weight> weight = view_of(tensor);
+  if (!weight) return nullptr;
+  if (!packing) return find_or_add(*weight, {weight->source->name, tensor.dtype(), tensor.shape()});
+  weight->encoding = packing->encoding;
+  weight->matrices = packing->matrices.hint();
+  weight->rows = packing->rows.hint();
+  weight->columns = packing->columns.hint();
+  weight->precision = packing->precision;
+  weight->parameters = packing->parameters;
+  return find_or_add(*weight,
+                     {weight->source->name, packing->dtype(tensor.dtype()), packing->shape()});
 }
 
 Buffer* WeightTable::find_or_add(Weight weight, Buffer buffer) {

@@ -14,9 +14,12 @@ namespace ingot::compiler {
 struct Packing {
   Encoding encoding = Encoding::kPanels;
   Sym matrices = 1, rows, columns;
+  Precision precision = Precision::kArchive;
+  std::vector<const Value*> parameters;
 
   /// Of the encoded buffer.
   Shape shape() const;
+  DType dtype(DType of_tensor) const;
 };
 
 class WeightTable {
@@ -29,8 +32,11 @@ class WeightTable {
   /// An entry that holds `tensor` in row-major order, packed if `packing` is given. Null unless the
   /// tensor is a fixed view of a weight that repeats no element.
   Buffer* rearranged(const Tensor& tensor, const std::optional<Packing>& packing);
+  /// The value that such a tensor is a view of; null for any other tensor.
+  const Value* source_of(const Tensor& tensor) const;
 
  private:
+  std::optional<Weight> view_of(const Tensor& tensor) const;
   Buffer* find_or_add(Weight weight, Buffer buffer);
 
   Program& program_;
