@@ -33,6 +33,8 @@ bool matches(float actual, double expected, double tolerance) {
 
 }  // namespace
 
+const Kernels& kernels_of(Isa isa) { return INGOT_FOR_ISA(isa, kKernels); }
+
 Floats::Floats(Index count) {
   const Index page = sysconf(_SC_PAGESIZE);
   const std::size_t bytes = round_up(count * sizeof(float), page);
@@ -71,7 +73,7 @@ void check_values(const std::vector<double>& expected, double tolerance,
   static ThreadPool pools[] = {ThreadPool(1), ThreadPool(2), ThreadPool(5)};
   static const Floats kScratch(5 * kScratchFloats);
   for (const Isa isa : runnable_isas()) {
-    const Kernels& kernels = INGOT_FOR_ISA(isa, kKernels);
+    const Kernels& kernels = kernels_of(isa);
     for (ThreadPool& pool : pools) {
       CAPTURE(isa_name(isa), pool.threads());
       // Whatever a kernel reads of its scratch memory before writing it spoils the result.

@@ -32,6 +32,8 @@ struct Kernels {
   void (*recurrent)(Context&, const Recurrent&);
 };
 
+const Kernels& kernels_of(Isa isa);
+
 /// Floats that end at an unmapped page, so that a kernel that goes past them crashes.
 class Floats {
  public:

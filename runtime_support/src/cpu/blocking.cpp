@@ -2,32 +2,54 @@
 #include "cpu/blocking.h"
 
 namespace ingot::INGOT_ABI {
+namespace {
+
+/// When the last thread finishes, in units of one element's work.
+double finishing_time(const ProductBlocks& blocks, Index batches, const CutCosts& costs) {
+  const auto cost = [&](double rows, double columns) {
+    return (rows + costs.extra_rows) * (columns + costs.extra_columns);
+  };
+  const Index turns = ceil_div(batches * blocks.rows.parts * blocks.columns.parts, blocks.threads);
+  return cost(blocks.rows.largest(), blocks.columns.largest()) +
+         static_cast<double>(turns - 1) * cost(blocks.rows.mean(), blocks.columns.mean());
+}
+
+}  // namespace
+
+void share_blocks(ProductBlocks& blocks, Index batches, const CutCosts& costs) {
+  const Index threads = blocks.threads;
+  if (threads == 1) return;
+  const Index fewest_columns = blocks.columns.parts;
+  // Among `threads` consecutive counts of rows, one shares out evenly.
+  const Index most_rows = min(blocks.rows.units(), blocks.rows.parts + threads - 1);
+  double soonest = finishing_time(blocks, batches, costs);
+  for (ProductBlocks trial = blocks; trial.rows.parts <= most_rows; ++trial.rows.parts) {
+    const Index bands = batches * trial.rows.parts;
+    const Index fewest_turns = ceil_div(bands * fewest_columns, threads);
+    for (Index turns = fewest_turns; turns <= fewest_turns + 1; ++turns) {
+      trial.columns.parts = min(turns * threads / bands, trial.columns.units());
+      const double time = finishing_time(trial, batches, costs);
+      if (time >= soonest) continue;
+      soonest = time;
+      blocks = trial;
+    }
+  }
+}
 
 ProductBlocks plan_product(const Context& context, Index batches, Index m, Index n, Index k,
                            Index tile_rows, Index tile_columns) {
   ProductBlocks blocks;
-  // Writing an element costs about as much as 16 multiply-adds, and reading B as much as 4 rows.
-  const auto elements = static_cast<double>(batches * max(m, 4)) * static_cast<double>(n);
-  blocks.threads = useful_threads(context, elements * static_cast<double>(k + 16));
-
+  blocks.threads = product_threads(context, batches, m, n, k);
   // Whole register tiles are a little faster, but even shares matter more among threads.
-  const Index column_unit = blocks.threads == 1 ? tile_columns : kPanelWidth;
-  Partition& columns = blocks.columns = partition(n, column_unit, kMaxBlockColumns);
+  const bool is_alone = blocks.threads == 1;
+  blocks.columns = partition(n, is_alone ? tile_columns : kPanelWidth, kMaxBlockColumns);
   // Where B stays in L1 whatever the block's height, a low block keeps the sums there as well.
   const Index width = round_up(min(n, kMaxBlockColumns), kPanelWidth);
   const bool shallow = k * width <= kSmallBlockFloats && m * width > kSmallBlockFloats;
   const Index height = shallow ? min(kSmallBlockFloats / width, kMaxBlockRows) : kMaxBlockRows;
-  Partition& rows = blocks.rows = partition(m, tile_rows, height);
-
-  while (blocks.threads > 1 && !is_balanced(batches * rows.parts * columns.parts, blocks.threads)) {
-    const bool can_cut_rows = rows.parts < rows.units();
-    const bool can_cut_columns = columns.parts < columns.units();
-    if (!can_cut_rows && !can_cut_columns) break;
-    // Cutting a block's longer side repeats the least reading of the other operand. In a wide
-    // product a column counts double, since B comes from memory and A from cache.
-    const bool taller = m * columns.parts > (m < n ? 2 : 1) * n * rows.parts;
-    ++(can_cut_rows && (taller || !can_cut_columns) ? rows : columns).parts;
-  }
+  blocks.rows = partition(m, tile_rows, height);
+  // In a wide product B comes from memory, and A from cache.
+  share_blocks(blocks, batches, {m < n ? 12.0 : 6.0, 6});
   return blocks;
 }
 

@@ -23,6 +23,8 @@ struct Partition {
     if (part == 0) return 0;
     return part >= parts ? size : units() * part / parts * unit;
   }
+  double mean() const { return static_cast<double>(size) / static_cast<double>(parts); }
+  double largest() const { return static_cast<double>(min(ceil_div(units(), parts) * unit, size)); }
 };
 
 /// The fewest pieces of at most `limit`, or of one unit if that is more.
@@ -35,6 +37,13 @@ inline Partition partition(Index size, Index unit, Index limit) {
 inline Index useful_threads(const Context& context, double multiply_adds) {
   const double repaid = multiply_adds / kMinThreadWork;
   return repaid >= context.threads() ? context.threads() : max(static_cast<Index>(repaid), 1);
+}
+
+/// The same for `batches` products of [m, k] by [k, n].
+inline Index product_threads(const Context& context, Index batches, Index m, Index n, Index k) {
+  // Writing an element costs about as much as 16 multiply-adds, and reading B as much as 4 rows.
+  const auto elements = static_cast<double>(batches * max(m, 4)) * static_cast<double>(n);
+  return useful_threads(context, elements * static_cast<double>(k + 16));
 }
 
 /// Whether `tasks` of equal size leave `threads` idle for under a twentieth of the time.
@@ -86,6 +95,15 @@ inline Destination worth_fetching(Destination whole, Index row, Index column, In
   if (whole.values == nullptr || m * n < kMinFetchedResult || k < 32) return {};
   return {whole.values + row * whole.row_stride + column, whole.row_stride};
 }
+
+/// What it costs to cut a product finer.
+struct CutCosts {
+  double extra_rows;     ///< Reading a block's B takes as long as this many more rows would.
+  double extra_columns;  ///< Likewise for reading and preparing its A.
+};
+
+/// Cuts `blocks` finer if that lets their threads finish `batches` such products sooner.
+void share_blocks(ProductBlocks& blocks, Index batches, const CutCosts& costs);
 
 /// Plans `batches` products of [m, k] by [k, n], for a register tile of the given shape.
 ProductBlocks plan_product(const Context& context, Index batches, Index m, Index n, Index k,

@@ -280,17 +280,8 @@ void winograd_convolution(Context& context, const WinogradConvolution& arguments
   blocks.threads = useful_threads(
       context, static_cast<double>(tiles * tile_floats) * static_cast<double>(n + 48));
   // Cutting the tiles repeats the reading of the weights, and cutting the channels repeats the
-  // input transform; the first is cheaper while a block keeps two register tiles' worth.
-  while (!is_balanced(blocks.rows.parts * blocks.columns.parts, blocks.threads)) {
-    const bool can_cut_columns = blocks.columns.parts < blocks.columns.units();
-    if (tiles / (blocks.rows.parts + 1) >= (can_cut_columns ? 2 * kTileRows : 1)) {
-      ++blocks.rows.parts;
-    } else if (can_cut_columns) {
-      ++blocks.columns.parts;
-    } else {
-      break;
-    }
-  }
+  // input transform.
+  share_blocks(blocks, 1, {6, 24});
   const auto convolve = tile == 2 ? &convolve_tiles<4> : &convolve_tiles<6>;
   run_tasks(context, blocks.threads, blocks.rows.parts * blocks.columns.parts,
             [&](Index task, float* scratch) {
