@@ -1,0 +1,20 @@
+// The dot-product instructions that only some CPUs of an instruction set have.
+#ifndef INGOT_CPU_DOT_PRODUCTS_H
+#define INGOT_CPU_DOT_PRODUCTS_H
+
+#include <ingot/cpu/isa.h>
+
+namespace ingot::INGOT_ABI {
+
+/// Whether the kernels of `isa`, which this CPU runs, use AVX-512 VNNI, AVX-VNNI or Arm's SDOT.
+bool uses_int8_dot_products(Isa isa);
+/// The same for AVX-512 BF16.
+bool uses_bf16_dot_products(Isa isa);
+
+/// With false, later calls run as on a CPU that has none of these. So they do from the start if
+/// the environment variable INGOT_DOT_PRODUCTS is 0.
+void allow_dot_products(bool allowed);
+
+}  // namespace ingot::INGOT_ABI
+
+#endif
