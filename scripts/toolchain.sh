@@ -33,13 +33,14 @@ create_conda_environment() {
   installer=$(find_conda_tool)
   [[ $installer ]] || fail "INGOT_TOOLCHAIN=conda needs micromamba, mamba or conda on PATH"
   # Installers write scratch files beside the description, so they get a copy outside the checkout.
-  cp "$root/environment.yml" "$1.yml"
+  cp "$description" "$1.yml"
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
     "$installer" env create --quiet --prefix "$1" --file "$1.yml"
 }
 
 enter_conda_toolchain() {
-  toolchain=$cache/env-$(digest "$root/environment.yml")
+  local description=$root/environment.yml
+  toolchain=$cache/env-$(digest "$description")
   make_once "$toolchain" create_conda_environment
   export CONDA_PREFIX=$toolchain CC=$toolchain/bin/cc CXX=$toolchain/bin/c++
   prefixes=$toolchain
@@ -97,7 +98,16 @@ create_extras() {
 # enter_extras FOLDER: sets $extras to a Python that also has the packages of FOLDER/requirements.txt.
 enter_extras() {
   local requirements=$root/$1/requirements.txt folder
-  folder=$cache/$1-python-$(digest - "$requirements" <<<"$toolchain")
+  folder=$cache/${1##*/}-python-$(digest - "$requirements" <<<"$toolchain")
   make_once "$folder" create_extras
   extras=$folder/bin/python
+}
+
+# Lets CMake find the libraries of samples/environment.yml. Without conda they are the distribution's.
+enter_sample_libraries() {
+  [[ ${CONDA_PREFIX:-} == "$toolchain" ]] || return 0
+  local description=$root/samples/environment.yml folder
+  folder=$cache/sample-libraries-$(digest "$description")
+  make_once "$folder" create_conda_environment
+  export CMAKE_PREFIX_PATH=$CMAKE_PREFIX_PATH:$folder
 }
