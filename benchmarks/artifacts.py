@@ -15,6 +15,10 @@ from . import workloads
 MODEL_PACKAGES = ("torch", "torchvision", "transformers")
 
 
+class NotRun(Exception):
+    """Says why a contender is left out, which is no failure."""
+
+
 def cpu_field(name: str) -> str:
     found = re.search(rf"^{name}\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return found[1] if found else ""
@@ -25,6 +29,11 @@ def cpu_model() -> str:
         # Virtual machines often give only a brand.
         return f"{name} (family {cpu_field('cpu family')}, model {cpu_field('model')})"
     return f"{platform.machine()} (part {cpu_field('CPU part')})"
+
+
+def cpu_seconds() -> float:
+    """The time that this process and its finished children have spent computing."""
+    return sum(os.times()[:4])
 
 
 def cached(file_name: str, make: Callable[[Path], object], *key: object) -> Path:

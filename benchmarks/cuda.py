@@ -2,9 +2,12 @@
 
 import argparse
 import contextlib
+import copy
+import json
 import logging
 import statistics
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -13,13 +16,16 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from . import contenders, report, workloads
+from . import report, workloads
 from .artifacts import cached
-from .contenders import Contender, Model
+from .contenders import Contender
+from .costs import ingot_command
 from .measuring import TOLERANCE, Result, measure
+from .models import Model
 from .timing import median_us
 
 DEVICE = "cuda"
@@ -43,7 +49,7 @@ class BatchedModel(Model):
 
     @cached_property
     def on_device(self) -> tuple[torch.nn.Module, tuple[Tensor, ...]]:
-        return self.copy_module().to(DEVICE), tuple(x.to(DEVICE) for x in self.inputs)
+        return copy.deepcopy(self.module).to(DEVICE), tuple(x.to(DEVICE) for x in self.inputs)
 
     @cached_property
     def expected(self) -> list[Tensor]:
@@ -76,7 +82,7 @@ def aotinductor(model: BatchedModel, threads: int) -> Contender:
     inputs = model.on_device[1]
 
     def make(path: Path) -> None:
-        program = torch.export.export(model.copy_module().to(DEVICE), inputs)
+        program = torch.export.export(copy.deepcopy(model.module).to(DEVICE), inputs)
         options = {"freezing": True}
         aoti_compile_and_package(program, package_path=str(path), inductor_configs=options)
 
@@ -86,7 +92,19 @@ def aotinductor(model: BatchedModel, threads: int) -> Contender:
 
 
 def ingot(model: BatchedModel, threads: int) -> Contender:
-    return contenders.ingot(model, threads, "--target", "cuda", *["--tf32"] * model.tf32)
+    flags = "--target", "cuda", *["--tf32"] * model.tf32
+
+    def outputs() -> list[Tensor]:
+        with tempfile.NamedTemporaryFile() as file:
+            ingot_command("run", model, *flags, "--output", file.name)
+            tensors = load_file(file.name)
+            return [tensors[str(i)].clone() for i in range(len(tensors))]
+
+    def turn(seconds: float) -> float:
+        printed = ingot_command("bench", model, *flags, "--json", "--seconds", seconds)
+        return float(json.loads(printed)["median_us"])
+
+    return Contender(outputs, turn)
 
 
 PEERS = {"eager": eager, "aotinductor": aotinductor}
@@ -102,7 +120,6 @@ def run(args: argparse.Namespace, rounds: int, name: str) -> list[Result]:
     logging.disable(logging.WARNING)
     with torch.no_grad(), contextlib.redirect_stdout(sys.stderr):
         print(f"{'timing' if rounds else 'preparing'} {name}", flush=True)
-        torch.set_num_threads(1)  # Batch statistics, and so weights, depend on the count.
         allow_tf32(args.tf32)
         model = BatchedModel(name, args.batch, args.tf32)
         chosen = {"ingot": ingot} | {peer: PEERS[peer] for peer in args.peers}

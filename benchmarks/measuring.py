@@ -1,6 +1,7 @@
 """Checks the contenders' outputs on one model, then times them in turns."""
 
 import contextlib
+import os
 import statistics
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,11 +10,15 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from .contenders import Contender, Model
+from .artifacts import NotRun
+from .contenders import Contender
+from .models import Model
 from .timing import wait_until_idle
 
 # Of the largest expected magnitude, as for the image models of the conformance tests.
 TOLERANCE = 1e-3
+# How far behind a peer may be after one turn: twice the noise seen on a shared virtual machine.
+FIRST_MARGIN = 0.5
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
@@ -24,12 +29,24 @@ class Result:
     threads: int
     contender: str
     rounds_us: list[float] = field(default_factory=list)  # The median of each round.
-    error: float | None = None  # The largest difference from eager, in the unit of TOLERANCE.
+    error: float | None = None  # The difference from eager, in the suite's measure.
     failure: str | None = None
+    not_run: str | None = None  # Why it was left out.
+
+    @property
+    def is_peer(self) -> bool:
+        return not self.contender.startswith("ingot")
 
     @property
     def median_us(self) -> float | None:
         return statistics.median(self.rounds_us) if self.rounds_us and not self.failure else None
+
+
+def relative_error(got: list[Tensor], want: list[Tensor]) -> float:
+    if [(x.shape, x.dtype) for x in got] != [(x.shape, x.dtype) for x in want]:
+        raise ValueError("its outputs differ from eager's in number, shape or type")
+    errors = [(x - y).abs().max() / y.abs().max() for x, y in zip(got, want, strict=True)]
+    return float(torch.stack(errors).max())
 
 
 def measure(
@@ -39,37 +56,56 @@ def measure(
     rounds: int,
     seconds: float,
     tolerance: float = TOLERANCE,
+    error: Callable[[list[Tensor], list[Tensor]], float] = relative_error,
 ) -> list[Result]:
     """With no rounds, this only sets the contenders up and checks them, which fills the caches."""
     torch.set_num_threads(threads)
     results = [Result(model.name, threads, name) for name in contenders]
-    ready: list[tuple[Result, Contender]] = []
-    for result in results:
-        with _recording_failure(result):
-            contender = contenders[result.contender](model, threads)
-            result.error = _error(contender.outputs(), model.expected)
-            if not result.error <= tolerance:
-                raise ValueError(f"its output differs from eager's by {result.error:.1e}")
-            ready.append((result, contender))
-    for _ in range(rounds):
-        for result, contender in ready:
-            wait_until_idle()
+    with contextlib.ExitStack() as open_contenders:
+        # All are set up before any is checked, so that Ingot builds while the peers load.
+        ready: list[tuple[Result, Contender]] = []
+        for result in results:
             with _recording_failure(result):
-                result.rounds_us.append(contender.median_us(seconds))
-        ready = ready[1:] + ready[:1]  # Nobody is always first.
+                contender = contenders[result.contender](model, threads)
+                open_contenders.callback(contender.close)
+                ready.append((result, contender))
+        for result, contender in ready:
+            with _recording_failure(result):
+                result.error = error(contender.outputs(), model.expected)
+                if not result.error <= tolerance:
+                    raise ValueError(f"its output differs from eager's by {result.error:.1e}")
+        if rounds and threads > 1:
+            os.sync()  # Or writing weights back to the disk would take a core from some turn.
+        for _ in range(rounds):
+            ready = [pair for pair in ready if deserves_turn(pair[0], results)]
+            for result, contender in ready:
+                with _recording_failure(result):
+                    if threads > 1:
+                        wait_until_idle()
+                    result.rounds_us.append(contender.median_us(seconds))
+            ready = ready[1:] + ready[:1]  # Nobody is always first.
     return results
+
+
+def deserves_turn(result: Result, row: list[Result]) -> bool:
+    """A peer drops out when even its best turn is plainly behind another peer's median."""
+    if result.failure:
+        return False
+    if not (result.is_peer and result.rounds_us):
+        return True
+    fastest = min(each.median_us for each in row if each.is_peer and each.median_us)
+    return min(result.rounds_us) <= fastest * (1 + FIRST_MARGIN / len(result.rounds_us))
+
+
+def describe(error: Exception) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:400]
 
 
 @contextlib.contextmanager
 def _recording_failure(result: Result) -> Iterator[None]:
     try:
         yield
+    except NotRun as reason:
+        result.not_run = str(reason)
     except Exception as error:
-        result.failure = " ".join(f"{type(error).__name__}: {error}".split())[:400]
-
-
-def _error(got: list[Tensor], want: list[Tensor]) -> float:
-    if [(x.shape, x.dtype) for x in got] != [(x.shape, x.dtype) for x in want]:
-        raise ValueError("its outputs differ from eager's in number, shape or type")
-    errors = [(x - y).abs().max() / y.abs().max() for x, y in zip(got, want, strict=True)]
-    return float(torch.stack(errors).max())
+        result.failure = describe(error)

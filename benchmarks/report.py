@@ -1,81 +1,244 @@
-"""Prints results as Markdown."""
+"""Prints the suites' rows as Markdown."""
 
 import os
 import statistics
 import subprocess
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 
-from . import workloads
 from .artifacts import cpu_model
+from .driving import compiler
 from .measuring import Result
+from .models import TRIVIAL
+from .suites import Row
+from .unseen import UNSEEN
+from .workloads import LARGE, SMALL
 
 TITLES = {
     "ingot": "Ingot",
+    "ingot_static": "Ingot, static",
+    "ingot_bf16": "Ingot, bf16",
+    "ingot_int8": "Ingot, int8",
+    "ingot_pt2e": "Ingot, PT2E int8",
     "eager": "Eager",
     "torchscript": "TorchScript",
+    "nativert": "NativeRT",
     "aotinductor": "AOTInductor",
     "onnxruntime": "ONNX Runtime",
+    "onnxruntime_dynamic": "ONNX Runtime, dynamic int8",
+    "onnxruntime_static": "ONNX Runtime, static int8",
+    "openvino": "OpenVINO",
 }
+GROUPS = {"large": LARGE, "small": SMALL, "unseen": UNSEEN}
+
+Race = dict[str, list[Result]]  # Each model's results, for one thread count.
 
 
 def environment() -> dict[str, str]:
-    compiler = subprocess.check_output([os.environ.get("CXX", "c++"), "--version"], text=True)
+    banner = subprocess.check_output([compiler(), "--version"], text=True)
     return {
         "CPU": f"{cpu_model()}, {len(os.sched_getaffinity(0))} cores",
-        "C++ compiler": compiler.splitlines()[0],
+        "C++ compiler": banner.splitlines()[0],
         "PyTorch": version("torch"),
         "ONNX Runtime": version("onnxruntime"),
+        "OpenVINO": version("openvino"),
     }
+
+
+def races(rows: Iterable[Row]) -> dict[int, Race]:
+    by_threads: dict[int, Race] = {}
+    for result in (Result(**row) for row in rows):
+        by_threads.setdefault(result.threads, {}).setdefault(result.model, []).append(result)
+    return by_threads
+
+
+def threads_text(threads: int) -> str:
+    return f"{threads} thread{'s' * (threads > 1)}"
+
+
+def _time_of(row: list[Result], contender: str) -> float | None:
+    return next((result.median_us for result in row if result.contender == contender), None)
 
 
 def speedup(row: list[Result]) -> float | None:
     """The fastest peer's time over Ingot's, for one model and thread count."""
-    times = {result.contender: result.median_us for result in row if result.median_us}
-    ours = times.pop("ingot", None)
-    return min(times.values()) / ours if ours and times else None
+    theirs = [result.median_us for result in row if result.is_peer and result.median_us]
+    ours = _time_of(row, "ingot")
+    return min(theirs) / ours if ours and theirs else None
 
 
-def markdown(results: list[Result], facts: dict[str, str]) -> str:
-    lines = [f"- {name}: {value}" for name, value in facts.items()]
-    for threads in dict.fromkeys(result.threads for result in results):
-        rows: dict[str, list[Result]] = {}
-        for result in results:
-            if result.threads == threads:
-                rows.setdefault(result.model, []).append(result)
-        lines += ["", f"Median microseconds per call, {threads} thread{'s' * (threads > 1)}:", ""]
-        lines += [*table(rows), "", *_means(rows)]
-    return "\n".join(lines)
-
-
-def table(rows: dict[str, list[Result]]) -> list[str]:
-    titles = [TITLES[result.contender] for result in next(iter(rows.values()))]
-    lines = [["Model", *titles, "Speed over fastest peer", "Ingot's error"]]
-    lines.append(["---", *["--:"] * (len(titles) + 2)])
-    for model, row in rows.items():
-        best = min((result.median_us for result in row if result.median_us), default=None)
-        ratio = speedup(row)
-        error = next(result.error for result in row if result.contender == "ingot")
-        times = [_time(result.median_us, best) for result in row]
-        summary = f"{ratio:.2f}x" if ratio else "", "" if error is None else f"{error:.0e}"
-        lines.append([model, *times, *summary])
+def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    lines = [["Model", *titles], ["---", *["--:"] * len(titles)], *rows]
     return [f"| {' | '.join(cells)} |" for cells in lines]
 
 
-def _time(microseconds: float | None, best: float | None) -> str:
+def _ratio(ratio: float | None) -> str:
+    if ratio is None:
+        return ""
+    return f"{ratio:.2f}x" if ratio >= 1 else f"**{ratio:.2f}x, a loss**"
+
+
+def _time(result: Result, best: float | None = None) -> str:
+    microseconds = result.median_us
     if microseconds is None:
-        return "failed"
+        return "not run" if result.not_run else "failed"
     digits = 0 if microseconds >= 100 else 1 if microseconds >= 10 else 2
     text = f"{microseconds:,.{digits}f}"
     return f"**{text}**" if microseconds == best else text
 
 
-def _means(rows: dict[str, list[Result]]) -> list[str]:
+def table(race: Race) -> list[str]:
+    contenders = [result.contender for result in next(iter(race.values()))]
+    titles = [*(TITLES[name] for name in contenders), "Speed over fastest peer", "Ingot's error"]
+    has_static = "ingot_static" in contenders
     lines = []
-    for size, group in (("large", workloads.LARGE), ("small", workloads.SMALL)):
-        ratios = [ratio for name in group if (ratio := speedup(rows.get(name, [])))]
+    for model, row in race.items():
+        best = min((result.median_us for result in row if result.median_us), default=None)
+        error = next(result.error for result in row if result.contender == "ingot")
+        cells = [model, *(_time(result, best) for result in row), _ratio(speedup(row))]
+        cells.append("" if error is None else f"{error:.0e}")
+        if has_static:
+            ours, static = _time_of(row, "ingot"), _time_of(row, "ingot_static")
+            cells.append(f"{ours / static - 1:+.0%}" if ours and static else "")
+        lines.append(cells)
+    return _table(titles + ["Time over static"] * has_static, lines)
+
+
+def _means(race: Race) -> list[str]:
+    lines = []
+    for size, group in GROUPS.items():
+        ratios = {name: ratio for name in group if (ratio := speedup(race.get(name, [])))}
         if ratios:
-            mean = statistics.geometric_mean(ratios)
+            mean, worst = (
+                statistics.geometric_mean(ratios.values()),
+                min(ratios, key=ratios.__getitem__),
+            )
             lines.append(
-                f"- Geometric mean, {len(ratios)} of {len(group)} {size} models: {mean:.2f}x"
+                f"- Geometric mean, {len(ratios)} of {len(group)} {size} models: {mean:.2f}x. "
+                f"The lowest is {worst}, at {ratios[worst]:.2f}x."
             )
     return lines
+
+
+def _absences(race: Race) -> list[str]:
+    lines = []
+    for result in (result for row in race.values() for result in row):
+        if result.not_run:
+            lines.append(f"- Where {TITLES[result.contender]} was not run, {result.not_run}.")
+        elif result.failure:
+            cause = result.failure[:120].replace("`", "'")
+            lines.append(f"- {TITLES[result.contender]} failed on {result.model}: `{cause}`")
+    return list(dict.fromkeys(lines))
+
+
+def _times(rows: list[Row]) -> list[str]:
+    lines = []
+    for threads, race in races(rows).items():
+        lines += [f"Median microseconds per call, {threads_text(threads)}:", "", *table(race), ""]
+        lines += [*_means(race), *_absences(race), ""]
+    return lines
+
+
+def _binding(rows: list[Row]) -> list[str]:
+    def cell(whole: Result, trivial: Result) -> str:
+        if not (whole.median_us and trivial.median_us):
+            return _time(trivial if whole.median_us else whole)
+        return f"{_time(trivial)} of {_time(whole)}, {trivial.median_us / whole.median_us:.0%}"
+
+    def cells(row: list[Result], trivial: list[Result]) -> list[str]:
+        ours, *peers = row
+        pairs = [(x.median_us, y.median_us) for x, y in zip(peers, trivial, strict=True)]
+        rest = min((whole - part for whole, part in pairs if whole and part), default=None)
+        ratio = rest / ours.median_us if rest and ours.median_us else None
+        return [ours.model, _time(ours), *map(cell, peers, trivial), _ratio(ratio)]
+
+    lines = []
+    for threads, race in races(rows).items():
+        titles = [TITLES[result.contender] for result in next(iter(race.values()))]
+        titles.append("Speed over fastest peer, less its trivial call")
+        whole = {name: row for name, row in race.items() if not name.endswith(TRIVIAL)}
+        body = (cells(row, race.get(name + TRIVIAL, [])) for name, row in whole.items())
+        lines += [f"Microseconds of the trivial call, of the model's, {threads_text(threads)}:", ""]
+        lines += [*_table(titles, body), "", *_absences(race), ""]
+    return lines
+
+
+def _precision(rows: list[Row]) -> list[str]:
+    def cells(result: Result, row: list[Result]) -> list[str]:
+        def speed_over(rival: float | None) -> str:
+            return _ratio(rival / result.median_us if rival and result.median_us else None)
+
+        peer = next(each.median_us for each in row if each.is_peer)
+        return [
+            result.model,
+            "Ingot, float32" if result.contender == "ingot" else TITLES[result.contender],
+            _time(result),
+            speed_over(_time_of(row, "ingot")) * (result.contender != "ingot"),
+            speed_over(peer) * (result.contender in ("ingot_int8", "ingot_pt2e")),
+            "" if result.error is None else f"{1 - result.error:.5f}",
+        ]
+
+    titles = ["Contender", "Time", "Speed over Ingot's float32", "Speed over ONNX Runtime"]
+    lines = []
+    for threads, race in races(rows).items():
+        body = (cells(result, row) for row in race.values() for result in row)
+        lines += [f"Median microseconds per call, {threads_text(threads)}:", ""]
+        lines += [*_table([*titles, "Lowest cosine"], body), "", *_absences(race), ""]
+    return lines
+
+
+def _figures(rows: list[Row], titles: list[str], cells: Callable[[Row], list[str]]) -> list[str]:
+    failed = ["failed"] * len(titles)
+    return _table(
+        titles, ([row["model"], *(failed if "failure" in row else cells(row))] for row in rows)
+    )
+
+
+def _ceilings(rows: list[Row]) -> list[str]:
+    def cells(row: Row) -> list[str]:
+        shares = f"{row['fma_share']:.0%}", f"{row['memory_share']:.0%}"
+        return [*shares, f"{row['peak_flops'] / 1e9:.0f}", f"{row['memory_bandwidth'] / 1e9:.1f}"]
+
+    titles = ["Share of FMA peak", "Share of memory bandwidth", "Peak, GFLOP/s", "Bandwidth, GB/s"]
+    return _figures(rows, titles, cells)
+
+
+def _build(rows: list[Row]) -> list[str]:
+    def cells(row: Row) -> list[str]:
+        parts, theirs = [row["compile_seconds"], row["build_seconds"]], row["aotinductor_seconds"]
+        peer = [f"{theirs:.1f}", _ratio(theirs / sum(parts))] if theirs else ["not run", ""]
+        return [*(f"{seconds:.1f}" for seconds in (*parts, sum(parts))), *peer]
+
+    titles = [
+        "`ingot compile`",
+        "`c++ -O2`",
+        "Ingot in all",
+        "AOTInductor",
+        "AOTInductor over Ingot",
+    ]
+    return ["Seconds of CPU time:", "", *_figures(rows, titles, cells)]
+
+
+def _memory(rows: list[Row]) -> list[str]:
+    def cells(row: Row) -> list[str]:
+        ours, *theirs = (
+            row[f"{key}_bytes"] for key in ("ingot", "onnxruntime", "onnxruntime_growth")
+        )
+        sizes = [f"{size / 1e6:,.1f}" for size in (ours, *theirs)]
+        ratios = [_ratio(size / ours) for size in theirs]
+        return [*sizes, *ratios, "yes" if row["uses_winograd"] else "no"]
+
+    titles = ["Ingot", "ONNX Runtime's process", "Its growth"]
+    titles += ["Process over Ingot", "Growth over Ingot", "Winograd"]
+    return ["Peak resident megabytes:", "", *_figures(rows, titles, cells)]
+
+
+def markdown(suite: str, rows: list[Row]) -> str:
+    printers = {
+        "binding": _binding,
+        "ceilings": _ceilings,
+        "build": _build,
+        "memory": _memory,
+        "precision": _precision,
+    }
+    return "\n".join(printers.get(suite, _times)(rows)).strip()

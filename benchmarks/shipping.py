@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shutil
 import statistics
 import subprocess
 import tempfile
@@ -14,7 +13,8 @@ from string import Template
 import torch
 
 from . import workloads
-from .contenders import Model
+from .driving import compiler, installation
+from .models import Model
 
 ELEMENT_TYPES = {torch.float32: "float", torch.int64: "std::int64_t"}
 HEADING = """\
@@ -48,7 +48,7 @@ def write_sources(model: Model, folder: Path) -> None:
 
 
 def build(program: Path, sources: str, *flags: str | Path) -> Path:
-    command = [os.environ.get("CXX", "c++"), "-O2", "-s", "-I", sources, "main.cpp"]
+    command = [compiler(), "-O2", "-s", "-I", sources, "main.cpp"]
     subprocess.run(
         [*command, f"{sources}/model.cpp", *flags, "-o", program], cwd=program.parent, check=True
     )
@@ -64,7 +64,7 @@ def run(program: Path, seconds: float) -> Run:
 
 def measure(model: Model, folder: Path, rounds: int, seconds: float) -> str:
     """A row of the table. Each ratio is the median of those within one round."""
-    prefix = Path(shutil.which("ingot") or "ingot").resolve().parents[1]
+    prefix = installation()
     write_sources(model, folder)
     single, native = (
         build(folder / name, "single", *flags)
@@ -95,7 +95,6 @@ def main() -> None:
     if min(args.rounds, args.seconds) <= 0:
         parser.error("--rounds and --seconds must be positive")
 
-    torch.set_num_threads(1)  # Batch statistics, and so weights, depend on the count.
     print(HEADING, flush=True)
     for name in args.names:
         with tempfile.TemporaryDirectory() as folder:

@@ -5,27 +5,21 @@ import statistics
 import time
 from collections.abc import Callable
 
-MIN_CALLS = 3
-
 
 def median_us(call: Callable[[], object], seconds: float) -> float:
-    """Warms up for a quarter of `seconds`, then times single calls for `seconds`."""
-    _durations(call, seconds / 4, min_calls=1)
+    """Times single calls for `seconds`. The first quarter of them only warm up."""
+    durations = []
     gc.disable()
     try:
-        return statistics.median(_durations(call, seconds, MIN_CALLS)) * 1e6
+        first = end = time.perf_counter()
+        while end - first < seconds:
+            start = time.perf_counter()
+            call()
+            end = time.perf_counter()
+            durations.append(end - start)
     finally:
         gc.enable()
-
-
-def _durations(call: Callable[[], object], seconds: float, min_calls: int) -> list[float]:
-    durations: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(durations) < min_calls or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        call()
-        durations.append(time.perf_counter() - start)
-    return durations
+    return statistics.median(durations[len(durations) // 4 :]) * 1e6
 
 
 def wait_until_idle(window_seconds: float = 0.03, limit_seconds: float = 5.0) -> None:

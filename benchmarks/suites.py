@@ -1,0 +1,180 @@
+"""The suites. Each gives rows that JSON can hold, and report.py prints."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+
+from . import contenders, costs, precision
+from .artifacts import NotRun
+from .contenders import PEERS, Contender, SetUp
+from .measuring import AnyModel, describe, measure
+from .models import Model
+from .pretrained import CHECKPOINTS
+from .unseen import UNSEEN
+from .workloads import LARGE, SMALL
+
+Row = dict[str, Any]
+
+TWELVE = (*SMALL, *LARGE)
+# Each library reads its variable once, when it is loaded.
+AVX2_CAPS = {
+    "INGOT_ISA": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",  # OpenVINO's too.
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+@dataclass
+class Settings:
+    """What the command line chose. None leaves the choice to the suite."""
+
+    threads: Sequence[int] | None = None
+    peers: Sequence[str] | None = None
+    rounds: int | None = None
+    seconds: float = 0.1
+    may_compile: bool = True  # Whether AOTInductor may make a package that is not cached.
+
+
+def _left_out(reason: str) -> SetUp:
+    def refuse(model: Model, threads: int) -> Contender:
+        raise NotRun(reason)
+
+    return refuse
+
+
+def _peers(settings: Settings) -> dict[str, SetUp]:
+    compiling = partial(contenders.aotinductor, may_compile=settings.may_compile)
+    peers = PEERS | {"aotinductor": compiling}
+    return peers if settings.peers is None else {name: peers[name] for name in settings.peers}
+
+
+def _peers_at_other_sizes(model: Model, settings: Settings) -> dict[str, SetUp]:
+    peers = _peers(settings)
+    if settings.peers is None and model.name in LARGE:
+        reason = "it takes long on large models, so it runs on them only if `--peers` names it"
+        peers |= dict.fromkeys(("eager", "torchscript", "nativert"), _left_out(reason))
+    return peers
+
+
+def _race(
+    model: AnyModel,
+    entrants: Mapping[str, Callable[[AnyModel, int], Contender]],
+    settings: Settings,
+    threads: Sequence[int] = (1,),
+    rounds: int = 5,
+    **check: Any,
+) -> Iterator[Row]:
+    rounds = rounds if settings.rounds is None else settings.rounds
+    for count in dict.fromkeys(settings.threads or threads):
+        yield from map(asdict, measure(model, count, entrants, rounds, settings.seconds, **check))
+
+
+def standard(model: Model, settings: Settings) -> Iterator[Row]:
+    return _race(model, {"ingot": contenders.ingot} | _peers(settings), settings, threads=(1, 2))
+
+
+def unseen(model: Model, settings: Settings) -> Iterator[Row]:
+    return _race(model, {"ingot": contenders.ingot} | _peers(settings), settings)
+
+
+def batch8(model: Model, settings: Settings) -> Iterator[Row]:
+    entrants = {"ingot": contenders.ingot} | _peers_at_other_sizes(model, settings)
+    return _race(model.at_batch(8), entrants, settings, rounds=3)
+
+
+def dynamic(model: Model, settings: Settings) -> Iterator[Row]:
+    ours: dict[str, SetUp] = {
+        "ingot": contenders.ingot,
+        "ingot_static": lambda _, threads: contenders.ingot(model, threads),
+    }
+    return _race(model.dynamic(), ours | _peers_at_other_sizes(model, settings), settings)
+
+
+def avx2(model: Model, settings: Settings) -> Iterator[Row]:
+    if (capability := torch.backends.cpu.get_cpu_capability()) != "AVX2":
+        raise RuntimeError(f"PyTorch uses {capability}, not AVX2")
+    peers = _peers(settings)
+    reasons = {
+        "aotinductor": "its packages are compiled for all that this CPU has",
+        "onnxruntime": "it has no setting that holds it to AVX2",
+    }
+    peers |= {name: _left_out(reason) for name, reason in reasons.items() if name in peers}
+    return _race(model, {"ingot": contenders.ingot} | peers, settings)
+
+
+def binding(model: Model, settings: Settings) -> Iterator[Row]:
+    yield from _race(model, {"ingot": contenders.ingot} | _peers(settings), settings, rounds=3)
+    yield from _race(model.trivial(), _peers(settings), settings, rounds=3)
+
+
+def reduced_precision(names: Sequence[str], settings: Settings) -> Iterator[Row]:
+    for name in names:
+        print(f"precision: {name}", file=sys.stderr, flush=True)
+        model, entrants = precision.entry(name)
+        tolerance, error = precision.TOLERANCE, precision.cosine_distance
+        yield from _race(model, entrants, settings, (1, 2), tolerance=tolerance, error=error)
+
+
+def _figures(name: str, take: Callable[[], costs.Figures]) -> Row:
+    try:
+        return {"model": name, **take()}
+    except Exception as error:
+        return {"model": name, "failure": describe(error)}
+
+
+def ceilings(model: Model, settings: Settings) -> Iterator[Row]:
+    yield _figures(model.name, partial(costs.ceilings, model, settings.seconds))
+
+
+def memory(model: Model, settings: Settings) -> Iterator[Row]:
+    yield _figures(model.name, partial(costs.memory, model))
+
+
+def build_time(names: Sequence[str], settings: Settings) -> Iterator[Row]:
+    """Counts CPU time, so several builds may run at once."""
+    models = [Model(name) for name in names]
+    theirs = [costs.aotinductor_seconds(model, settings.may_compile) for model in models]
+    builds = [partial(costs.ingot_build_seconds, model.archive()) for model in models]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for row, seconds in zip(pool.map(_figures, names, builds), theirs, strict=True):
+            yield row | {"aotinductor_seconds": seconds}
+
+
+Run = Callable[[Sequence[str], Settings], Iterator[Row]]
+
+
+def _in_turn(run_one: Callable[[Model, Settings], Iterator[Row]]) -> Run:
+    def run(names: Sequence[str], settings: Settings) -> Iterator[Row]:
+        for name in names:
+            print(f"{run_one.__name__}: {name}", file=sys.stderr, flush=True)
+            yield from run_one(Model(name), settings)
+
+    return run
+
+
+@dataclass
+class Suite:
+    run: Run
+    models: Sequence[str] = TWELVE
+    variables: Mapping[str, str] = field(default_factory=dict)  # That its process must start with.
+
+
+SUITES = {
+    "standard": Suite(_in_turn(standard)),
+    "unseen": Suite(_in_turn(unseen), tuple(UNSEEN)),
+    "precision": Suite(reduced_precision, tuple(CHECKPOINTS)),
+    "dynamic": Suite(_in_turn(dynamic)),
+    "avx2": Suite(_in_turn(avx2), variables=AVX2_CAPS),
+    "binding": Suite(_in_turn(binding), tuple(SMALL)),
+    "memory": Suite(_in_turn(memory)),
+    "batch8": Suite(_in_turn(batch8)),
+    "ceilings": Suite(_in_turn(ceilings)),
+    "build": Suite(build_time, (*TWELVE, *UNSEEN)),
+}
