@@ -84,6 +84,9 @@ class LoopPrinter {
   VectorPrinter& body_;
 };
 
+/// Whether the epilogue rewrites its block, as that of attention does with the scores.
+bool maps_scores(const Epilogue& epilogue) { return epilogue.store.buffer == epilogue.block; }
+
 void print_epilogue(const Call& call, VectorPrinter& body) {
   const Epilogue& epilogue = *call.epilogue;
   const bool is_whole =
@@ -91,7 +94,8 @@ void print_epilogue(const Call& call, VectorPrinter& body) {
   const bool is_vector = should_vectorize({epilogue.store}, epilogue.column);
   body.loop_over(
       epilogue.row, {"row"}, {{"block.row_begin"}, {"block.row_end"}}, false, [&](const Lanes*) {
-        body.scopes().add("const float* results = block.row(row);");
+        body.scopes().add(fmt::format("{}float* results = block.row(row);",
+                                      maps_scores(epilogue) ? "" : "const "));
         body.loop_over(epilogue.column, {"column"},
                        {{"block.column_begin"}, {"block.column_end"}, is_whole}, is_vector,
                        [&](const Lanes* lanes) { body.store_lanes(epilogue.store, lanes); });
@@ -139,7 +143,8 @@ void print_call(const Call& call, VectorPrinter& body) {
   // Guarded, because a kernel with an empty result never calls it.
   scopes.open(true);
   print_epilogue(call, body);
-  scopes.close_as(head + ", [&](const ingot::Block& block)", "});");
+  const char* block = maps_scores(*call.epilogue) ? "ScoreBlock" : "Block";
+  scopes.close_as(fmt::format("{}, [&](const ingot::{}& block)", head, block), "});");
 }
 
 }  // namespace

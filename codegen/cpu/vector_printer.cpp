@@ -137,8 +137,9 @@ void VectorPrinter::store_lanes(const Store& store, const Lanes* lanes) {
   store_with(store, [&] {
     const Code value = vector(store.value, *lanes), target = address(store.buffer, store.offset);
     const Sym stride = *stride_along(store.offset, lanes->axis);
+    const Lanes stored = store.buffer->storage == Storage::kBlock ? Lanes{lanes->axis} : *lanes;
     const Code statement =
-        stride == 1 ? call("store", with_count({target, value}, *lanes))
+        stride == 1 ? call("store", with_count({target, value}, stored))
                     : call("store_strided", with_count({target, index(stride), value}, *lanes));
     scopes().add(statement.text + ";");
   });

@@ -62,8 +62,9 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   // Until mutation is gone, no node may be moved, merged or dropped.
   stages.run("remove_mutation", remove_mutation, *model);
   kernels.bind_remaining_operators(*model);
-  // Dropout and other identities would hide the patterns that the next two look for.
+  // Dropout and other identities would hide the patterns that the next three look for.
   stages.run("simplify_graph", simplify_graph, *model);
+  stages.run("fuse_attention", fuse_attention, *model);
   stages.run("fold_batch_norms", fold_batch_norms, *model);
   stages.run("merge_projections", merge_projections, *model);
   // The passes above leave their arithmetic on parameters for this one to collect.
@@ -77,6 +78,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   stages.check("lower", program);
   // A dead reader would keep its operand from being fused.
   stages.run("remove_dead_steps", remove_dead_steps, program);
+  stages.run("inline_masks", inline_masks, program);
   stages.run("fuse_steps", fuse_steps, program);
   if (options.target == Target::kCuda) {
     stages.run("split_epilogues", split_epilogues, program);

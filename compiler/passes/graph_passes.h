@@ -19,6 +19,13 @@ void remove_mutation(Model& model);
 /// Drops identities and dead code, and merges common subexpressions.
 void simplify_graph(Model& model);
 
+/// Replaces a product, a softmax and a product, with the scales and masks between them, by
+///   ingot.attention(query, transposed_key, value, scale, scores, is_safe),
+/// unless something else reads the scores or the probabilities. The operands have the batch
+/// dimensions of the result. The region `scores` maps each element of the scaled product, in any
+/// shape that keeps their order. `is_safe` makes the softmax a _safe_softmax.
+void fuse_attention(Model& model);
+
 /// Folds each batch norm with stored statistics into the convolution or linear layer before it.
 void fold_batch_norms(Model& model);
 

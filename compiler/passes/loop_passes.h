@@ -9,6 +9,9 @@ namespace ingot::compiler {
 /// Drops steps whose results nothing reads, then the weights that no step uses.
 void remove_dead_steps(Program& program);
 
+/// Lets attention compute a mask where it needs it, if that is cheap and nothing else reads it.
+void inline_masks(Program& program);
+
 /// Merges a step into the only step that reads its result, where that repeats no work: a loop is
 /// inlined, and a tuned kernel takes its reader as its epilogue.
 void fuse_steps(Program& program);

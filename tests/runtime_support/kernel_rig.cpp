@@ -1,9 +1,15 @@
 // Runs a kernel on every instruction set and compares its results.
 #ifdef INGOT_TARGET
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
-constexpr testing::Kernels kKernels{
-    gemm,      convolution, winograd_convolution, depthwise_convolution, layer_norm, softmax,
-    attention, recurrent};
+constexpr testing::Kernels kKernels{gemm,
+                                    convolution,
+                                    winograd_convolution,
+                                    depthwise_convolution,
+                                    layer_norm,
+                                    softmax,
+                                    attention,
+                                    masked_attention,
+                                    recurrent};
 }
 #else
 #include "kernel_rig.h"

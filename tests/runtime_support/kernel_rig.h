@@ -29,6 +29,7 @@ struct Kernels {
   void (*layer_norm)(Context&, const LayerNorm&, Epilogue);
   void (*softmax)(Context&, const Softmax&, Epilogue);
   void (*attention)(Context&, const Attention&);
+  void (*masked_attention)(Context&, const Attention&, ScoreMap);
   void (*recurrent)(Context&, const Recurrent&);
 };
 

@@ -1,9 +1,10 @@
 // Normalization, softmax, attention and recurrent layers against plain loops.
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <catch2/catch_test_macros.hpp>
+#include <cfloat>
 #include <cmath>
-#include <memory>
 
 #include "kernel_rig.h"
 
@@ -77,8 +78,35 @@ const float* row_of(const float* values, const HeadStrides& strides, Index batch
   return values + batch * strides.batch + head * strides.head + row * strides.row;
 }
 
-/// Appends one row of output. `bias` holds the mask, whichever kind the kernel gets.
-void attend(const Attention& a, const float* bias, Index batch, Index query, Index head,
+enum class Masking { kNone, kCausal, kScattered, kBias, kWindow, kLowest };
+
+/// Each mask hides every key from the second query.
+float masked(Masking masking, float score, Index batch, Index head, Index query, Index key) {
+  const bool is_scattered = (batch + head + 3 * query + 7 * key) % 5 != 0 && key / 40 % 3 != 2;
+  const bool is_near = std::abs(3 * query + 100 * head - key) < 60;
+  const float hidden = masking == Masking::kLowest ? -FLT_MAX : -INFINITY;
+  if (masking <= Masking::kCausal) return score;
+  if (query == 1) return score + hidden;
+  if (masking == Masking::kScattered) return is_scattered ? score : hidden;
+  if (masking == Masking::kBias)
+    return score + (is_scattered ? static_cast<float>(key % 512) / 64 : hidden);
+  return score + (is_near ? 0 : hidden);
+}
+
+void mask_block(const Attention& a, Masking masking, const ScoreBlock& block) {
+  const Index group = a.heads / a.key_heads;
+  for (Index row = block.row_begin; row < block.row_end; ++row) {
+    const Index family = row / group / a.queries;
+    for (Index key = block.column_begin; key < block.column_end; ++key) {
+      float& score = block.row(row)[key - block.column_begin];
+      score = masked(masking, score, family / a.key_heads,
+                     family % a.key_heads * group + row % group, row / group % a.queries, key);
+    }
+  }
+}
+
+/// Appends one row of output.
+void attend(const Attention& a, Masking masking, Index batch, Index query, Index head,
             std::vector<double>& output) {
   const Index key_head = head / (a.heads / a.key_heads);
   const float* features = row_of(a.query, a.query_strides, batch, head, query);
@@ -87,7 +115,7 @@ void attend(const Attention& a, const float* bias, Index batch, Index query, Ind
     const float* key = row_of(a.key, a.key_strides, batch, key_head, j);
     double score = 0;
     for (Index p = 0; p < a.head_size; ++p) score += double{features[p]} * key[p];
-    score = score * a.scale + row_of(bias, a.mask_strides, batch, head, query)[j];
+    score = masked(masking, static_cast<float>(score * a.scale), batch, head, query, j);
     scores[j] = a.causal && j > query ? -INFINITY : score;
   }
   const bool hidden = std::ranges::all_of(scores, [](double x) { return x == -INFINITY; });
@@ -99,8 +127,6 @@ void attend(const Attention& a, const float* bias, Index batch, Index query, Ind
     for (Index p = 0; p < a.value_size; ++p) sums[p] += scores[j] * value[p];
   }
 }
-
-enum class Masking { kNone, kCausal, kKeep, kAdditive };
 
 void check_attention(Attention a, Masking masking) {
   CAPTURE(a.batch, a.heads, a.key_heads, a.queries, a.keys, a.head_size, a.value_size, masking);
@@ -117,44 +143,38 @@ void check_attention(Attention a, Masking masking) {
   a.key_strides = token_major(a.key_heads, a.keys, a.head_size);
   a.value_strides = {a.key_heads * a.keys * a.value_size, a.keys * a.value_size, a.value_size};
   a.output_strides = token_major(a.heads, a.queries, a.value_size);
-  a.mask_strides = {a.queries * a.keys, 0, a.keys};
   a.scale = 6 / std::sqrt(static_cast<float>(a.head_size + 1));
   a.causal = masking == Masking::kCausal;
 
-  // The masks hide scattered keys, the last third of the keys, and all from the second query.
-  const Index mask_size = a.batch * a.queries * a.keys;
-  const Floats bias(mask_size);
-  const auto keep = std::make_unique<bool[]>(mask_size);
-  for (Index i = 0; i < mask_size; ++i) {
-    keep[i] = bias[i] > -0.5F && i % a.keys <= a.keys * 2 / 3 && i / a.keys != 1;
-    if (masking != Masking::kAdditive) bias[i] = 0;
-    if (masking >= Masking::kKeep && !keep[i]) bias[i] = -INFINITY;
-  }
-  if (masking == Masking::kKeep) a.keep_mask = keep.get();
-  if (masking == Masking::kAdditive) a.additive_mask = bias.data();
-
   std::vector<double> expected;
   for (Index row = 0; row < a.batch * a.queries * a.heads; ++row) {
-    attend(a, bias.data(), row / a.heads / a.queries, row / a.heads % a.queries, row % a.heads,
+    attend(a, masking, row / a.heads / a.queries, row / a.heads % a.queries, row % a.heads,
            expected);
   }
   check_values(expected, 1e-5, [&](const Kernels& kernels, Context& context) {
     const Floats output(std::ssize(expected));
     a.output = output.data();
-    kernels.attention(context, a);
+    if (masking <= Masking::kCausal) {
+      kernels.attention(context, a);
+    } else {
+      kernels.masked_attention(context, a,
+                               [&](const ScoreBlock& block) { mask_block(a, masking, block); });
+    }
     return output.copy();
   });
 }
 
 TEST_CASE("attention is right for every mask, grouping and size") {
-  for (const Masking masking :
-       {Masking::kNone, Masking::kCausal, Masking::kKeep, Masking::kAdditive}) {
+  for (const Masking masking : {Masking::kNone, Masking::kCausal, Masking::kScattered,
+                                Masking::kBias, Masking::kWindow, Masking::kLowest}) {
     check_attention({2, 3, 3, 37, 41, 32, 32}, masking);
     check_attention({1, 6, 2, 64, 64, 64, 64}, masking);
     check_attention({1, 1, 1, 410, 430, 9, 5}, masking);
     check_attention({2, 2, 2, 1, 500, 24, 70}, masking);
     check_attention({1, 4, 2, 1, 33, 64, 64}, masking);
     check_attention({1, 8, 1, 1, 300, 16, 16}, masking);
+    check_attention({2, 2, 1, 1, 2100, 20, 70}, masking);
+    check_attention({1, 6, 2, 3, 3100, 8, 8}, masking);
     check_attention({1, 2, 1, 30, 7, 3, 17}, masking);
     check_attention({1, 1, 1, 70, 70, kMaxHeadSize, kMaxHeadSize}, masking);
     check_attention({1, 1, 1, 1, 1, 1, 1}, masking);
@@ -165,25 +185,51 @@ TEST_CASE("attention is right for every mask, grouping and size") {
   }
 }
 
-TEST_CASE("attention averages the values under a mask of the lowest float, and passes NaN on") {
+TEST_CASE("attention passes NaN on, and gives it for a hidden row if asked to") {
   constexpr Index kRows = 20;
   const Floats query(kRows);
-  const Floats key({1, 2});
+  const Floats key({1, 1});
   const Floats value({3, 5});
-  const Floats bias({-3.4028235e38F, -3.4028235e38F});
-  query[7] = NAN;
-  for (const Index queries : {Index{1}, kRows}) {
+  query[2] = NAN;
+  for (const Index queries : {Index{3}, kRows}) {
     std::vector<double> expected(queries, 4);
-    if (queries > 7) expected[7] = NAN;
+    expected[1] = expected[2] = NAN;
     check_values(expected, 1e-6, [&](const Kernels& kernels, Context& context) {
       std::vector<float> output(queries);
       Attention a{1, 1, 1, queries, 2, 1, 1, 1, false, query.data(), key.data(), value.data()};
       a.output = output.data();
       a.query_strides = a.key_strides = a.value_strides = a.output_strides = {0, 0, 1};
-      a.additive_mask = bias.data();
-      kernels.attention(context, a);
+      a.hidden_rows_are_nan = true;
+      kernels.masked_attention(
+          context, a, [&](const ScoreBlock& block) { mask_block(a, Masking::kWindow, block); });
       return output;
     });
+  }
+}
+
+TEST_CASE("attention computes few of the scores that a window hides") {
+  constexpr Index kTokens = 1000;
+  const Floats ones(std::vector<float>(kTokens, 1));
+  for (const float hidden : {-INFINITY, -FLT_MAX}) {
+    check_values(std::vector<double>(kTokens, 1), 1e-6,
+                 [&](const Kernels& kernels, Context& context) {
+                   std::vector<float> output(kTokens);
+                   Attention a{1, 1, 1,     kTokens,     kTokens,     1,
+                               1, 1, false, ones.data(), ones.data(), ones.data()};
+                   a.output = output.data();
+                   a.query_strides = a.key_strides = a.value_strides = a.output_strides = {0, 0, 1};
+                   std::atomic<Index> computed = 0;
+                   kernels.masked_attention(context, a, [&](const ScoreBlock& block) {
+                     for (Index row = block.row_begin; row < block.row_end; ++row) {
+                       if (*block.row(row) == 1) computed += block.column_end - block.column_begin;
+                       for (Index key = block.column_begin; key < block.column_end; ++key)
+                         block.row(row)[key - block.column_begin] +=
+                             key <= row && row - key < 50 ? 0 : hidden;
+                     }
+                   });
+                   CHECK(computed < kTokens * 100);
+                   return output;
+                 });
   }
 }
 

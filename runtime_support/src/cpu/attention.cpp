@@ -8,10 +8,13 @@
 #define INGOT_TARGET_SOURCE "cpu/attention.cpp"
 #include <ingot/cpu/for_each_target.h>
 #else
+#include "cpu/attention_products.h"
 #include "cpu/multiply.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
+
+using attention_detail::Rows;
 
 constexpr float kMinusInfinity = -__builtin_inff();
 
@@ -24,38 +27,54 @@ constexpr Index kMaxBlockKeys = 192;
 constexpr Index kScoreStride = sums_row_stride(kMaxBlockKeys);
 
 /// Up to this many rows, as in decoding, read keys and values in place: packing would cost more.
-constexpr Index kMaxUnpackedRows = 3;
+constexpr Index kMaxUnpackedRows = 4;
 
-/// The scratch memory for each of packed keys, packed values and weighted sums.
+/// A single band takes its keys in runs of about this many, so that threads can share them.
+constexpr Index kRunKeys = 1024;
+
+/// The scratch memory for each of packed keys, packed values and weighted sums. The first thread
+/// has what the runs have gathered at the end of its own.
 constexpr Index kOperandFloats = kScratchFloats / 4;
-static_assert(kOperandFloats / (kMaxHeadSize + kPanelWidth) >= kBandRows);
+constexpr Index kRunFloats = kOperandFloats - kBandRows * kScoreStride;
+static_assert(kOperandFloats / (kMaxHeadSize + 2 * kPanelWidth) >= kBandRows);
 
 /// A score may pass its row's center by this much before what the row has gathered is rescaled.
 constexpr float kHeadroom = 4;
 
-struct Row {
-  Index query;
-  Index mask_offset;
-  float* output;
-  float center;  ///< What is subtracted from its scores: at most kHeadroom below the largest.
+/// What some rows have gathered. Each has its weighted values, then a panel of partial sums of its
+/// weights, then its center: what is subtracted from its scores, at most kHeadroom below the
+/// largest.
+struct Gathered {
+  float* values;
+  Index value_floats;
+
+  Index stride() const { return value_floats + 2 * kPanelWidth; }
+  float* weighted(Index row) const { return values + row * stride(); }
+  float* sums(Index row) const { return weighted(row) + value_floats; }
+  float& center(Index row) const { return sums(row)[kPanelWidth]; }
+  Gathered from(Index row) const { return {weighted(row), value_floats}; }
 };
 
-/// Some rows of one key head.
-struct Task {
-  const Attention& attention;
-  const float* key;
-  const float* value;
-  Index value_stride;  ///< Of `weighted`, whose last panel holds each row's sum of weights.
-  float *scores, *weighted, *packed_keys, *packed_values;
-  bool packs;
-  Index row_count;
-  const float** queries;
-  Row* rows;
-};
-
-/// Rows [row, row + rows) of a task against keys [key, key + keys).
+/// Rows [row, row + rows) against keys [key, key + keys).
 struct Band {
   Index row, rows, key, keys;
+};
+
+/// Some rows of one key head. Its bands count their rows from the first of those.
+struct Task {
+  const Attention& attention;
+  const ScoreMap* map;
+  Index group;  ///< How many query heads share a key head.
+  Index head;   ///< A key head, counted over the whole batch.
+  Band span;    ///< Of all that head's rows and keys.
+  Rows<const float> keys, values;
+  const float** queries;
+  Rows<float> scores;
+  float *packed_keys, *packed_values;
+  Index block_keys;
+  Gathered gathered;
+
+  Index query_of(Index row) const { return (span.row + row) / group; }
 };
 
 /// e^x for x <= kHeadroom, to 3e-7 of the largest weight and exactly zero below -88: cheaper than
@@ -69,44 +88,49 @@ INGOT_INLINE Vec weight_of(Vec x) {
   return exp_reduced(r) * power_of_two(to_bits(shifted));
 }
 
-/// How many of the band's keys come up to the last one that `row` sees; at least `known`.
-Index visible_keys(const Attention& attention, const Row& row, const Band& band, Index known) {
-  Index count = attention.causal ? min(band.keys, row.query + 1 - band.key) : band.keys;
-  if (attention.keep_mask != nullptr) {
-    const bool* keep = attention.keep_mask + row.mask_offset + band.key;
-    for (std::uint64_t eight = 0; count - 8 >= known; count -= 8) {
-      __builtin_memcpy(&eight, keep + count - 8, 8);
-      if (eight != 0) break;
-    }
-    while (count > known && !keep[count - 1]) --count;
-  } else if (attention.additive_mask != nullptr) {
-    const float* bias = attention.additive_mask + row.mask_offset + band.key;
-    while (count > known && bias[count - 1] == kMinusInfinity) --count;
-  }
-  return max(count, known);
+void map_scores(const Task& task, const Band& band) {
+  const Index row = task.head * task.group * task.attention.queries + task.span.row + band.row;
+  (*task.map)({task.scores[0], kScoreStride, row, row + band.rows, band.key, band.key + band.keys});
 }
 
-/// Applies the masks to one row of scores, and fills it to a whole vector with -infinity.
-INGOT_INLINE void mask_scores(const Attention& attention, const Row& row, const Band& band,
-                              float* scores) {
-  const Vec hidden = broadcast(kMinusInfinity);
-  const Index count =
-      attention.causal ? max(min(band.keys, row.query + 1 - band.key), 0) : band.keys;
-  if (attention.keep_mask != nullptr) {
-    const bool* keep = attention.keep_mask + row.mask_offset + band.key;
-    const Index readable = attention.keys - band.key;
-    for (Index j = 0; j < count; j += kLanes) {
-      store(scores + j, select(load(keep + j, readable - j), load(scores + j), hidden));
-    }
-  } else if (attention.additive_mask != nullptr) {
-    const float* bias = attention.additive_mask + row.mask_offset + band.key;
-    for (Index j = 0; j < count; j += kLanes) {
-      store(scores + j, load(scores + j) + load(bias + j, count - j));
-    }
+/// The band without the panels of keys at either end that the map takes from zero to `hidden` or
+/// less.
+Band probe(const Task& task, const Band& band, float hidden) {
+  for (Index i = 0; i < band.rows; ++i) {
+    for (Index j = 0; j < band.keys; j += kLanes) store(task.scores[i] + j, Vec{});
   }
-  for (Index j = count & -kLanes; j < band.keys; j += kLanes) {
-    store(scores + j, select(first_lanes(count - j), load(scores + j), hidden));
-  }
+  map_scores(task, band);
+  const auto is_hidden = [&](Index first) {
+    Vec highest = broadcast(kMinusInfinity);
+    for (Index j = first; j < min(first + kPanelWidth, band.keys); j += kLanes) {
+      Vec column = highest;
+      for (Index i = 0; i < band.rows; ++i) column = maximum(column, load(task.scores[i] + j));
+      highest = select(first_lanes(band.keys - j), column, highest);
+    }
+    return reduce_maximum(highest) <= hidden;
+  };
+  Index begin = 0;
+  Index end = round_up(band.keys, kPanelWidth);
+  while (end > 0 && is_hidden(end - kPanelWidth)) end -= kPanelWidth;
+  while (begin < end && is_hidden(begin)) begin += kPanelWidth;
+  return {band.row, band.rows, band.key + begin, min(end, band.keys) - begin};
+}
+
+/// The part of the band that some row of it sees. It may have no keys.
+Band visible_part(const Task& task, Band band, float hidden) {
+  const Index last = band.row + band.rows - 1;
+  if (task.attention.causal) band.keys = min(band.keys, task.query_of(last) + 1 - band.key);
+  if (task.map == nullptr || band.keys <= 0) return band;
+  // One row is mostly enough to show that nothing can be skipped.
+  const Band seen = probe(task, {last, 1, band.key, band.keys}, hidden);
+  if (band.rows == 1) return seen;
+  return seen.keys == band.keys ? band : probe(task, band, hidden);
+}
+
+/// Hides the scores of one row from `count` on, up to `end`, which is a whole number of vectors.
+INGOT_INLINE void hide_from(float* scores, Index count, Index end) {
+  for (Index j = count & -kLanes; j < end; j += kLanes)
+    store(scores + j, select(first_lanes(count - j), load(scores + j), broadcast(kMinusInfinity)));
 }
 
 /// A NaN may be passed over: it reaches the output through the weights.
@@ -118,230 +142,288 @@ INGOT_INLINE float largest_score(const float* scores, Index keys) {
 }
 
 /// Moves a row's center up to `center`, and scales down what it has gathered to match.
-void recenter(Row& row, float center, float* weighted, Index count) {
-  if (row.center != kMinusInfinity) {
-    const Vec decay = weight_of(broadcast(row.center - center));
-    for (Index j = 0; j < count; j += kLanes) store(weighted + j, load(weighted + j) * decay);
+INGOT_INLINE void recenter(const Gathered& row, float center) {
+  if (row.center(0) != kMinusInfinity) {
+    const Vec decay = weight_of(broadcast(row.center(0) - center));
+    for (float* at = row.values; at <= row.sums(0); at += kLanes) store(at, load(at) * decay);
   }
-  row.center = center;
+  row.center(0) = center;
 }
 
 /// Turns the band's scores into weights. Two loops let the rows' long dependency chains overlap.
 void weigh_scores(const Task& task, const Band& band) {
-  const Attention& attention = task.attention;
+  if (task.map != nullptr) map_scores(task, band);
   const Index keys = round_up(band.keys, kLanes);
-  const bool masked = attention.causal || attention.keep_mask != nullptr ||
-                      attention.additive_mask != nullptr || keys != band.keys;
-  float maxima[kBandRows];
+  const bool is_cut = task.attention.causal && task.query_of(band.row) + 1 < band.key + band.keys;
+  const Rows<float> scores = task.scores;
+  const Gathered gathered = task.gathered.from(band.row);
   for (Index i = 0; i < band.rows; ++i) {
-    float* scores = task.scores + i * kScoreStride;
-    if (masked) mask_scores(attention, task.rows[band.row + i], band, scores);
-    maxima[i] = largest_score(scores, keys);
+    const Index seen = is_cut ? task.query_of(band.row + i) + 1 - band.key : band.keys;
+    hide_from(scores[i], max(min(seen, band.keys), 0), keys);
+    const float largest = largest_score(scores[i], keys);
+    if (largest - gathered.center(i) > kHeadroom) recenter(gathered.from(i), largest);
   }
   for (Index i = 0; i < band.rows; ++i) {
-    Row& row = task.rows[band.row + i];
-    float* scores = task.scores + i * kScoreStride;
-    float* weighted = task.weighted + (band.row + i) * task.value_stride;
-    if (maxima[i] - row.center > kHeadroom) recenter(row, maxima[i], weighted, task.value_stride);
-    const Vec center = broadcast(row.center == kMinusInfinity ? 0 : row.center);
-    Vec sum = load(weighted + task.value_stride - kLanes);
-#pragma GCC unroll 2
+    const Vec center = broadcast(gathered.center(i) == kMinusInfinity ? 0 : gathered.center(i));
+    Vec sum = load(gathered.sums(i));
+#pragma GCC unroll 4
     for (Index j = 0; j < keys; j += kLanes) {
-      const Vec weight = weight_of(load(scores + j) - center);
-      store(scores + j, weight);
+      const Vec weight = weight_of(load(scores[i] + j) - center);
+      store(scores[i] + j, weight);
       sum += weight;
     }
-    store(weighted + task.value_stride - kLanes, sum);
+    store(gathered.sums(i), sum);
   }
 }
 
-void attend_packed(const Task& task, const Band& band, Index packed_keys) {
+/// `block` has the keys that are packed.
+void attend_packed(const Task& task, const Band& band, const Band& block) {
   Product scores;
   scores.rows = band.rows;
   scores.panels = ceil_div(band.keys, kPanelWidth);
   scores.length = task.attention.head_size;
   scores.a = task.queries + band.row;
-  scores.b = task.packed_keys;
+  scores.b = task.packed_keys + (band.key - block.key) * scores.length;
   scores.panel_stride = scores.length * kPanelWidth;
-  scores.c = task.scores;
+  scores.c = task.scores[0];
   scores.c_row_stride = kScoreStride;
   multiply(scores);
 
   weigh_scores(task, band);
 
   const float* weights[kBandRows];
-  list_rows(weights, band.rows, task.scores, kScoreStride);
+  list_rows(weights, band.rows, task.scores[0], kScoreStride);
   Product values;
   values.rows = band.rows;
-  values.panels = task.value_stride / kPanelWidth - 1;
+  values.panels = task.gathered.value_floats / kPanelWidth;
   values.length = band.keys;
   values.a = weights;
-  values.b = task.packed_values;
-  values.panel_stride = packed_keys * kPanelWidth;
-  values.c = task.weighted + band.row * task.value_stride;
-  values.c_row_stride = task.value_stride;
+  values.b = task.packed_values + (band.key - block.key) * kPanelWidth;
+  values.panel_stride = block.keys * kPanelWidth;
+  values.c = task.gathered.weighted(band.row);
+  values.c_row_stride = task.gathered.stride();
   values.accumulate = true;
   multiply(values);
 }
 
-float dot(const float* a, const float* b, Index size) {
-  Vec sum{};
-  for (Index j = 0; j < size; j += kLanes) {
-    sum = fma(load(a + j, size - j), load(b + j, size - j), sum);
+/// The rows of one head lie too far apart for the hardware to see them coming.
+INGOT_INLINE void prefetch_rows(Rows<const float> rows, Index begin, Index end, Index size) {
+  for (Index row = begin; row < end; ++row) {
+    for (Index j = 0; j < size; j += kPanelWidth) prefetch_line(rows[row] + j);
   }
-  return reduce_sum(sum);
 }
 
+/// A vector's worth of keys at a time, so that each comes from memory once for all the rows.
 void attend_in_place(const Task& task, const Band& band) {
   const Attention& attention = task.attention;
-  for (Index key = 0; key < band.keys; ++key) {
-    const float* features = task.key + (band.key + key) * attention.key_strides.row;
+  for (Index j = 0; j < band.keys; j += kLanes) {
+    const Index count = min(band.keys - j, kLanes);
+    const Rows<const float> keys{task.keys[band.key + j], task.keys.stride};
+    prefetch_rows(task.values, band.key + j, band.key + j + count, attention.value_size);
     for (Index i = 0; i < band.rows; ++i) {
-      task.scores[i * kScoreStride + key] =
-          attention.scale * dot(task.queries[band.row + i], features, attention.head_size);
+      const float* query = task.queries[band.row + i];
+      store(task.scores[i] + j,
+            attention_detail::dot_keys(query, keys, count, attention.head_size) * attention.scale);
     }
   }
   weigh_scores(task, band);
-  const Index size = attention.value_size;
-  for (Index key = 0; key < band.keys; ++key) {
-    const float* value = task.value + (band.key + key) * attention.value_strides.row;
+  for (Index j = 0; j < band.keys; j += kPanelWidth) {
+    const Index count = min(band.keys - j, kPanelWidth);
+    const Index ahead = band.key + band.keys + j;
+    prefetch_rows(task.keys, ahead, min(ahead + count, attention.keys), attention.head_size);
     for (Index i = 0; i < band.rows; ++i) {
-      const Vec weight = broadcast(task.scores[i * kScoreStride + key]);
-      float* weighted = task.weighted + (band.row + i) * task.value_stride;
-      for (Index j = 0; j < size; j += kLanes) {
-        store(weighted + j, fma(weight, load(value + j, size - j), load(weighted + j)));
-      }
+      attention_detail::add_values(task.scores[i] + j,
+                                   {task.values[band.key + j], task.values.stride}, count,
+                                   attention.value_size, task.gathered.weighted(band.row + i));
     }
   }
 }
 
-/// The rows of one head lie too far apart for the hardware to see them coming.
-INGOT_INLINE void prefetch_rows(const float* values, Index stride, Index begin, Index end,
-                                Index size) {
-  for (Index row = begin; row < end; ++row) {
-    for (Index j = 0; j < size; j += kPanelWidth) prefetch_line(values + row * stride + j);
-  }
-}
-
-/// Takes every row of the task through keys [first, first + count).
-void attend_block(const Task& task, Index first, Index count) {
+void pack_block(const Task& task, const Band& block) {
   const Attention& attention = task.attention;
-  Index visible[kMaxTaskRows / kBandRows] = {};
-  Index needed = 0;
-  for (Index row = task.row_count - 1; row >= 0; --row) {
-    Index& keys = visible[row / kBandRows];
-    if (keys < count) keys = visible_keys(attention, task.rows[row], {0, 0, first, count}, keys);
-    needed = max(needed, keys);
-  }
-  if (task.packs && needed > 0) {
-    const Index key_stride = attention.key_strides.row;
-    const Index value_stride = attention.value_strides.row;
-    pack({task.key + first * key_stride, attention.head_size, needed, 1, key_stride},
-         attention.scale, task.packed_keys);
-    pack({task.value + first * value_stride, needed, attention.value_size, value_stride, 1}, 1,
-         task.packed_values);
-  }
-  const Index keys_per_band = ceil_div(count, ceil_div(task.row_count, kBandRows));
-  for (Index row = 0, ahead = first + count; row < task.row_count; row += kBandRows) {
-    const Band band{row, min(task.row_count - row, kBandRows), first, visible[row / kBandRows]};
-    if (band.keys == 0) continue;
-    if (task.packs) {
-      const Index end = min(ahead + keys_per_band, attention.keys);
-      prefetch_rows(task.key, attention.key_strides.row, ahead, end, attention.head_size);
-      prefetch_rows(task.value, attention.value_strides.row, ahead, end, attention.value_size);
-      ahead = end;
-      attend_packed(task, band, needed);
-    } else {
+  pack({task.keys[block.key], attention.head_size, block.keys, 1, task.keys.stride},
+       attention.scale, task.packed_keys);
+  pack({task.values[block.key], block.keys, attention.value_size, task.values.stride, 1}, 1,
+       task.packed_values);
+}
+
+/// Takes the bands that are `pending` through one block of keys.
+void attend_block(const Task& task, const Band& block, const bool* pending, float hidden) {
+  const Attention& attention = task.attention;
+  const Index keys_per_band = ceil_div(block.keys, ceil_div(block.rows, kBandRows));
+  bool is_packed = false;
+  for (Index row = 0, ahead = block.key + block.keys; row < block.rows; row += kBandRows) {
+    if (!pending[row / kBandRows]) continue;
+    const Band band =
+        visible_part(task, {row, min(block.rows - row, kBandRows), block.key, block.keys}, hidden);
+    if (band.keys <= 0) continue;
+    if (task.group * attention.queries <= kMaxUnpackedRows) {
       attend_in_place(task, band);
+      continue;
     }
+    if (!std::exchange(is_packed, true)) pack_block(task, block);
+    const Index end = min(ahead + keys_per_band, attention.keys);
+    prefetch_rows(task.keys, ahead, end, attention.head_size);
+    prefetch_rows(task.values, ahead, end, attention.value_size);
+    ahead = end;
+    attend_packed(task, band, block);
   }
 }
 
-void write_outputs(const Task& task) {
-  const Index size = task.attention.value_size;
-  for (Index i = 0; i < task.row_count; ++i) {
-    const Row& row = task.rows[i];
-    const float* weighted = task.weighted + i * task.value_stride;
-    const float sum = reduce_sum(load(weighted + task.value_stride - kLanes));
-    const float scale = 1 / sum;
-    for (Index j = 0; j < size; j += kLanes) {
-      store(row.output + j, sum == 0 ? Vec{} : load(weighted + j) * scale, size - j);
-    }
+/// Starts the bands that are `pending` afresh, and takes them through all of the task's keys.
+void attend_bands(const Task& task, const bool* pending, float hidden) {
+  const Band& span = task.span;
+  for (Index row = 0; row < span.rows; ++row) {
+    if (!pending[row / kBandRows]) continue;
+    float* values = task.gathered.weighted(row);
+    for (Index j = 0; j <= task.gathered.value_floats; j += kLanes) store(values + j, Vec{});
+    task.gathered.center(row) = kMinusInfinity;
   }
+  Index end = span.key + span.keys;
+  if (task.attention.causal) end = min(end, task.query_of(span.rows - 1) + 1);
+  for (Index key = span.key; key < end; key += task.block_keys)
+    attend_block(task, {0, span.rows, key, min(end - key, task.block_keys)}, pending, hidden);
 }
 
-Index weighted_stride(const Attention& attention) {
-  return round_up(attention.value_size, kPanelWidth) + kPanelWidth;
+void gather(const Task& task) {
+  bool pending[kMaxTaskRows / kBandRows];
+  for (bool& flag : pending) flag = true;
+  attend_bands(task, pending, kHiddenScore);
+  if (task.map == nullptr) return;
+  // A row with no better key weighs those that were skipped too, as under a mask of the lowest
+  // float.
+  for (bool& flag : pending) flag = false;
+  bool any = false;
+  for (Index row = 0; row < task.span.rows; ++row) {
+    if (task.gathered.center(row) <= kHiddenScore / 2) any = pending[row / kBandRows] = true;
+  }
+  if (any) attend_bands(task, pending, kMinusInfinity);
 }
 
-Index offset_of(const HeadStrides& strides, Index batch, Index head, Index row) {
-  return batch * strides.batch + head * strides.head + row * strides.row;
-}
-
-void attend_rows(const Attention& attention, Index batch, Index key_head, Index begin, Index end,
-                 float* scratch) {
+/// Calls `visit(i, offset)` for the rows of `span`, which are those of key head `head`.
+template <typename Visit>
+INGOT_INLINE void for_each_row(const Attention& attention, const HeadStrides& strides, Index head,
+                               const Band& span, const Visit& visit) {
   const Index group = attention.heads / attention.key_heads;
-  const float* queries[kMaxTaskRows];
-  Row rows[kMaxTaskRows];
-  for (Index i = 0, query = begin / group, member = begin % group; i < end - begin; ++i) {
-    const Index head = key_head * group + member;
-    queries[i] = attention.query + offset_of(attention.query_strides, batch, head, query);
-    rows[i] = {query, offset_of(attention.mask_strides, batch, head, query),
-               attention.output + offset_of(attention.output_strides, batch, head, query),
-               kMinusInfinity};
+  const Index first = head / attention.key_heads * strides.batch +
+                      head % attention.key_heads * group * strides.head;
+  for (Index i = 0, query = span.row / group, member = span.row % group; i < span.rows; ++i) {
+    visit(i, first + member * strides.head + query * strides.row);
     if (++member == group) {
       member = 0;
       ++query;
     }
   }
-  const Index value_stride = weighted_stride(attention);
-  const Index feature_limit = kOperandFloats / max(attention.head_size, value_stride);
-  const Partition keys =
-      partition(attention.keys, kPanelWidth, min(kMaxBlockKeys, feature_limit & -kPanelWidth));
-  const Index block_keys = ceil_div(keys.units(), keys.parts) * kPanelWidth;
-  float* packed_keys = scratch + kBandRows * kScoreStride;
-  float* packed_values = packed_keys + block_keys * attention.head_size;
-  const Task task{attention,
-                  attention.key + offset_of(attention.key_strides, batch, key_head, 0),
-                  attention.value + offset_of(attention.value_strides, batch, key_head, 0),
-                  value_stride,
-                  scratch,
-                  packed_values + block_keys * value_stride,
-                  packed_keys,
-                  packed_values,
-                  group * attention.queries > kMaxUnpackedRows,
-                  end - begin,
-                  queries,
-                  rows};
-  __builtin_memset(task.weighted, 0, task.row_count * value_stride * sizeof(float));
-  for (Index block = 0; block < keys.parts; ++block) {
-    if (attention.causal && keys.begin(block) > rows[task.row_count - 1].query) break;
-    attend_block(task, keys.begin(block), keys.begin(block + 1) - keys.begin(block));
+}
+
+void write_row(const Attention& attention, const Gathered& row, float* output) {
+  const float sum = reduce_sum(load(row.sums(0)));
+  const bool is_nan = attention.hidden_rows_are_nan && attention.keys > 0;
+  const Vec blank = broadcast(is_nan ? __builtin_nanf("") : 0);
+  const float scale = 1 / sum;
+  const Index size = attention.value_size;
+  for (Index j = 0; j < size; j += kLanes)
+    store(output + j, sum == 0 ? blank : load(row.values + j) * scale, size - j);
+}
+
+void write_outputs(const Attention& attention, Index head, const Band& span,
+                   const Gathered& gathered) {
+  for_each_row(attention, attention.output_strides, head, span, [&](Index i, Index offset) {
+    write_row(attention, gathered.from(i), attention.output + offset);
+  });
+}
+
+/// Adds to one row what it has gathered from another run of keys.
+void join(const Gathered& row, const Gathered& other) {
+  const float center = row.center(0) > other.center(0) ? row.center(0) : other.center(0);
+  recenter(row, center);
+  recenter(other, center);
+  for (Index j = 0; j <= row.value_floats; j += kLanes)
+    store(row.values + j, load(row.values + j) + load(other.values + j));
+}
+
+void attend_span(const Attention& attention, const ScoreMap* map, Index head, const Band& span,
+                 const Gathered& gathered, float* scratch) {
+  const float* queries[kMaxTaskRows];
+  for_each_row(attention, attention.query_strides, head, span,
+               [&](Index i, Index offset) { queries[i] = attention.query + offset; });
+  const auto rows_of = [&](const float* values, const HeadStrides& strides) {
+    const Index batch = head / attention.key_heads;
+    return Rows<const float>{
+        values + batch * strides.batch + head % attention.key_heads * strides.head, strides.row};
+  };
+  const Index feature_limit = kOperandFloats / max(attention.head_size, gathered.value_floats);
+  const Partition blocks =
+      partition(span.keys, kPanelWidth, min(kMaxBlockKeys, feature_limit & -kPanelWidth));
+  const Index block_keys = ceil_div(blocks.units(), blocks.parts) * kPanelWidth;
+  float* scores = scratch + kOperandFloats;
+  float* packed_keys = scores + kBandRows * kScoreStride;
+  gather({attention,
+          map,
+          attention.heads / attention.key_heads,
+          head,
+          span,
+          rows_of(attention.key, attention.key_strides),
+          rows_of(attention.value, attention.value_strides),
+          queries,
+          {scores, kScoreStride},
+          packed_keys,
+          packed_keys + block_keys * attention.head_size,
+          block_keys,
+          gathered});
+}
+
+void attend(Context& context, const Attention& attention, const ScoreMap* map) {
+  if (attention.batch * attention.heads * attention.queries * attention.value_size == 0) return;
+  const Index heads = attention.batch * attention.key_heads;
+  const Index row_count = attention.heads / attention.key_heads * attention.queries;
+  const Gathered shared{context.scratch(0) + kScratchFloats - kRunFloats,
+                        round_up(attention.value_size, kPanelWidth)};
+  // Few rows still pay for reading every key, and a score's weight costs 16 multiply-adds.
+  const auto scores =
+      static_cast<double>(heads * max(row_count, 8)) * static_cast<double>(attention.keys);
+  const Index threads = useful_threads(
+      context, scores * static_cast<double>(attention.head_size + attention.value_size + 16));
+  // The runs depend on the sizes alone, so that the result does not depend on the threads.
+  const Index run_count =
+      min(attention.keys / kRunKeys, kRunFloats / shared.stride() / (heads * row_count));
+  if (row_count <= kBandRows && run_count > 1) {
+    const Partition runs{attention.keys, kPanelWidth, run_count};
+    run_tasks(context, threads, heads * run_count, [&](Index task, float* scratch) {
+      const Index first = runs.begin(task % run_count);
+      attend_span(attention, map, task / run_count,
+                  {0, row_count, first, runs.begin(task % run_count + 1) - first},
+                  shared.from(task * row_count), scratch);
+    });
+    for (Index head = 0; head < heads; ++head) {
+      const Gathered rows = shared.from(head * run_count * row_count);
+      for (Index row = row_count; row < run_count * row_count; ++row)
+        join(rows.from(row % row_count), rows.from(row));
+      write_outputs(attention, head, {0, row_count, 0, 0}, rows);
+    }
+    return;
   }
-  write_outputs(task);
+  Partition rows =
+      partition(row_count, kBandRows, min(kMaxTaskRows, kOperandFloats / shared.stride()));
+  while (rows.parts < rows.units() && !is_balanced(heads * rows.parts, threads)) ++rows.parts;
+  run_tasks(context, threads, heads * rows.parts, [&](Index task, float* scratch) {
+    // Under a causal mask the last rows take longest, so they go first.
+    const Index part = rows.parts - 1 - task % rows.parts;
+    const Band span{rows.begin(part), rows.begin(part + 1) - rows.begin(part), 0, attention.keys};
+    const Gathered gathered{scratch, shared.value_floats};
+    attend_span(attention, map, task / rows.parts, span, gathered, scratch);
+    write_outputs(attention, task / rows.parts, span, gathered);
+  });
 }
 
 }  // namespace
 
 void attention(Context& context, const Attention& arguments) {
-  if (arguments.batch * arguments.heads * arguments.queries * arguments.value_size == 0) return;
-  const Index heads = arguments.batch * arguments.key_heads;
-  const Index row_count = arguments.heads / arguments.key_heads * arguments.queries;
-  const Index row_limit = kOperandFloats / weighted_stride(arguments);
-  Partition rows = partition(row_count, kBandRows, min(kMaxTaskRows, row_limit));
-  // Few rows still pay for reading every key, and a score's weight costs 16 multiply-adds.
-  const auto scores =
-      static_cast<double>(heads * max(row_count, 8)) * static_cast<double>(arguments.keys);
-  const Index threads = useful_threads(
-      context, scores * static_cast<double>(arguments.head_size + arguments.value_size + 16));
-  while (rows.parts < rows.units() && !is_balanced(heads * rows.parts, threads)) ++rows.parts;
-  run_tasks(context, threads, heads * rows.parts, [&](Index task, float* scratch) {
-    const Index head = task / rows.parts;
-    // Under a causal mask the last rows take longest, so they go first.
-    const Index part = rows.parts - 1 - task % rows.parts;
-    attend_rows(arguments, head / arguments.key_heads, head % arguments.key_heads, rows.begin(part),
-                rows.begin(part + 1), scratch);
-  });
+  attend(context, arguments, nullptr);
+}
+
+void masked_attention(Context& context, const Attention& arguments, ScoreMap map) {
+  attend(context, arguments, &map);
 }
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

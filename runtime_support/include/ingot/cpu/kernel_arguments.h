@@ -117,7 +117,7 @@ struct HeadStrides {
 /// Attention takes heads of at most this many features, so that its tiles fit the scratch memory.
 constexpr Index kMaxHeadSize = 1024;
 
-/// output = softmax(scale * query key' + mask) value. A row with every key masked gives zeros.
+/// output = softmax(scale * query key') value.
 struct Attention {
   Index batch = 1, heads = 1;
   Index key_heads = 1;  ///< Divides `heads`; consecutive query heads share one.
@@ -129,10 +129,27 @@ struct Attention {
   const float* value = nullptr;
   float* output = nullptr;
   HeadStrides query_strides{}, key_strides{}, value_strides{}, output_strides{};
-  const bool* keep_mask = nullptr;  ///< At most one of the two masks is set.
-  const float* additive_mask = nullptr;
-  HeadStrides mask_strides{};  ///< Zero where the mask is broadcast.
+  bool hidden_rows_are_nan = false;  ///< If not, a row whose scores are all -infinity gives zeros.
 };
+
+/// A rectangle of attention's scaled scores. Its columns are keys, and the query heads that share
+/// a key head take turns in its rows: those count [batch][key head][query][head of the group].
+/// Rows are padded as those of a Block are.
+struct ScoreBlock {
+  float* values;
+  Index row_stride;
+  Index row_begin, row_end;
+  Index column_begin, column_end;
+
+  /// The address of column `column_begin` of `row`.
+  float* row(Index row) const { return values + (row - row_begin) * row_stride; }
+};
+
+/// Replaces each score by a function of it and its position: it applies masks and biases. It may
+/// see a position any number of times. Where it turns zero into kHiddenScore or less, the kernel
+/// takes it to hide that key whatever its score, and computes the score only if no key is left.
+using ScoreMap = FunctionRef<void(const ScoreBlock&)>;
+constexpr float kHiddenScore = -1e30F;
 
 enum class Cell { kLstm, kGru, kTanh, kRelu };
 

@@ -38,6 +38,7 @@ void layer_norm(Context& context, const LayerNorm& arguments, Epilogue epilogue)
 void softmax(Context& context, const Softmax& arguments, Epilogue epilogue);
 
 void attention(Context& context, const Attention& arguments);
+void masked_attention(Context& context, const Attention& arguments, ScoreMap map);
 void recurrent(Context& context, const Recurrent& arguments);
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
