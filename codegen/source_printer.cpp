@@ -159,6 +159,10 @@ class MethodPrinter {
   Substitutions values_;
 };
 
+std::int64_t optional_bytes(const Plan& plan) {
+  return bytes_from(plan, first_optional_entry(plan));
+}
+
 std::string print_state_layout(const Plan& plan) {
   const std::vector<State>& state = plan.program.state;
   if (state.empty()) return "constexpr ingot::StateLayout kStateLayout = {};\n";
@@ -172,8 +176,11 @@ std::string print_state_layout(const Plan& plan) {
                            to_string(state[index].buffer->bytes()),
                            comment_text(state[index].buffer->name));
   }
-  return fill_template("state_layout.cpp",
-                       {{"entries", entries}, {"count", std::to_string(state.size())}});
+  return fill_template(
+      "state_layout.cpp",
+      {{"entries", entries},
+       {"count", std::to_string(state.size())},
+       {"weight_bytes", std::to_string(optional_bytes(plan) > 0 ? plan.weight_bytes : 0)}});
 }
 
 std::string print_includes(const Program& program, const KernelTable& kernels) {
@@ -204,6 +211,7 @@ std::string print_source(const Plan& plan, const Interface& interface, bool anno
                         {"layout_hash", fmt::format("{:#018x}", weights_layout_hash(plan))},
                         {"graph_hash", fmt::format("{:#018x}", plan.graph_hash)},
                         {"weight_bytes", std::to_string(plan.weight_bytes)},
+                        {"optional_bytes", std::to_string(optional_bytes(plan))},
                         {"state_layout", print_state_layout(plan)},
                         {"methods", methods},
                         {"kernel_members", kernels.members()},

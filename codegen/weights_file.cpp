@@ -5,6 +5,7 @@
 #include <ingot/index.h>
 #include <ingot/weights_format.h>
 
+#include <algorithm>
 #include <cstring>
 #include <string_view>
 
@@ -52,20 +53,33 @@ std::string table_of(const Plan& plan) {
 
 std::uint64_t weights_layout_hash(const Plan& plan) { return hash_of(table_of(plan)); }
 
-std::string weights_file_prefix(const Plan& plan) {
+std::size_t first_optional_entry(const Plan& plan) {
+  int first = static_cast<int>(plan.program.weights.size());
+  while (first > 0 && std::ranges::count(plan.program.state, first - 1, &State::initial_weight) > 0)
+    --first;
+  return first;
+}
+
+std::int64_t bytes_from(const Plan& plan, std::size_t entry) {
+  return entry < plan.weight_offsets.size() ? plan.weight_bytes - plan.weight_offsets[entry] : 0;
+}
+
+std::string weights_file_prefix(const Plan& plan, std::int64_t omitted_bytes) {
   const std::string table = table_of(plan);
   WeightsHeader header = {.version = kWeightsVersion,
                           .table_bytes = static_cast<std::uint32_t>(table.size()),
                           .layout_hash = hash_of(table)};
   std::memcpy(header.magic, kWeightsMagic, sizeof(kWeightsMagic));
   header.data_offset =
-      round_up(sizeof(header) + table.size() + sizeof(plan.graph_hash), kWeightsPageBytes);
-  header.file_bytes = header.data_offset + plan.weight_bytes;
+      round_up(sizeof(header) + table.size() + sizeof(plan.graph_hash) + sizeof(omitted_bytes),
+               kWeightsPageBytes);
+  header.file_bytes = header.data_offset + plan.weight_bytes - omitted_bytes;
 
   std::string prefix(reinterpret_cast<const char*>(&header), sizeof(header));
   prefix += table;
   prefix.append(reinterpret_cast<const char*>(&plan.graph_hash), sizeof(plan.graph_hash));
-  prefix.resize(header.data_offset);
+  prefix.resize(header.data_offset - sizeof(omitted_bytes));
+  prefix.append(reinterpret_cast<const char*>(&omitted_bytes), sizeof(omitted_bytes));
   return prefix;
 }
 

@@ -62,9 +62,10 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   // Until mutation is gone, no node may be moved, merged or dropped.
   stages.run("remove_mutation", remove_mutation, *model);
   kernels.bind_remaining_operators(*model);
-  // Dropout and other identities would hide the patterns that the next three look for.
+  // Dropout and other identities would hide the patterns that the next four look for.
   stages.run("simplify_graph", simplify_graph, *model);
   stages.run("fuse_attention", fuse_attention, *model);
+  stages.run("pick_rows_early", pick_rows_early, *model);
   stages.run("fold_batch_norms", fold_batch_norms, *model);
   stages.run("merge_projections", merge_projections, *model);
   // The passes above leave their arithmetic on parameters for this one to collect.
@@ -79,6 +80,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   // A dead reader would keep its operand from being fused.
   stages.run("remove_dead_steps", remove_dead_steps, program);
   stages.run("inline_masks", inline_masks, program);
+  stages.run("limit_keys", limit_keys, program);
   stages.run("fuse_steps", fuse_steps, program);
   if (options.target == Target::kCuda) {
     stages.run("split_epilogues", split_epilogues, program);

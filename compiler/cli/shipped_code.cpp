@@ -35,7 +35,7 @@ Requirements read_weights_file(std::string_view contents) {
           contents.substr(sizeof(header), header.table_bytes)};
 }
 
-/// Reads `kWeightsLayout = {layout hash, bytes, graph hash};`, whose last field may be absent.
+/// Reads `kWeightsLayout = {layout hash, bytes, graph hash, ...};`, which may end after `bytes`.
 Requirements read_source(std::string_view contents) {
   const std::size_t start = contents.find('{', contents.find("kWeightsLayout ="));
   if (start == std::string_view::npos) {

@@ -35,6 +35,17 @@ bool is_foldable(const Node& node) {
 
 std::int64_t elements_of(const Value& value) { return element_count(value.type.shape).hint(); }
 
+/// Arithmetic on positions, which the passes over loops can see through unless it is stored.
+bool only_counts(const Node& node, const Constants& constants) {
+  const std::vector<Value*> operands = operands_of(node);
+  const auto needs_no_storage = [&](const Value* operand) {
+    return constants.at(operand).is_free && constants.at(operand).stored_elements == 0;
+  };
+  return is_aten(node, {"__and__", "add", "bitwise_and", "ge", "gt", "le", "logical_and", "lt",
+                        "sub", "where"}) &&
+         !is_floating(operands[0]->type.dtype) && std::ranges::all_of(operands, needs_no_storage);
+}
+
 void propagate(const Node& node, Constants& constants) {
   const std::vector<Value*> operands = operands_of(node);
   std::int64_t operand_elements = 0;
@@ -46,7 +57,8 @@ void propagate(const Node& node, Constants& constants) {
   if (!is_foldable(node)) return;
 
   const bool is_free = operands.empty() || is_aten(node, {"broadcast_to", "expand"}) ||
-                       (is_view(node) && constants.at(operands[0]).is_free);
+                       (is_view(node) && constants.at(operands[0]).is_free) ||
+                       only_counts(node, constants);
   std::int64_t result_elements = 0;
   for (const Value* result : node.results) result_elements += elements_of(*result);
   if (!is_free && result_elements > std::max(operand_elements, kMaxGrownElements)) return;

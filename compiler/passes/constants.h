@@ -10,7 +10,7 @@ namespace ingot::compiler {
 
 struct Constant {
   /// Set for what costs nothing at run time and would only fill the weights file: a factory's
-  /// result, an expansion, or a view of either.
+  /// result, a sum or comparison of positions, an expansion, or a view of these.
   bool is_free = false;
   /// How many elements must be stored to have it.
   std::int64_t stored_elements = 0;

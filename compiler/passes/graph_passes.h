@@ -26,6 +26,10 @@ void simplify_graph(Model& model);
 /// shape that keeps their order. `is_safe` makes the softmax a _safe_softmax.
 void fuse_attention(Model& model);
 
+/// Where a slice or an index keeps only some rows of a product, as of a language model's logits,
+/// computes only those, from the earliest point on that nothing needs the others.
+void pick_rows_early(Model& model);
+
 /// Folds each batch norm with stored statistics into the convolution or linear layer before it.
 void fold_batch_norms(Model& model);
 

@@ -6,11 +6,16 @@
 
 namespace ingot::compiler {
 
-/// Drops steps whose results nothing reads, then the weights that no step uses.
+/// Drops steps whose results nothing reads, then the weights that no step uses. The first values of
+/// large state go last among the weights, where a file may leave them out.
 void remove_dead_steps(Program& program);
 
 /// Lets attention compute a mask where it needs it, if that is cheap and nothing else reads it.
 void inline_masks(Program& program);
+
+/// Tells attention where the keys that each row sees end, if its mask's expression shows that. A
+/// mask that says nothing else goes away.
+void limit_keys(Program& program);
 
 /// Merges a step into the only step that reads its result, where that repeats no work: a loop is
 /// inlined, and a tuned kernel takes its reader as its epilogue.

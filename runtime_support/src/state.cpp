@@ -1,6 +1,7 @@
 // Gives state its first values.
 #include <ingot/frame.h>
 #include <ingot/state.h>
+#include <ingot/weights_format.h>
 
 #include <cinttypes>
 #include <cstring>
@@ -11,12 +12,16 @@ Error initialize_state(const StateLayout& layout, const std::byte* weights, Memo
                        std::uint64_t seed) {
   if (weights == nullptr) return missing_weights();
   if (Error error = check_block("state", state, layout.bytes)) return error;
+  const Index stored_bytes =
+      layout.weights_bytes > 0 ? layout.weights_bytes - omitted_bytes_of(weights) : INT64_MAX;
   for (const StateEntry* entry = layout.entries; entry != layout.entries + layout.count; ++entry) {
     if (entry->bytes == 0) continue;
     std::byte* target = static_cast<std::byte*>(state.data) + entry->state_offset;
     if (entry->weights_offset == kFromSeed) {
       const std::uint64_t generator[] = {seed, 0};
       std::memcpy(target, generator, sizeof generator);
+    } else if (entry->weights_offset + entry->bytes > stored_bytes) {
+      std::memset(target, 0, entry->bytes);
     } else {
       std::memcpy(target, weights + entry->weights_offset, entry->bytes);
     }

@@ -157,15 +157,23 @@ Error check(const char* name, const WeightsHeader& header, std::uint64_t bytes,
                        bytes < header.file_bytes ? "truncated" : "too long", bytes,
                        header.file_bytes);
   }
-  if (header.data_offset > bytes || header.data_offset % kWeightsPageBytes != 0 ||
-      bytes - header.data_offset != static_cast<std::uint64_t>(layout.data_bytes)) {
+  if (header.data_offset == 0 || header.data_offset > bytes ||
+      header.data_offset % kWeightsPageBytes != 0) {
     return Error::make(kCode, "%s has a damaged header", name);
   }
   return {};
 }
 
 /// The last step of loading, for `contents` whose header has passed `check`.
-Error admit(const char* name, const void* contents, WeightsLayout layout) {
+Error admit(const char* name, const WeightsHeader& header, const void* contents,
+            WeightsLayout layout) {
+  const void* data = static_cast<const std::byte*>(contents) + header.data_offset;
+  const Index omitted = layout.optional_bytes > 0 ? omitted_bytes_of(data) : 0;
+  if (omitted < 0 || omitted > layout.optional_bytes ||
+      header.file_bytes - header.data_offset !=
+          static_cast<std::uint64_t>(layout.data_bytes - omitted)) {
+    return Error::make(kCode, "%s has a damaged header", name);
+  }
   const std::uint64_t graph_hash = graph_hash_in(contents);
   if (graph_hash != 0 && layout.graph_hash != 0 && graph_hash != layout.graph_hash) {
     return Error::make(kCode,
@@ -202,7 +210,7 @@ Error WeightsFile::map(const char* path, WeightsLayout layout) {
 
   void* mapping = file.map();
   if (mapping == nullptr) return system_error("map", path);
-  if (Error error = admit(path, mapping, layout)) {
+  if (Error error = admit(path, header, mapping, layout)) {
     OpenFile::unmap(mapping, file.bytes());
     return error;
   }
@@ -222,7 +230,7 @@ Error WeightsFile::borrow(const void* contents, std::size_t bytes, WeightsLayout
   if (!is_aligned(contents, kBlockAlignment)) {
     return Error::make(kCode, "%s is not aligned to %" PRId64 " bytes", name, kBlockAlignment);
   }
-  if (Error error = admit(name, contents, layout)) return error;
+  if (Error error = admit(name, header, contents, layout)) return error;
   *this = WeightsFile();
   data_ = static_cast<const std::byte*>(contents) + header.data_offset;
   return {};

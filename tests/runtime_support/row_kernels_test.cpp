@@ -78,15 +78,22 @@ const float* row_of(const float* values, const HeadStrides& strides, Index batch
   return values + batch * strides.batch + head * strides.head + row * strides.row;
 }
 
-enum class Masking { kNone, kCausal, kScattered, kBias, kWindow, kLowest };
+enum class Masking { kNone, kCausal, kLimits, kScattered, kBias, kWindow, kLowest, kLowestLimits };
+
+/// Some are not positive, and some beyond the last key.
+Index key_limit(Index batch, Index head, Index query) {
+  return query == 1 ? -batch : 1 + 5 * query + 3 * head + 900 * batch + (query == 2 ? 300 : 20);
+}
 
 /// Each mask hides every key from the second query.
 float masked(Masking masking, float score, Index batch, Index head, Index query, Index key) {
   const bool is_scattered = (batch + head + 3 * query + 7 * key) % 5 != 0 && key / 40 % 3 != 2;
   const bool is_near = std::abs(3 * query + 100 * head - key) < 60;
-  const float hidden = masking == Masking::kLowest ? -FLT_MAX : -INFINITY;
+  const float hidden = masking >= Masking::kLowest ? -FLT_MAX : -INFINITY;
   if (masking <= Masking::kCausal) return score;
   if (query == 1) return score + hidden;
+  if (masking == Masking::kLimits || masking == Masking::kLowestLimits)
+    return score + (key < key_limit(batch, head, query) ? 0 : hidden);
   if (masking == Masking::kScattered) return is_scattered ? score : hidden;
   if (masking == Masking::kBias)
     return score + (is_scattered ? static_cast<float>(key % 512) / 64 : hidden);
@@ -145,6 +152,15 @@ void check_attention(Attention a, Masking masking) {
   a.output_strides = token_major(a.heads, a.queries, a.value_size);
   a.scale = 6 / std::sqrt(static_cast<float>(a.head_size + 1));
   a.causal = masking == Masking::kCausal;
+  std::vector<Index> limits;
+  const Index group = a.heads / a.key_heads;
+  for (Index row = 0; row < a.batch * a.heads * a.queries; ++row) {
+    const Index family = row / group / a.queries;
+    limits.push_back(key_limit(family / a.key_heads, family % a.key_heads * group + row % group,
+                               row / group % a.queries));
+  }
+  if (masking == Masking::kLimits || masking == Masking::kLowestLimits)
+    a.key_limits = limits.data();
 
   std::vector<double> expected;
   for (Index row = 0; row < a.batch * a.queries * a.heads; ++row) {
@@ -154,7 +170,7 @@ void check_attention(Attention a, Masking masking) {
   check_values(expected, 1e-5, [&](const Kernels& kernels, Context& context) {
     const Floats output(std::ssize(expected));
     a.output = output.data();
-    if (masking <= Masking::kCausal) {
+    if (masking <= Masking::kLimits) {
       kernels.attention(context, a);
     } else {
       kernels.masked_attention(context, a,
@@ -165,8 +181,9 @@ void check_attention(Attention a, Masking masking) {
 }
 
 TEST_CASE("attention is right for every mask, grouping and size") {
-  for (const Masking masking : {Masking::kNone, Masking::kCausal, Masking::kScattered,
-                                Masking::kBias, Masking::kWindow, Masking::kLowest}) {
+  for (const Masking masking :
+       {Masking::kNone, Masking::kCausal, Masking::kScattered, Masking::kBias, Masking::kWindow,
+        Masking::kLowest, Masking::kLimits, Masking::kLowestLimits}) {
     check_attention({2, 3, 3, 37, 41, 32, 32}, masking);
     check_attention({1, 6, 2, 64, 64, 64, 64}, masking);
     check_attention({1, 1, 1, 410, 430, 9, 5}, masking);

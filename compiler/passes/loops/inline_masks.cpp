@@ -3,6 +3,7 @@
 
 #include "compiler/passes/loop_passes.h"
 #include "compiler/passes/loops/block_index.h"
+#include "compiler/passes/loops/score_map.h"
 
 namespace ingot::compiler {
 namespace {
@@ -10,12 +11,29 @@ namespace {
 /// Every head computes the mask anew. A vector of scores takes upwards of 80 operations.
 constexpr int kMaxOperations = 16;
 
-/// The epilogue with which the step maps scores, if it is attention.
-const Epilogue* score_map(const Step& step) {
-  const auto* call = std::get_if<Call>(&step.action);
-  const bool has_map =
-      call && call->epilogue && call->epilogue->store.buffer == call->epilogue->block;
-  return has_map ? &*call->epilogue : nullptr;
+/// A comparison of the key with data, such as a position in a cache, as `key < limit` or its
+/// negation. Absent if `value` is no such comparison.
+Expr as_limit(Expr value, Symbol key) {
+  if ((value->op != Op::kLess && value->op != Op::kLessEqual) || margin_of(value)) return {};
+  const bool is_left = contains(value->operands[0]->symbols, key);
+  const Expr moving = value->operands[is_left ? 0 : 1], data = value->operands[is_left ? 1 : 0];
+  if (moving->op != Op::kIndex || stride_along(moving->index, key) != Sym(1) ||
+      contains(data->symbols, key))
+    return {};
+  const bool counts_equal = (value->op == Op::kLessEqual) == is_left;
+  const Sym keys = *key->extent, least = moving->index - key - (counts_equal ? 1 : 0);
+  // Clamped first, so that no data can make it overflow.
+  const Expr limit = minimum(maximum(data, integer(least)), integer(least + keys)) - integer(least);
+  const Expr is_below = less(key, as_index(limit, keys + 1));
+  return is_left ? is_below : ~is_below;
+}
+
+Expr with_limits(Expr value, Symbol key) {
+  if (!contains(value->symbols, key)) return value;
+  if (const Expr limited = as_limit(value, key)) return limited;
+  std::vector<Expr> operands;
+  for (const Expr operand : value->operands) operands.push_back(with_limits(operand, key));
+  return with_operands(value, std::move(operands));
 }
 
 /// The vector operations that `value` takes along the keys; too many if it has no plain vector
@@ -50,7 +68,7 @@ std::optional<Step> inlined(const Loop& source, Step reader) {
     if (read->buffer != mask.buffer) return read;
     const auto inverse =
         invert_dense(mask.offset, symbols_of(source.axes), mask.buffer->elements(), read->index);
-    const Expr value = inverse ? substitute(mask.value, *inverse) : read;
+    const Expr value = inverse ? with_limits(substitute(mask.value, *inverse), key) : read;
     is_cheap &= inverse && operations_along(value, key) <= kMaxOperations;
     return value;
   });
@@ -63,8 +81,6 @@ void inline_into_readers(BlockIndex& block, int producer) {
   const Buffer* mask = loop->stores[0].buffer;
   if (!block.is_local(mask) || block.writers(mask).size() != 1 || block.first_use(mask) != producer)
     return;
-  // A mask of one row, as for padding, is small, and cheaper to load than to compute.
-  if (loop->axes.size() < 2) return;
   const int last = block.last_use(mask);
   const auto changes = [&](const Buffer* operand) {
     return block.is_written_in(operand, producer, last);

@@ -9,6 +9,9 @@ namespace {
 
 using BufferSet = std::unordered_set<const Buffer*>;
 
+/// A page, which is what a weights file is rounded to.
+constexpr std::int64_t kLargeStateBytes = 4096;
+
 bool is_live(const Step& step, const BufferSet& needed) {
   if (std::holds_alternative<Require>(step.action) || std::holds_alternative<Bind>(step.action) ||
       std::holds_alternative<LibtorchCall>(step.action) ||
@@ -67,6 +70,11 @@ void remove_dead_steps(Program& program) {
   needed.insert(initial_values.begin(), initial_values.end());
   std::erase_if(program.weights,
                 [&](const Weight& weight) { return !needed.contains(weight.buffer); });
+  const BufferSet of_state(initial_values.begin(), initial_values.end());
+  std::ranges::stable_sort(program.weights, {}, [&](const Weight& weight) {
+    const std::int64_t bytes = weight.buffer->bytes().hint();
+    return of_state.contains(weight.buffer) && bytes >= kLargeStateBytes ? bytes : 0;
+  });
   for (int slot = 0; slot < std::ssize(program.weights); ++slot)
     program.weights[slot].buffer->slot = slot;
   for (std::size_t k = 0; k < program.state.size(); ++k) {

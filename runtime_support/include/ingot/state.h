@@ -23,6 +23,8 @@ struct StateLayout {
   const StateEntry* entries = nullptr;
   int count = 0;
   Index bytes = 0;
+  /// The size of the weights' data if a file may leave out zeros at its end, and otherwise zero.
+  Index weights_bytes = 0;
 };
 
 Error initialize_state(const StateLayout& layout, const std::byte* weights, MemoryBlock state,

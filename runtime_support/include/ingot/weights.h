@@ -15,6 +15,7 @@ struct WeightsLayout {
   std::uint64_t hash;
   Index data_bytes;
   std::uint64_t graph_hash = 0;  ///< Zero accepts any.
+  Index optional_bytes = 0;      ///< How much of its end a file may leave out, where that is zeros.
 };
 
 class WeightsFile {

@@ -1,5 +1,5 @@
 // The start of a weights file. A table of its entries follows as text, then the hash of its graph,
-// padding and the data.
+// padding, the count of bytes that are left out, and the data.
 #ifndef INGOT_WEIGHTS_FORMAT_H
 #define INGOT_WEIGHTS_FORMAT_H
 
@@ -39,6 +39,14 @@ inline std::uint64_t graph_hash_in(const void* contents) {
     std::memcpy(&hash, static_cast<const char*>(contents) + offset, sizeof(hash));
   }
   return hash;
+}
+
+/// How many zeros the file leaves out at the end of `data`. It holds only for a layout that has
+/// optional bytes.
+inline std::int64_t omitted_bytes_of(const void* data) {
+  std::int64_t bytes = 0;
+  std::memcpy(&bytes, static_cast<const char*>(data) - sizeof(bytes), sizeof(bytes));
+  return bytes;
 }
 
 }  // namespace ingot::INGOT_ABI

@@ -27,10 +27,12 @@ constexpr Index kMaxBlockKeys = 192;
 constexpr Index kScoreStride = sums_row_stride(kMaxBlockKeys);
 
 /// Up to this many rows, as in decoding, read keys and values in place: packing would cost more.
-constexpr Index kMaxUnpackedRows = 4;
+constexpr Index kMaxUnpackedRows = 8;
 
-/// A single band takes its keys in runs of about this many, so that threads can share them.
-constexpr Index kRunKeys = 1024;
+/// A single band takes its keys in runs of at least this many, so that threads can share them,
+/// until there are this many tasks.
+constexpr Index kRunKeys = 64;
+constexpr Index kEnoughRuns = 48;
 
 /// The scratch memory for each of packed keys, packed values and weighted sums. The first thread
 /// has what the runs have gathered at the end of its own.
@@ -69,12 +71,20 @@ struct Task {
   Band span;    ///< Of all that head's rows and keys.
   Rows<const float> keys, values;
   const float** queries;
+  Index* limits;  ///< For each row, where the keys that it sees end.
   Rows<float> scores;
   float *packed_keys, *packed_values;
   Index block_keys;
   Gathered gathered;
 
-  Index query_of(Index row) const { return (span.row + row) / group; }
+  Index first_row() const { return head * group * attention.queries + span.row; }
+
+  /// Where the keys that any of these rows sees end.
+  Index limit_of(Index row, Index rows) const {
+    Index limit = 0;
+    for (Index i = row; i < row + rows; ++i) limit = max(limit, limits[i]);
+    return limit;
+  }
 };
 
 /// e^x for x <= kHeadroom, to 3e-7 of the largest weight and exactly zero below -88: cheaper than
@@ -89,7 +99,7 @@ INGOT_INLINE Vec weight_of(Vec x) {
 }
 
 void map_scores(const Task& task, const Band& band) {
-  const Index row = task.head * task.group * task.attention.queries + task.span.row + band.row;
+  const Index row = task.first_row() + band.row;
   (*task.map)({task.scores[0], kScoreStride, row, row + band.rows, band.key, band.key + band.keys});
 }
 
@@ -119,7 +129,7 @@ Band probe(const Task& task, const Band& band, float hidden) {
 /// The part of the band that some row of it sees. It may have no keys.
 Band visible_part(const Task& task, Band band, float hidden) {
   const Index last = band.row + band.rows - 1;
-  if (task.attention.causal) band.keys = min(band.keys, task.query_of(last) + 1 - band.key);
+  band.keys = min(band.keys, task.limit_of(band.row, band.rows) - band.key);
   if (task.map == nullptr || band.keys <= 0) return band;
   // One row is mostly enough to show that nothing can be skipped.
   const Band seen = probe(task, {last, 1, band.key, band.keys}, hidden);
@@ -154,11 +164,10 @@ INGOT_INLINE void recenter(const Gathered& row, float center) {
 void weigh_scores(const Task& task, const Band& band) {
   if (task.map != nullptr) map_scores(task, band);
   const Index keys = round_up(band.keys, kLanes);
-  const bool is_cut = task.attention.causal && task.query_of(band.row) + 1 < band.key + band.keys;
   const Rows<float> scores = task.scores;
   const Gathered gathered = task.gathered.from(band.row);
   for (Index i = 0; i < band.rows; ++i) {
-    const Index seen = is_cut ? task.query_of(band.row + i) + 1 - band.key : band.keys;
+    const Index seen = task.limits[band.row + i] - band.key;
     hide_from(scores[i], max(min(seen, band.keys), 0), keys);
     const float largest = largest_score(scores[i], keys);
     if (largest - gathered.center(i) > kHeadroom) recenter(gathered.from(i), largest);
@@ -214,7 +223,7 @@ INGOT_INLINE void prefetch_rows(Rows<const float> rows, Index begin, Index end, 
 }
 
 /// A vector's worth of keys at a time, so that each comes from memory once for all the rows.
-void attend_in_place(const Task& task, const Band& band) {
+void attend_in_place(const Task& task, const Band& band, Index limit) {
   const Attention& attention = task.attention;
   for (Index j = 0; j < band.keys; j += kLanes) {
     const Index count = min(band.keys - j, kLanes);
@@ -230,7 +239,7 @@ void attend_in_place(const Task& task, const Band& band) {
   for (Index j = 0; j < band.keys; j += kPanelWidth) {
     const Index count = min(band.keys - j, kPanelWidth);
     const Index ahead = band.key + band.keys + j;
-    prefetch_rows(task.keys, ahead, min(ahead + count, attention.keys), attention.head_size);
+    prefetch_rows(task.keys, ahead, min(ahead + count, limit), attention.head_size);
     for (Index i = 0; i < band.rows; ++i) {
       attention_detail::add_values(task.scores[i] + j,
                                    {task.values[band.key + j], task.values.stride}, count,
@@ -247,8 +256,9 @@ void pack_block(const Task& task, const Band& block) {
        task.packed_values);
 }
 
-/// Takes the bands that are `pending` through one block of keys.
-void attend_block(const Task& task, const Band& block, const bool* pending, float hidden) {
+/// Takes the bands that are `pending` through one block of the keys before `limit`.
+void attend_block(const Task& task, const Band& block, Index limit, const bool* pending,
+                  float hidden) {
   const Attention& attention = task.attention;
   const Index keys_per_band = ceil_div(block.keys, ceil_div(block.rows, kBandRows));
   bool is_packed = false;
@@ -258,11 +268,11 @@ void attend_block(const Task& task, const Band& block, const bool* pending, floa
         visible_part(task, {row, min(block.rows - row, kBandRows), block.key, block.keys}, hidden);
     if (band.keys <= 0) continue;
     if (task.group * attention.queries <= kMaxUnpackedRows) {
-      attend_in_place(task, band);
+      attend_in_place(task, band, limit);
       continue;
     }
     if (!std::exchange(is_packed, true)) pack_block(task, block);
-    const Index end = min(ahead + keys_per_band, attention.keys);
+    const Index end = min(ahead + keys_per_band, limit);
     prefetch_rows(task.keys, ahead, end, attention.head_size);
     prefetch_rows(task.values, ahead, end, attention.value_size);
     ahead = end;
@@ -279,15 +289,28 @@ void attend_bands(const Task& task, const bool* pending, float hidden) {
     for (Index j = 0; j <= task.gathered.value_floats; j += kLanes) store(values + j, Vec{});
     task.gathered.center(row) = kMinusInfinity;
   }
-  Index end = span.key + span.keys;
-  if (task.attention.causal) end = min(end, task.query_of(span.rows - 1) + 1);
-  for (Index key = span.key; key < end; key += task.block_keys)
-    attend_block(task, {0, span.rows, key, min(end - key, task.block_keys)}, pending, hidden);
+  const Index limit = task.limit_of(0, span.rows);
+  const Index end = min(span.key + span.keys, limit);
+  if (end <= span.key) return;
+  const Partition blocks = partition(end - span.key, kPanelWidth, task.block_keys);
+  const Index step = ceil_div(blocks.units(), blocks.parts) * kPanelWidth;
+  for (Index key = span.key; key < end; key += step)
+    attend_block(task, {0, span.rows, key, min(end - key, step)}, limit, pending, hidden);
+}
+
+void list_limits(const Task& task, const Index* given) {
+  const Attention& attention = task.attention;
+  for (Index i = 0; i < task.span.rows; ++i) {
+    Index limit = attention.keys;
+    if (attention.causal) limit = min(limit, (task.span.row + i) / task.group + 1);
+    task.limits[i] = given == nullptr ? limit : max(min(limit, given[task.first_row() + i]), 0);
+  }
 }
 
 void gather(const Task& task) {
   bool pending[kMaxTaskRows / kBandRows];
   for (bool& flag : pending) flag = true;
+  list_limits(task, task.attention.key_limits);
   attend_bands(task, pending, kHiddenScore);
   if (task.map == nullptr) return;
   // A row with no better key weighs those that were skipped too, as under a mask of the lowest
@@ -297,7 +320,9 @@ void gather(const Task& task) {
   for (Index row = 0; row < task.span.rows; ++row) {
     if (task.gathered.center(row) <= kHiddenScore / 2) any = pending[row / kBandRows] = true;
   }
-  if (any) attend_bands(task, pending, kMinusInfinity);
+  if (!any) return;
+  list_limits(task, nullptr);
+  attend_bands(task, pending, kMinusInfinity);
 }
 
 /// Calls `visit(i, offset)` for the rows of `span`, which are those of key head `head`.
@@ -345,6 +370,7 @@ void join(const Gathered& row, const Gathered& other) {
 void attend_span(const Attention& attention, const ScoreMap* map, Index head, const Band& span,
                  const Gathered& gathered, float* scratch) {
   const float* queries[kMaxTaskRows];
+  Index limits[kMaxTaskRows];
   for_each_row(attention, attention.query_strides, head, span,
                [&](Index i, Index offset) { queries[i] = attention.query + offset; });
   const auto rows_of = [&](const float* values, const HeadStrides& strides) {
@@ -353,9 +379,7 @@ void attend_span(const Attention& attention, const ScoreMap* map, Index head, co
         values + batch * strides.batch + head % attention.key_heads * strides.head, strides.row};
   };
   const Index feature_limit = kOperandFloats / max(attention.head_size, gathered.value_floats);
-  const Partition blocks =
-      partition(span.keys, kPanelWidth, min(kMaxBlockKeys, feature_limit & -kPanelWidth));
-  const Index block_keys = ceil_div(blocks.units(), blocks.parts) * kPanelWidth;
+  const Index block_keys = min(kMaxBlockKeys, feature_limit & -kPanelWidth);
   float* scores = scratch + kOperandFloats;
   float* packed_keys = scores + kBandRows * kScoreStride;
   gather({attention,
@@ -366,11 +390,21 @@ void attend_span(const Attention& attention, const ScoreMap* map, Index head, co
           rows_of(attention.key, attention.key_strides),
           rows_of(attention.value, attention.value_strides),
           queries,
+          limits,
           {scores, kScoreStride},
           packed_keys,
           packed_keys + block_keys * attention.head_size,
           block_keys,
           gathered});
+}
+
+/// Where the keys that any row sees end.
+Index keys_in_use(const Attention& attention) {
+  if (attention.key_limits == nullptr) return attention.keys;
+  Index limit = 0;
+  for (Index row = 0; row < attention.batch * attention.heads * attention.queries; ++row)
+    limit = max(limit, attention.key_limits[row]);
+  return min(limit, attention.keys);
 }
 
 void attend(Context& context, const Attention& attention, const ScoreMap* map) {
@@ -379,20 +413,24 @@ void attend(Context& context, const Attention& attention, const ScoreMap* map) {
   const Index row_count = attention.heads / attention.key_heads * attention.queries;
   const Gathered shared{context.scratch(0) + kScratchFloats - kRunFloats,
                         round_up(attention.value_size, kPanelWidth)};
-  // Few rows still pay for reading every key, and a score's weight costs 16 multiply-adds.
+  const Index keys = keys_in_use(attention);
+  // Few rows still wait for every key to come from memory, and a weight costs 16 multiply-adds.
   const auto scores =
-      static_cast<double>(heads * max(row_count, 8)) * static_cast<double>(attention.keys);
+      static_cast<double>(heads * max(row_count, kBandRows)) * static_cast<double>(keys);
   const Index threads = useful_threads(
       context, scores * static_cast<double>(attention.head_size + attention.value_size + 16));
   // The runs depend on the sizes alone, so that the result does not depend on the threads.
-  const Index run_count =
-      min(attention.keys / kRunKeys, kRunFloats / shared.stride() / (heads * row_count));
+  const Index most_runs = min(min(keys / kRunKeys, kEnoughRuns / heads),
+                              kRunFloats / shared.stride() / (heads * row_count));
+  Index run_count = 1;
+  while (2 * run_count <= most_runs) run_count *= 2;
   if (row_count <= kBandRows && run_count > 1) {
-    const Partition runs{attention.keys, kPanelWidth, run_count};
+    const Partition runs{keys, kPanelWidth, run_count};
     run_tasks(context, threads, heads * run_count, [&](Index task, float* scratch) {
-      const Index first = runs.begin(task % run_count);
-      attend_span(attention, map, task / run_count,
-                  {0, row_count, first, runs.begin(task % run_count + 1) - first},
+      const Index run = task % run_count;
+      const Index first = runs.begin(run);
+      const Index end = run + 1 < run_count ? runs.begin(run + 1) : attention.keys;
+      attend_span(attention, map, task / run_count, {0, row_count, first, end - first},
                   shared.from(task * row_count), scratch);
     });
     for (Index head = 0; head < heads; ++head) {

@@ -130,6 +130,9 @@ struct Attention {
   float* output = nullptr;
   HeadStrides query_strides{}, key_strides{}, value_strides{}, output_strides{};
   bool hidden_rows_are_nan = false;  ///< If not, a row whose scores are all -infinity gives zeros.
+  /// If set, each row, counted as in a ScoreBlock, sees only the keys before its element of this.
+  /// A ScoreMap has to hide the others as well.
+  const Index* key_limits = nullptr;
 };
 
 /// A rectangle of attention's scaled scores. Its columns are keys, and the query heads that share

@@ -5,6 +5,7 @@
 #include <ingot/cuda/queue.h>
 #include <ingot/state.h>
 #include <ingot/weights.h>
+#include <ingot/weights_format.h>
 
 #include <cstdint>
 
@@ -21,9 +22,10 @@ inline Error upload(const WeightsFile& file, WeightsLayout layout, int device,
     Owned<cudaStream_t> stream;
     if (Error error = create_stream(stream)) return error;
     const Queue queue(device, stream.get());
-    if (Error error = queue.copy_and_wait(block.data(), file.data(), layout.data_bytes)) {
-      return error;
-    }
+    const Index omitted = layout.optional_bytes > 0 ? omitted_bytes_of(file.data()) : 0;
+    const Index stored = layout.data_bytes - omitted;
+    if (Error error = queue.clear(block.data() + stored, omitted)) return error;
+    if (Error error = queue.copy_and_wait(block.data(), file.data(), stored)) return error;
     weights = {block.release(), device};
     return {};
   });
