@@ -18,6 +18,7 @@
 #include "codegen/user_kernel_printer.h"
 #include "codegen/weights_file.h"
 #include "compiler/ir/loop_queries.h"
+#include "compiler/ir/precision.h"
 
 namespace ingot::compiler {
 namespace {
@@ -203,20 +204,23 @@ std::string print_source(const Plan& plan, const Interface& interface, bool anno
   for (std::size_t index = 0; index < interface.methods.size(); ++index) {
     methods += MethodPrinter(plan, interface, index).print(kernels, announces_steps) + '\n';
   }
-  return fill_template(plan.program.target == Target::kCuda ? "cuda_model.cu" : "model.cpp",
-                       {{"file_stem", interface.file_stem},
-                        {"namespace", interface.name_space},
-                        {"includes", print_includes(plan.program, kernels) +
-                                         print_user_kernel_includes(plan.program, interface)},
-                        {"layout_hash", fmt::format("{:#018x}", weights_layout_hash(plan))},
-                        {"graph_hash", fmt::format("{:#018x}", plan.graph_hash)},
-                        {"weight_bytes", std::to_string(plan.weight_bytes)},
-                        {"optional_bytes", std::to_string(optional_bytes(plan))},
-                        {"state_layout", print_state_layout(plan)},
-                        {"methods", methods},
-                        {"kernel_members", kernels.members()},
-                        {"kernels", kernels.definitions()},
-                        {"kernel_names", kernels.names()}});
+  const Precision precision = plan.program.precision.precision;
+  return fill_template(
+      plan.program.target == Target::kCuda ? "cuda_model.cu" : "model.cpp",
+      {{"file_stem", interface.file_stem},
+       {"namespace", interface.name_space},
+       {"includes", print_includes(plan.program, kernels) +
+                        print_user_kernel_includes(plan.program, interface)},
+       {"layout_hash", fmt::format("{:#018x}", weights_layout_hash(plan))},
+       {"graph_hash", fmt::format("{:#018x}", plan.graph_hash)},
+       {"precision", is_narrow(precision) ? fmt::format(", {:?}", name_of(precision)) : ""},
+       {"weight_bytes", std::to_string(plan.weight_bytes)},
+       {"optional_bytes", std::to_string(optional_bytes(plan))},
+       {"state_layout", print_state_layout(plan)},
+       {"methods", methods},
+       {"kernel_members", kernels.members()},
+       {"kernels", kernels.definitions()},
+       {"kernel_names", kernels.names()}});
 }
 
 }  // namespace ingot::compiler

@@ -11,13 +11,16 @@
 
 #include "codegen/graph_hash.h"
 #include "compiler/ir/error.h"
+#include "compiler/ir/precision.h"
 
 namespace ingot::compiler {
 namespace {
 
 std::string describe_encoding(const Weight& weight) {
   const auto packed = [&](std::string_view name) {
-    return fmt::format("{}:{}x{}x{}", name, weight.matrices, weight.rows, weight.columns);
+    const std::string prefix =
+        is_narrow(weight.precision) ? fmt::format("{}-", name_of(weight.precision)) : "";
+    return fmt::format("{}{}:{}x{}x{}", prefix, name, weight.matrices, weight.rows, weight.columns);
   };
   switch (weight.encoding) {
     case Encoding::kDense:
@@ -39,6 +42,8 @@ std::string describe_encoding(const Weight& weight) {
 /// docs/generated-code.md describes the columns.
 std::string table_of(const Plan& plan) {
   std::string table;
+  if (const Precision precision = plan.program.precision.precision; is_narrow(precision))
+    table = fmt::format("{}{}\n", kWeightsPrecisionLabel, name_of(precision));
   for (std::size_t index = 0; index < plan.program.weights.size(); ++index) {
     const Weight& weight = plan.program.weights[index];
     table += fmt::format("{} {} {} [{}] [{}]+{} {} {:?}\n", plan.weight_offsets[index],

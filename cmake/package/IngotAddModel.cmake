@@ -1,6 +1,6 @@
 # ingot_add_model(<name> MODEL <file.pt2> [TARGET cpu|cuda] [PRECISION <precision>]
 #                 [STANDALONE] [SINGLE_FILE] [EMBED_WEIGHTS] [C_API] [NO_WINOGRAD]
-#                 [KERNELS <header>...]
+#                 [KEEP <module>[=<precision>]...] [KERNELS <header>...]
 #                 [OP_LIBRARIES <file or target>...] [SHARE_STATE <name of a buffer>...]
 #                 [OPTIONS <option of `ingot compile`>...])
 #
@@ -17,7 +17,7 @@ cmake_policy(VERSION 3.20...3.24)
 
 function(ingot_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "STANDALONE;SINGLE_FILE;EMBED_WEIGHTS;C_API;NO_WINOGRAD"
-                        "MODEL;TARGET;PRECISION" "KERNELS;OP_LIBRARIES;SHARE_STATE;OPTIONS")
+                        "MODEL;TARGET;PRECISION" "KEEP;KERNELS;OP_LIBRARIES;SHARE_STATE;OPTIONS")
   _ingot_check_arguments()
   string(MAKE_C_IDENTIFIER "${name}" identifier)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/ingot_models/${identifier}")
@@ -126,6 +126,9 @@ function(_ingot_collect_options)
     elseif(arg_${keyword})
       list(APPEND options ${option})
     endif()
+  endforeach()
+  foreach(module IN LISTS arg_KEEP)
+    list(APPEND options "--keep=${module}")
   endforeach()
   foreach(buffer IN LISTS arg_SHARE_STATE)
     list(APPEND options "--share-state=${buffer}")

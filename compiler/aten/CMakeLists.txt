@@ -1,2 +1,3 @@
 ingot_add_component(ingot_aten)
-target_link_libraries(ingot_aten PUBLIC ingot_ir PRIVATE Libtorch::libtorch ${CMAKE_DL_LIBS})
+target_link_libraries(ingot_aten PUBLIC ingot_ir PRIVATE ingot_runtime Libtorch::libtorch
+                                         ${CMAKE_DL_LIBS})

@@ -11,7 +11,9 @@
 
 #include "compiler/aten/boxing.h"
 #include "compiler/aten/interpreter.h"
+#include "compiler/aten/narrow_encoder.h"
 #include "compiler/ir/error.h"
+#include "compiler/ir/precision.h"
 
 namespace ingot::compiler {
 namespace {
@@ -79,6 +81,12 @@ class Encoder {
     at::Tensor view =
         flat.as_strided(weight.sizes, weight.strides, flat.storage_offset() + weight.offset);
     const c10::ScalarType type = scalar_type_of(weight.buffer->dtype);
+    if (is_narrow(weight.precision) && weight.encoding != Encoding::kDense) {
+      at::Tensor encoded = allocate({weight.buffer->elements().hint()}, type);
+      narrow_.encode(weight, view.reshape({weight.matrices, weight.rows, weight.columns}),
+                     static_cast<std::byte*>(encoded.mutable_data_ptr()));
+      return encoded;
+    }
     switch (weight.encoding) {
       case Encoding::kDense:
         if (view.is_contiguous() && view.scalar_type() == type) return view;
@@ -119,6 +127,7 @@ class Encoder {
   }
 
   at::Tensor scratch_;
+  NarrowEncoder narrow_;
 };
 
 }  // namespace

@@ -133,4 +133,36 @@ Comparison compare(const HostTensor& actual, const HostTensor& reference, double
   return comparison;
 }
 
+Deviation deviation_of(const HostTensor& actual, const HostTensor& reference) {
+  const Comparison comparison = compare(actual, reference, 0);
+  if (comparison.error == kInfinity) return {kInfinity, comparison.mismatch};
+  const DType dtype = real_type(reference.dtype);
+  const std::size_t count = reference.bytes.size() / size_of(dtype);
+  if (!is_floating(dtype)) {
+    std::size_t differing = 0;
+    for (std::size_t index = 0; index < count; ++index)
+      differing += number_at(actual, index) != number_at(reference, index) ? 1 : 0;
+    return {differing == 0 ? 0 : double(differing) / double(count),
+            fmt::format("{} of {} elements differ", differing, count)};
+  }
+  if (comparison.error == 0) return {0, "exact"};
+
+  // A mask's huge values would drown the rest.
+  const double magnitude = magnitude_of(reference, count);
+  double difference = 0, actual_norm = 0, reference_norm = 0, product = 0;
+  for (std::size_t index = 0; index < count; ++index) {
+    const double a = number_at(actual, index), r = number_at(reference, index);
+    if (!(std::abs(r) <= magnitude)) continue;
+    difference += (a - r) * (a - r);
+    actual_norm += a * a;
+    reference_norm += r * r;
+    product += a * r;
+  }
+  const double error = difference == 0 ? 0 : std::sqrt(difference / reference_norm);
+  const double norms = std::sqrt(actual_norm * reference_norm);
+  return {error, fmt::format("relative error {:.1e}, cosine {:.5f}, at worst {:.1e} of the largest "
+                             "magnitude",
+                             error, norms == 0 ? 0 : product / norms, comparison.error)};
+}
+
 }  // namespace ingot::compiler

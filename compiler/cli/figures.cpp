@@ -25,6 +25,11 @@ MethodFigures figures_of(const Plan& plan, std::size_t method) {
   return figures;
 }
 
+std::string printable(std::string_view name) {
+  const std::string quoted = fmt::format("{:?}", name);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
 std::string quantity(std::int64_t count, std::string_view unit) {
   auto value = static_cast<double>(count);
   constexpr std::array<std::string_view, 7> kPrefixes = {"", "k", "M", "G", "T", "P", "E"};

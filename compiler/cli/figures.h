@@ -22,6 +22,9 @@ struct MethodFigures {
 
 MethodFigures figures_of(const Plan& plan, std::size_t method);
 
+/// A user's name, with what a terminal would act on escaped.
+std::string printable(std::string_view name);
+
 /// Three digits and a decimal prefix, as in "46.8 MB".
 std::string quantity(std::int64_t count, std::string_view unit);
 

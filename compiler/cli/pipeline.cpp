@@ -9,6 +9,7 @@
 #include "compiler/ops/lower.h"
 #include "compiler/passes/graph_passes.h"
 #include "compiler/passes/loop_passes.h"
+#include "compiler/passes/precision_passes.h"
 #include "compiler/user_kernels/binder.h"
 #include "compiler/user_kernels/stubs.h"
 
@@ -62,19 +63,30 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   // Until mutation is gone, no node may be moved, merged or dropped.
   stages.run("remove_mutation", remove_mutation, *model);
   kernels.bind_remaining_operators(*model);
+  // Modules have their own names and tensors only until they are folded and merged.
+  PrecisionPolicy precision = choose_precisions(*model, options.precision, options.kept_modules);
   // Dropout and other identities would hide the patterns that the next four look for.
   stages.run("simplify_graph", simplify_graph, *model);
   stages.run("fuse_attention", fuse_attention, *model);
   stages.run("pick_rows_early", pick_rows_early, *model);
   stages.run("fold_batch_norms", fold_batch_norms, *model);
-  stages.run("merge_projections", merge_projections, *model);
+  if (!options.has_precision_switches) merge_projections(*model, precision);
+  stages.check("merge_projections", *model);
   // The passes above leave their arithmetic on parameters for this one to collect.
   stages.run("extract_weights", extract_weights, *model);
 
-  Program program = lower(*model, {.standalone = options.standalone,
-                                   .target = options.target,
-                                   .allows_winograd = options.allows_winograd,
-                                   .kernels = &kernels.bindings()});
+  LoweringOptions lowering{.standalone = options.standalone,
+                           .target = options.target,
+                           .allows_winograd = options.allows_winograd,
+                           .precision = std::move(precision),
+                           .kernels = &kernels.bindings()};
+  std::vector<std::vector<std::string>> switches;
+  if (options.has_precision_switches) {
+    // Only lowering knows which nodes are narrow layers.
+    switches = add_precision_switches(*model, lowering.precision, lower(*model, lowering).layers);
+    stages.check("add_precision_switches", *model);
+  }
+  Program program = lower(*model, lowering);
   for (const auto& header : sources.headers) program.kernel_headers.push_back(header.filename());
   stages.check("lower", program);
   // A dead reader would keep its operand from being fused.
@@ -95,7 +107,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   Plan plan = plan_memory(std::move(program));
   stages.check("plan_memory", plan);
   plan.graph_hash = graph_hash(*model);
-  return {std::move(model), std::move(plan), std::move(sources)};
+  return {std::move(model), std::move(plan), std::move(sources), std::move(switches)};
 }
 
 std::string kernel_stubs(Model& model, const std::set<std::string>& operators) {

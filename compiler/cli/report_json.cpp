@@ -4,6 +4,7 @@
 #include "compiler/cli/figures.h"
 #include "compiler/cli/libtorch_flags.h"
 #include "compiler/cli/report.h"
+#include "compiler/ir/precision.h"
 
 namespace ingot::compiler {
 namespace {
@@ -70,7 +71,7 @@ std::string text_of(const json& report) {
 
 std::string inspection_json(const Compilation& compilation) {
   const Plan& plan = compilation.plan;
-  json methods = json::array(), operators = json::array();
+  json methods = json::array(), operators = json::array(), layers = json::array();
   for (std::size_t method = 0; method < plan.program.functions.size(); ++method) {
     methods.push_back(describe_method(plan, method));
   }
@@ -78,8 +79,13 @@ std::string inspection_json(const Compilation& compilation) {
     operators.push_back(
         {{"name", entry.op}, {"dispatch", name_of(entry.kind)}, {"count", entry.count}});
   }
+  for (const WeightedLayer& layer : plan.program.layers) {
+    layers.push_back(
+        {{"name", layer.name}, {"precision", name_of(layer.precision)}, {"reason", layer.reason}});
+  }
   const json report = {{"methods", methods},
                        {"operators", operators},
+                       {"layers", layers},
                        {"weight_bytes", plan.weight_bytes},
                        {"state_bytes", plan.state_bytes},
                        {"standalone", libtorch_operators(plan.program).empty()},

@@ -2,20 +2,16 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 
 #include "compiler/cli/call_files.h"
 #include "compiler/cli/figures.h"
 #include "compiler/cli/libtorch_flags.h"
 #include "compiler/cli/report.h"
+#include "compiler/ir/precision.h"
 
 namespace ingot::compiler {
 namespace {
-
-/// A user's name, with what a terminal would act on escaped.
-std::string printable(std::string_view name) {
-  const std::string quoted = fmt::format("{:?}", name);
-  return quoted.substr(1, quoted.size() - 2);
-}
 
 std::string line(std::string_view label, std::string_view text) {
   return fmt::format("  {:<10}{}\n", label, text);
@@ -78,9 +74,35 @@ std::string describe_costs(const Plan& plan, std::size_t method) {
                                          figures.steps, figures.steps == 1 ? "" : "s"));
 }
 
+bool has_precisions(const Program& program) {
+  return is_narrow(program.precision.precision) ||
+         std::ranges::any_of(program.layers, is_narrow, &WeightedLayer::precision);
+}
+
+/// As in "72 in int8, 2 in fp32".
+std::string count_layers(const Program& program) {
+  std::map<Precision, int, std::greater<>> counts;
+  for (const WeightedLayer& layer : program.layers) ++counts[layer.precision];
+  std::vector<std::string> parts;
+  for (const auto& [precision, count] : counts)
+    parts.push_back(fmt::format("{} in {}", count, name_of(precision)));
+  return parts.empty() ? "none has a stored weight" : fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string describe_layers(const Program& program) {
+  if (!has_precisions(program) || program.layers.empty()) return "";
+  std::string text = "layers\n";
+  for (const WeightedLayer& layer : program.layers) {
+    text += line(name_of(layer.precision),
+                 printable(layer.name) + (layer.reason.empty() ? "" : " (" + layer.reason + ")"));
+  }
+  return text;
+}
+
 std::string describe_model(const Plan& plan) {
   const std::vector<std::string> operators = libtorch_operators(plan.program);
   std::string text = "model\n" + line("weights", quantity(plan.weight_bytes, "B"));
+  if (has_precisions(plan.program)) text += line("layers", count_layers(plan.program));
   text += line("state", plan.program.state.empty() ? "none" : quantity(plan.state_bytes, "B"));
   std::vector<std::string> on_host;
   for (const Dispatch& entry : plan.program.dispatch) {
@@ -118,7 +140,8 @@ std::string inspection_text(const Compilation& compilation) {
   for (std::size_t method = 0; method < plan.program.functions.size(); ++method) {
     text += describe_signature(plan.program.functions[method]) + describe_costs(plan, method);
   }
-  return text + describe_model(plan) + describe_dispatch(plan.program.dispatch);
+  return text + describe_model(plan) + describe_layers(plan.program) +
+         describe_dispatch(plan.program.dispatch);
 }
 
 }  // namespace ingot::compiler

@@ -100,7 +100,9 @@ std::string describe(const std::vector<Unsupported>& unsupported, const Lowering
 
 Program lower(const Model& model, const LoweringOptions& options) {
   invariant(model.is_pure, "lowering needs a model without mutation");
-  Program program{.target = options.target, .allows_winograd = options.allows_winograd};
+  Program program{.target = options.target,
+                  .allows_winograd = options.allows_winograd,
+                  .precision = options.precision};
   WeightTable weights(program);
   Homes state;
   for (const Value* value : model.state) {

@@ -4,6 +4,8 @@
 
 #include <tuple>
 
+#include "compiler/ir/precision.h"
+
 namespace ingot::compiler {
 namespace {
 
@@ -21,15 +23,62 @@ auto key_of(const Weight& weight) {
                   weight.rows, weight.columns, weight.precision, weight.parameters);
 }
 
+bool swaps_two_dims(const Node& node) {
+  if (node.results[0]->type.shape.size() != 2) return false;
+  const auto is_odd = [](Expr dim) { return integer_value(dim).value() % 2 != 0; };
+  if (node.op == "aten.permute.default")
+    return is_odd(std::get<std::vector<Expr>>(*node.find("dims"))[0]);
+  if (node.op == "aten.transpose.int")
+    return is_odd(std::get<Expr>(*node.find("dim0")) + std::get<Expr>(*node.find("dim1")));
+  return node.op == "aten.t.default" || node.op == "aten.numpy_T.default" ||
+         node.op == "aten.mT.default";
+}
+
+/// Gives equal views one form, so that an embedding and the head that is tied to it share an entry.
+void normalize(Weight& weight) {
+  for (std::size_t dim = weight.sizes.size(); dim-- > 0;) {
+    if (weight.sizes[dim] != 1) continue;
+    weight.sizes.erase(weight.sizes.begin() + dim);
+    weight.strides.erase(weight.strides.begin() + dim);
+  }
+  const Node* producer = weight.source->producer;
+  if (producer == nullptr || weight.offset != 0 || !swaps_two_dims(*producer)) return;
+  using Sizes = std::vector<std::int64_t>;
+  const Shape& shape = weight.source->type.shape;
+  const std::int64_t rows = shape[0].hint(), columns = shape[1].hint();
+  if (weight.sizes == Sizes{rows, columns} && weight.strides == Sizes{columns, 1}) {
+    weight.strides = {1, rows};
+  } else if (weight.sizes == Sizes{columns, rows} && weight.strides == Sizes{1, columns}) {
+    weight.strides = {rows, 1};
+  } else {
+    return;
+  }
+  weight.source = operands_of(*producer)[0];
+}
+
 }  // namespace
 
 Shape Packing::shape() const {
+  const bool is_int4 = precision == Precision::kInt4;
+  if (encoding == Encoding::kDense) return {rows, columns};
+  if (encoding == Encoding::kIntegerRows) return {rows, is_int4 ? ceil_div(columns, 2) : columns};
+  if (encoding == Encoding::kRowScales)
+    return {rows, is_int4 ? ceil_div(columns, kInt4RowGroup) : Sym(1)};
+  if (is_narrow(precision))
+    return {matrices, narrow_bytes(narrow_type(precision), rows.hint(), columns.hint())};
   Sym count = matrices;
   if (encoding != Encoding::kPanels) count = encoding == Encoding::kWinograd2 ? 16 : 36;
   return {count, ceil_div(columns, kPanelWidth), rows, kPanelWidth};
 }
 
-DType Packing::dtype(DType of_tensor) const { return of_tensor; }
+DType Packing::dtype(DType of_tensor) const {
+  if (!is_narrow(precision)) return of_tensor;
+  if (encoding == Encoding::kDense)
+    return precision == Precision::kFloat16 ? DType::kFloat16 : DType::kBFloat16;
+  if (encoding == Encoding::kRowScales) return DType::kFloat32;
+  const bool is_signed = encoding == Encoding::kIntegerRows && precision == Precision::kInt8;
+  return is_signed ? DType::kInt8 : DType::kUInt8;
+}
 
 Buffer* WeightTable::entry_of(const Value& value) {
   const Shape& shape = value.type.shape;
@@ -67,6 +116,10 @@ Buffer* WeightTable::rearranged(const Tensor& tensor, const std::optional<Packin
   weight->columns = packing->columns.hint();
   weight->precision = packing->precision;
   weight->parameters = packing->parameters;
+  if (is_narrow(weight->precision)) {
+    normalize(*weight);
+    entry_of(*weight->source);  // A value's own entry must be its first.
+  }
   return find_or_add(*weight,
                      {weight->source->name, packing->dtype(tensor.dtype()), packing->shape()});
 }

@@ -7,6 +7,8 @@
 
 namespace ingot::compiler {
 
+struct PrecisionPolicy;
+
 /// Replaces each node that is not native by the operators that its composite kernel in libtorch
 /// calls, if all of those are native or can be replaced in turn. `is_native` is asked about the
 /// form that a node will have once mutation is removed.
@@ -33,8 +35,9 @@ void pick_rows_early(Model& model);
 /// Folds each batch norm with stored statistics into the convolution or linear layer before it.
 void fold_batch_norms(Model& model);
 
-/// Turns linear layers that share an input, as queries, keys and values do, into one.
-void merge_projections(Model& model);
+/// Turns linear layers that share an input, as queries, keys and values do, into one. Those of
+/// different precisions stay apart.
+void merge_projections(Model& model, const PrecisionPolicy& policy);
 
 /// Moves whatever derives from stored tensors alone into the weights graph. It runs last.
 void extract_weights(Model& model);

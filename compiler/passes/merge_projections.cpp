@@ -1,8 +1,10 @@
 // Merges linear layers of one input into a single wider product.
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <unordered_set>
 
+#include "compiler/ir/precision.h"
 #include "compiler/passes/graph_passes.h"
 #include "compiler/passes/layers.h"
 #include "compiler/passes/node_queries.h"
@@ -108,18 +110,20 @@ void emit_merged(GraphBuilder& builder, const std::vector<Layer>& group) {
   }
 }
 
-void merge_in(GraphStore& store, Graph& graph, const Constants& constants, const Users& users) {
-  std::map<std::pair<const Value*, Layer::Kind>, std::vector<Layer>> groups;
+void merge_in(GraphStore& store, Graph& graph, const Constants& constants, const Users& users,
+              const PrecisionPolicy& policy) {
+  std::map<std::tuple<const Value*, Layer::Kind, Precision>, std::vector<Layer>> groups;
   std::unordered_map<const Node*, const std::vector<Layer>*> group_of;
   bool can_merge = false;
   for (const Node* node : graph.nodes) {
-    for (Graph* region : regions_of(*node)) merge_in(store, *region, constants, users);
+    for (Graph* region : regions_of(*node)) merge_in(store, *region, constants, users, policy);
     const std::optional<Layer> layer = match_layer(*node, constants);
     if (!layer || (layer->kind != Layer::Kind::kLinear && layer->kind != Layer::Kind::kMatmul)) {
       continue;
     }
     if (constants.contains(layer->input) || !feeds_only_views(*layer->result(), users)) continue;
-    std::vector<Layer>& group = groups[{layer->input, layer->kind}];
+    std::vector<Layer>& group =
+        groups[{layer->input, layer->kind, precision_of(policy, *layer->weight)}];
     group.push_back(*layer);
     group_of[node] = &group;
     can_merge |= group.size() > 1;
@@ -142,9 +146,9 @@ void merge_in(GraphStore& store, Graph& graph, const Constants& constants, const
 
 }  // namespace
 
-void merge_projections(Model& model) {
+void merge_projections(Model& model, const PrecisionPolicy& policy) {
   for (Method& method : model.methods) {
-    merge_in(model.store, method.graph, find_constants(model, method), users_in(method));
+    merge_in(model.store, method.graph, find_constants(model, method), users_in(method), policy);
   }
 }
 

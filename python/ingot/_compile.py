@@ -30,6 +30,8 @@ def compile(
     threads: int = 1,
     seed: int = 0,
     standalone: bool = False,
+    precision: str = "archive",
+    keep: str | Iterable[str] = (),
     kernels: Text | Iterable[Text] = (),
     kernel_flags: str | Iterable[str] = (),
     op_libraries: Text | Iterable[Text] = (),
@@ -44,6 +46,8 @@ def compile(
     op_libraries = _each(op_libraries)
     flags = [*options, "--standalone"] if standalone else [*options]
     for flag, values in {
+        "--precision": () if precision == "archive" else precision,
+        "--keep": keep,
         "--kernels": kernels,
         "--kernel-flag": kernel_flags,
         "--op-library": op_libraries,

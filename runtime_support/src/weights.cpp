@@ -23,6 +23,12 @@ namespace {
 
 constexpr ErrorCode kCode = ErrorCode::kInvalidWeights;
 
+/// As much of a file as `check` looks at, with zeros past its end.
+struct FileStart {
+  WeightsHeader header;
+  char table[24];
+};
+
 #ifdef _WIN32
 
 Error system_error(const char* action, const char* path) {
@@ -67,9 +73,9 @@ class OpenFile {
     return std::uint64_t{status_.nFileSizeHigh} << 32 | status_.nFileSizeLow;
   }
 
-  bool read(WeightsHeader& header) const {
+  bool read(FileStart& start) const {
     DWORD count = 0;
-    return ReadFile(handle_, &header, sizeof(header), &count, nullptr) != 0;
+    return ReadFile(handle_, &start, sizeof(start), &count, nullptr) != 0;
   }
 
   void* map() {
@@ -110,9 +116,7 @@ class OpenFile {
   bool is_regular() const { return S_ISREG(status_.st_mode); }
   std::uint64_t bytes() const { return static_cast<std::uint64_t>(status_.st_size); }
 
-  bool read(WeightsHeader& header) const {
-    return ::read(descriptor_, &header, sizeof(header)) >= 0;
-  }
+  bool read(FileStart& start) const { return ::read(descriptor_, &start, sizeof(start)) >= 0; }
 
   void* map() const {
     int flags = MAP_PRIVATE;
@@ -134,9 +138,22 @@ class OpenFile {
 
 #endif
 
-/// `header` holds the first of the file's `bytes` bytes, and zeros past its end.
-Error check(const char* name, const WeightsHeader& header, std::uint64_t bytes,
-            WeightsLayout layout) {
+Error check_precision(const char* name, const FileStart& start, const char* needed) {
+  constexpr std::size_t kLabelBytes = sizeof(kWeightsPrecisionLabel) - 1;
+  char found[sizeof(start.table) - kLabelBytes + 1] = {};
+  if (std::memcmp(start.table, kWeightsPrecisionLabel, kLabelBytes) == 0) {
+    std::memcpy(found, start.table + kLabelBytes, sizeof(found) - 1);
+    found[std::strspn(found, "abcdefghijklmnopqrstuvwxyz0123456789")] = 0;
+  }
+  if (std::strcmp(found, needed) == 0) return {};
+  const auto or_default = [](const char* precision) { return *precision ? precision : "archive"; };
+  return Error::make(kCode, "%s is for --precision %s, but this code is for --precision %s", name,
+                     or_default(found), or_default(needed));
+}
+
+/// `bytes` is the size of the file.
+Error check(const char* name, const FileStart& start, std::uint64_t bytes, WeightsLayout layout) {
+  const WeightsHeader& header = start.header;
   if (bytes == 0) return Error::make(kCode, "%s is empty", name);
   if (std::memcmp(header.magic, kWeightsMagic, sizeof(kWeightsMagic)) != 0) {
     return Error::make(kCode, "%s is not an Ingot weights file", name);
@@ -147,6 +164,7 @@ Error check(const char* name, const WeightsHeader& header, std::uint64_t bytes,
                        name, header.version, kWeightsVersion);
   }
   if (header.layout_hash != layout.hash) {
+    if (Error error = check_precision(name, start, layout.precision)) return error;
     return Error::make(kCode,
                        "%s is for another model or other compile options: its layout is "
                        "%016" PRIx64 ", but this code needs %016" PRIx64,
@@ -204,9 +222,9 @@ Error WeightsFile::map(const char* path, WeightsLayout layout) {
   if (Error error = file.open(path)) return error;
   if (!file.is_regular()) return Error::make(kCode, "%s is not a regular file", path);
 
-  WeightsHeader header = {};
-  if (!file.read(header)) return system_error("read", path);
-  if (Error error = check(path, header, file.bytes(), layout)) return error;
+  FileStart start = {};
+  if (!file.read(start)) return system_error("read", path);
+  if (Error error = check(path, start, file.bytes(), layout)) return error;
 
   void* mapping = file.map();
   if (mapping == nullptr) return system_error("map", path);
@@ -217,22 +235,22 @@ Error WeightsFile::map(const char* path, WeightsLayout layout) {
   *this = WeightsFile();
   mapping_ = mapping;
   mapped_bytes_ = file.bytes();
-  data_ = static_cast<const std::byte*>(mapping) + header.data_offset;
+  data_ = static_cast<const std::byte*>(mapping) + start.header.data_offset;
   return {};
 }
 
 Error WeightsFile::borrow(const void* contents, std::size_t bytes, WeightsLayout layout) {
   const char* name = "the weights buffer";
   if (contents == nullptr) return Error::make(kCode, "%s is null", name);
-  WeightsHeader header = {};
-  std::memcpy(&header, contents, bytes < sizeof(header) ? bytes : sizeof(header));
-  if (Error error = check(name, header, bytes, layout)) return error;
+  FileStart start = {};
+  std::memcpy(&start, contents, bytes < sizeof(start) ? bytes : sizeof(start));
+  if (Error error = check(name, start, bytes, layout)) return error;
   if (!is_aligned(contents, kBlockAlignment)) {
     return Error::make(kCode, "%s is not aligned to %" PRId64 " bytes", name, kBlockAlignment);
   }
   if (Error error = admit(name, header, contents, layout)) return error;
   *this = WeightsFile();
-  data_ = static_cast<const std::byte*>(contents) + header.data_offset;
+  data_ = static_cast<const std::byte*>(contents) + start.header.data_offset;
   return {};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,6 @@ namespace ingot::compiler {
 struct ModelOptions {
   std::filesystem::path archive;
   std::string name;
-  std::string precision = "archive";
   std::vector<std::filesystem::path> operator_libraries;
   /// The tensors that an archive's methods have in common although they change.
   std::vector<std::string> shared_state;
@@ -27,6 +27,13 @@ struct CallOptions {
   std::vector<std::string> methods;
   int threads = 1;
   bool allows_tf32 = false;
+};
+
+struct VerifyOptions {
+  /// By default it depends on the precision.
+  std::optional<double> tolerance;
+  /// How many of the layers that a reduced precision hurts most to name.
+  int worst_layers = 10;
 };
 
 struct BenchOptions {
@@ -58,7 +65,8 @@ void compile_command(const ModelOptions& model, const CompileOptions& options);
 void repack_command(const ModelOptions& model, const RepackOptions& options);
 void run_command(const ModelOptions& model, const CallOptions& calls,
                  const std::vector<std::filesystem::path>& outputs);
-void verify_command(const ModelOptions& model, const CallOptions& calls, double tolerance);
+void verify_command(const ModelOptions& model, const CallOptions& calls,
+                    const VerifyOptions& options);
 void bench_command(const ModelOptions& model, const CallOptions& calls,
                    const BenchOptions& options);
 void build_command(const ModelOptions& model, const std::filesystem::path& weights);

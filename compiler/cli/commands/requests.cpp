@@ -34,12 +34,6 @@ RequestedCall sample_call(const Model& model, const ModelOptions& options, int m
 }  // namespace
 
 std::unique_ptr<Model> read_model(const ModelOptions& options, std::vector<StoredName>* names) {
-  if (options.precision != "archive") {
-    throw UserError(fmt::format(
-        "--precision {} is not supported: Ingot computes in the archive's own types, so convert "
-        "the module before exporting it",
-        options.precision));
-  }
   for (const auto& library : options.operator_libraries) load_operator_library(library);
   return read_archive(options.archive, options.shared_state, names);
 }

@@ -13,7 +13,7 @@ namespace ingot::compiler {
 
 struct StoredName;
 
-/// Refuses the options that Ingot cannot honor, loads the operator libraries and reads the archive.
+/// Loads the operator libraries and reads the archive.
 std::unique_ptr<Model> read_model(const ModelOptions& options,
                                   std::vector<StoredName>* names = nullptr);
 

@@ -7,6 +7,7 @@
 #include "compiler/cli/call_files.h"
 #include "compiler/cli/commands/requests.h"
 #include "compiler/cli/comparison.h"
+#include "compiler/cli/precision_cost.h"
 #include "compiler/cli/probes.h"
 #include "compiler/frontend/archive.h"
 #include "compiler/ir/error.h"
@@ -164,8 +165,10 @@ class Verifier {
 
 }  // namespace
 
-void verify_command(const ModelOptions& model, const CallOptions& calls, double tolerance) {
-  Verifier(model, calls, tolerance).verify();
+void verify_command(const ModelOptions& model, const CallOptions& calls,
+                    const VerifyOptions& options) {
+  if (reduces_precision(model.pipeline)) return report_precision_cost(model, calls, options);
+  Verifier(model, calls, options.tolerance.value_or(1e-4)).verify();
 }
 
 }  // namespace ingot::compiler

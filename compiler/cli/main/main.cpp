@@ -15,6 +15,7 @@
 #include "compiler/cli/configuration.h"
 #include "compiler/cli/signals.h"
 #include "compiler/ir/error.h"
+#include "compiler/ir/precision.h"
 
 namespace ingot::compiler {
 namespace {
@@ -31,7 +32,7 @@ struct Arguments {
   std::vector<std::filesystem::path> outputs;
   std::filesystem::path built_weights;
   BenchOptions bench;
-  double tolerance = 1e-4;
+  VerifyOptions verify;
   bool as_json = false, as_markdown = false;
 };
 
@@ -83,8 +84,16 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
   command->add_option_function<std::string>("--target", set_target, "What the code runs on")
       ->default_str("cpu")
       ->check(CLI::IsMember({"cpu", "cuda"}));
-  command->add_option("--precision", model.precision, "The types to compute in")
-      ->capture_default_str();
+  const auto set_precision = [&model](const std::string& name) {
+    model.pipeline.precision = precisions_by_name().at(name);
+  };
+  command->add_option_function<std::string>("--precision", set_precision, "Of the layers' weights")
+      ->default_str("archive")
+      ->check(CLI::IsMember(precisions_by_name()));
+  command
+      ->add_option("--keep", model.pipeline.kept_modules, "In float32, or in the precision given")
+      ->type_name("MODULE[=PRECISION]")
+      ->allow_extra_args(false);
   command->add_option("--dump", model.pipeline.dump_folder, "Write the program after each stage")
       ->type_name("FOLDER");
   command->parse_complete_callback([&model] {
@@ -176,12 +185,14 @@ void add_verify(CLI::App& app, Arguments& given) {
   CLI::App* command =
       add_model_command(app, given.model, "verify", "Compare the generated code with libtorch");
   add_call_options(*command, given.calls);
-  command->add_option("--tolerance", given.tolerance, "For float32, of the largest magnitude")
-      ->capture_default_str()
+  command->add_option("--tolerance", given.verify.tolerance, "1e-4 for float32, or by --precision")
       ->check(check_amount);
+  command->add_option("--layers", given.verify.worst_layers, "With --precision: how many to rank")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber);
   command->callback([&] {
     count_calls(given.calls);
-    verify_command(given.model, given.calls, given.tolerance);
+    verify_command(given.model, given.calls, given.verify);
   });
 }
 

@@ -6,6 +6,7 @@
 #include "compiler/ops/rules.h"
 #include "compiler/ops/rules/cuda.h"
 #include "compiler/ops/rules/matmul.h"
+#include "compiler/ops/rules/precision.h"
 
 namespace ingot::compiler {
 namespace {
@@ -126,8 +127,12 @@ Tensor convolve_transposed(Builder& build, const Convolution& conv) {
   const Sym inputs = conv.weight.size(-2), outputs = conv.weight.size(-1);
   const Tensor rows =
       transpose(reshape(widen(conv.input), {element_count(pixels), conv.groups(), inputs}), 0, 1);
-  const Tensor filters = reshape(permute(conv.weight, move_dim(spatial + 3, spatial + 1, 1)),
-                                 {conv.groups(), inputs, element_count(taps) * outputs});
+  Tensor filters = permute(conv.weight, move_dim(spatial + 3, spatial + 1, 1));
+  // Only with the taps innermost are these matrices a view of the weight, which can be encoded.
+  const bool has_taps_last = is_narrow(wanted_precision(build, conv.weight));
+  if (has_taps_last) filters = permute(filters, move_dim(spatial + 3, spatial + 2, 2));
+  if (!has_taps_last) choose_precision(build, conv.weight);
+  filters = reshape(filters, {conv.groups(), inputs, element_count(taps) * outputs});
   const Tensor products = matmul(build, rows, filters);
 
   // Without dilation, only every stride-th tap can land on a given pixel.
@@ -151,8 +156,9 @@ Tensor convolve_transposed(Builder& build, const Convolution& conv) {
         valid = valid & less(tap[dim], window.kernel) & is_inside(source[dim + 1], window.input);
         if (window.dilation != 1) valid = valid & equal(mod(distance, window.stride), 0);
       }
-      const Expr product = products.at(
-          {index.end()[-2], flatten(source, pixels), flatten(tap, taps) * outputs + index.back()});
+      const Sym column = has_taps_last ? index.back() * element_count(taps) + flatten(tap, taps)
+                                       : flatten(tap, taps) * outputs + index.back();
+      const Expr product = products.at({index.end()[-2], flatten(source, pixels), column});
       return branch(valid, product, constant(product.dtype(), 0));
     });
     return conv.add_bias(sum, {index.end()[-2] * outputs + index.back()});
@@ -161,12 +167,13 @@ Tensor convolve_transposed(Builder& build, const Convolution& conv) {
 }
 
 /// The transformed weight and its tile, where Winograd's algorithm applies and pays.
-std::pair<Buffer*, int> winograd_weight(Builder& build, const Convolution& conv) {
+std::pair<Buffer*, int> winograd_weight(Builder& build, const Convolution& conv,
+                                        Precision precision) {
   const auto is_plain_3 = [](const Window& w) {
     return w.kernel == 3 && w.stride == 1 && w.dilation == 1;
   };
-  if (!build.program().allows_winograd || conv.groups() != 1 || conv.windows.size() != 2 ||
-      !std::ranges::all_of(conv.windows, is_plain_3))
+  if (!build.program().allows_winograd || is_narrow(precision) || conv.groups() != 1 ||
+      conv.windows.size() != 2 || !std::ranges::all_of(conv.windows, is_plain_3))
     return {};
   const Sym inputs = conv.weight.size(-2);
   const int tile = winograd_tile(inputs.hint(), conv.outputs().hint(), conv.window(1).output.hint(),
@@ -185,28 +192,36 @@ Tensor convolve_in_kernel(Builder& build, const Convolution& conv) {
                        conv.window(0).as_field("width"),
                        {"input", build.dense(widen(conv.input)).reading()}},
             .flops = 2 * element_count(conv.result_shape()) * taps * inputs};
-  const auto set = [&](const char* kernel, const char* type, std::initializer_list<Field> fields) {
+  const auto set = [&](const std::string& kernel, const char* type,
+                       std::initializer_list<Field> fields) {
     call.kernel = kernel;
     call.arguments_type = type;
     call.fields.insert(call.fields.end(), fields);
   };
-  if (inputs == 1 && outputs == 1 && conv.groups() != 1 && conv.windows.size() <= 2) {
+  const bool is_depthwise = inputs == 1 && conv.groups() != 1;
+  const Precision precision =
+      is_depthwise ? choose_precision(build, weight, Precision::kFloat32, "depthwise")
+                   : choose_precision(build, weight, Precision::kInt8, "a convolution");
+  if (is_depthwise && outputs == 1 && conv.windows.size() <= 2) {
     const Tensor by_tap = permute(weight, move_dim(weight.rank(), 0, weight.rank() - 1));
     set("depthwise_convolution", "ingot::DepthwiseConvolution",
         {field("channels", conv.groups()),
          {"weight", build.packed(by_tap, {Encoding::kPanels, 1, taps, conv.groups()})}});
-  } else if (const auto [transformed, tile] = winograd_weight(build, conv); transformed) {
+  } else if (const auto [transformed, tile] = winograd_weight(build, conv, precision);
+             transformed) {
     set("winograd_convolution", "ingot::WinogradConvolution",
         {field("input_channels", inputs),
          field("output_channels", outputs),
          field("tile", tile),
          {"weight", Pointer{transformed}}});
   } else {
-    set("convolution", "ingot::Convolution",
+    Packing packing{Encoding::kPanels, conv.groups(), taps * inputs, outputs};
+    if (is_narrow(precision)) packing.precision = precision;
+    set(is_narrow(precision) ? narrow_kernel("convolution", precision) : "convolution",
+        is_narrow(precision) ? "ingot::NarrowConvolution" : "ingot::Convolution",
         {field("input_channels", inputs * conv.groups()),
          field("output_channels", conv.outputs()),
-         {"weight",
-          build.packed(weight, {Encoding::kPanels, conv.groups(), taps * inputs, outputs})}});
+         {"weight", build.packed(weight, packing)}});
     if (conv.groups() != 1) call.fields.push_back(field("groups", conv.groups()));
     if (conv.windows.size() == 3) call.fields.push_back(conv.window(2).as_field("depth"));
     call.column_groups = conv.groups();
@@ -235,10 +250,19 @@ Tensor convolve_on_device(Builder& build, Convolution conv) {
   const Sym inputs = conv.weight.size(-2);
   if (inputs == 1 && conv.groups() != 1) {
     // Bound by memory, so a generated kernel does as well and also does what follows.
+    choose_precision(build, conv.weight, Precision::kFloat32, "depthwise");
     conv.weight = build.dense(conv.weight, move_dim(rank, 0, rank - 2)).tensor();
     return build.dense(convolve_in_loops(build, conv)).tensor();
   }
   const DType dtype = conv.input.dtype();
+  const Precision precision =
+      choose_precision(build, conv.weight, Precision::kInt8, "a convolution");
+  if (is_reduced(conv.weight, precision)) {
+    const Tensor filters = permute(conv.weight, move_dim(rank, rank - 1, 1));
+    conv.weight =
+        permute(narrow_rows(build, filters, precision, rank - 2), move_dim(rank, 1, rank - 1));
+    if (!is_integer(precision)) conv.input = rounded_to(conv.input, precision);
+  }
   unify_types({&conv.input, &conv.weight});
   make_padding_symmetric(conv);
   Call call =

@@ -1,4 +1,5 @@
 // Operators that read at indices that are data.
+#include "compiler/ops/rules/precision.h"
 #include "compiler/ops/rules/selection.h"
 #include "compiler/ops/rules/sorting.h"
 #include "compiler/ops/rules/views.h"
@@ -8,8 +9,7 @@ namespace {
 
 Tensor embedding(Operator& op) {
   const Tensor weight = op.tensor("weight");
-  return gather(op.build, weight,
-                select_slices(op.build, weight.shape(), 0, op.tensor("indices"), Negative::kFails));
+  return embed(op.build, weight, op.tensor("indices"));
 }
 
 Tensor index_by_tensors(Operator& op) {
@@ -81,7 +81,7 @@ Run checked_run(Expr start, Expr end, Sym size, Expr is_valid) {
 class Bags {
  public:
   explicit Bags(Operator& op)
-      : weight_(op.build.reused(op.tensor("weight"))),
+      : weight_(embedding_table(op.build, op.tensor("weight"))),
         indices_(op.build.reused(op.tensor("indices"))),
         offsets_(op.build.reused(convert(op.tensor("offsets"), DType::kInt64))),
         scales_(op.build.reused(op.optional_tensor("per_sample_weights"))) {

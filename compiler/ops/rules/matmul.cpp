@@ -3,6 +3,7 @@
 
 #include "compiler/ops/rules.h"
 #include "compiler/ops/rules/cuda.h"
+#include "compiler/ops/rules/precision.h"
 
 namespace ingot::compiler {
 namespace {
@@ -10,12 +11,10 @@ namespace {
 /// `a` and `b` have the batch dimensions of `shape`.
 Tensor multiply_in_loops(Builder& build, const Tensor& a, const Tensor& b, const Tensor& bias,
                          DType dtype, const Shape& shape) {
-  const Tensor left = shape.back() == 1 ? a : build.reused(a), right = build.reused(b);
   const int row = a.rank() - 2, column = a.rank() - 1;
   return build.realize({dtype, shape, [&](const Indices& index) {
                           const Expr sum = sum_over({a.size(-1)}, [&](const Indices& k) {
-                            return left.at(with(index, column, k[0])) *
-                                   right.at(with(index, row, k[0]));
+                            return a.at(with(index, column, k[0])) * b.at(with(index, row, k[0]));
                           });
                           return bias ? sum + cast(sum.dtype(), bias.at({index.back()})) : sum;
                         }});
@@ -23,10 +22,16 @@ Tensor multiply_in_loops(Builder& build, const Tensor& a, const Tensor& b, const
 
 /// Describes `b`, which is [outer, inner, k, n], to the kernel.
 void add_right_operand(Builder& build, const Tensor& b, Call& call) {
-  const Packing packing{Encoding::kPanels, b.size(0) * b.size(1), b.size(2), b.size(3)};
+  Packing packing{Encoding::kPanels, b.size(0) * b.size(1), b.size(2), b.size(3)};
   std::vector<Field>& fields = call.fields;
   Shape strides;
-  if (Buffer* entry = build.weights().rearranged(b, packing)) {
+  if (const Precision precision = choose_precision(build, b); is_narrow(precision)) {
+    call.kernel = narrow_kernel("gemm", precision);
+    call.arguments_type = "ingot::NarrowGemm";
+    packing.precision = precision;
+    fields.push_back({"b", build.packed(b, packing)});
+    strides = {b.size(1), 1};
+  } else if (Buffer* entry = build.weights().rearranged(b, packing)) {
     fields.insert(fields.end(), {{"b", Pointer{entry}}, {"b_is_packed", boolean(true)}});
     const Sym matrix = element_count(without(packing.shape(), 0));
     strides = {matrix * b.size(1), matrix};
@@ -75,23 +80,74 @@ Call host_gemm(Builder& build, const Tensor& a, const Tensor& b) {
                    reshape(widen(b), joined(two_levels, {k, n})));
 }
 
+Tensor transposed(const Tensor& matrices) {
+  return transpose(matrices, matrices.rank() - 2, matrices.rank() - 1);
+}
+
+/// Gives the operands the types that a GPU multiplies in for the precision of `b`. Tensor cores
+/// take both in 16 bits. Integers are scaled as a generated kernel reads them, or ahead of
+/// cuBLASLt. Says whether it has changed `b`.
+bool narrow_on_device(Builder& build, Tensor& a, Tensor& b, bool uses_kernel) {
+  const Precision precision = choose_precision(build, b);
+  if (!is_reduced(b, precision)) return false;
+  Tensor rows = narrow_rows(build, transposed(b), precision, 1);
+  if (uses_kernel && is_integer(precision)) rows = build.dense(rows).tensor();
+  if (uses_kernel && !is_integer(precision)) a = rounded_to(a, precision);
+  b = transposed(rows);
+  return true;
+}
+
+/// Whether a layer with this weight gets other kernels than its type alone would give it.
+bool takes_narrow_kernel(Builder& build, const Tensor& weight) {
+  const Precision precision = wanted_precision(build, weight);
+  return targets_cuda(build) ? is_reduced(weight, precision) : is_narrow(precision);
+}
+
+/// The narrow weight that each of the matrices is; absent if there is none.
+Tensor repeated_weight(Builder& build, const Tensor& matrices) {
+  if (element_count(batch_of(matrices)) == 1 || matrices.elements() == 0) return {};
+  Tensor first = matrices;
+  while (first.rank() > 2) first = select(first, 0, 0);
+  const bool repeats = expand(first, matrices.shape()).body() == matrices.body();
+  return repeats && takes_narrow_kernel(build, first) ? first : Tensor();
+}
+
+/// Whether the product of `a` and `b` is that of a narrow weight and an activation, in that order.
+bool has_weight_on_left(Builder& build, const Tensor& a, const Tensor& b) {
+  return a.size(-2) != 1 && !known_le(a.size(-1), 1) && takes_narrow_kernel(build, a) &&
+         build.weights().source_of(b) == nullptr;
+}
+
 Tensor multiply_matrices(Builder& build, Tensor a, Tensor b, const Tensor& bias, DType dtype) {
+  if (!bias && has_weight_on_left(build, a, b))
+    return transposed(multiply_matrices(build, transposed(b), transposed(a), {}, dtype));
   build.require_equal(a.size(-1), b.size(-2), "the inner sizes of a matrix product must match");
   const Sym m = a.size(-2), k = a.size(-1), n = b.size(-1);
   const Shape batch = build.broadcast_shape(
       {full(a.dtype(), batch_of(a), boolean(false)), full(a.dtype(), batch_of(b), boolean(false))});
   const Shape shape = joined(batch, {m, n});
+  if (const Tensor weight = repeated_weight(build, b)) {
+    a = build.broadcast(a, joined(batch, {m, k}));
+    b = weight;
+  }
   const bool shares_b = element_count(batch_of(b)) == 1;
   // A lone column would fill a sixteenth of each tile, and an outer product has no sum.
   bool uses_kernel = n != 1 && !known_le(k, 1) && element_count(shape) != 0;
   // On a GPU, a lone row is bound by memory, and a generated kernel also does what follows it.
   uses_kernel &=
       targets_cuda(build) ? is_floating(a.dtype()) && element_count(shape) != n : suits_kernels(a);
+  const bool is_thin = n == 1 || known_le(k, 1);
+  if (is_thin) choose_precision(build, b, Precision::kFloat32, "a single row or column");
+  const bool is_narrowed =
+      targets_cuda(build) && !is_thin && narrow_on_device(build, a, b, uses_kernel);
   if (!uses_kernel || !shares_b) {
     a = build.broadcast(a, joined(batch, {m, k}));
     b = build.broadcast(b, joined(batch, {k, n}));
   }
-  if (!uses_kernel) return multiply_in_loops(build, a, b, bias, dtype, shape);
+  if (!uses_kernel) {
+    if (n != 1) a = build.reused(a);
+    return multiply_in_loops(build, a, is_narrowed ? b : build.reused(b), bias, dtype, shape);
+  }
 
   const Call call = targets_cuda(build) ? device_gemm(build, a, b) : host_gemm(build, a, b);
   return build.kernel(call, dtype, shape, [&](Expr sum, const Indices& index) {

@@ -4,6 +4,7 @@
 #include "compiler/ops/rules.h"
 #include "compiler/ops/rules/cuda.h"
 #include "compiler/ops/rules/matmul.h"
+#include "compiler/ops/rules/precision.h"
 
 namespace ingot::compiler {
 namespace {
@@ -90,6 +91,7 @@ void sweep_in_kernel(Builder& build, const Sweep& sweep) {
   const Sym steps = sweep.output.shape[0], batch = sweep.output.shape[1],
             size = sweep.output.shape[2], gates = sweep.projected.shape[2];
   const Tensor weight = transpose(widen(sweep.parameters.hidden_weight), 0, 1);
+  choose_precision(build, weight, Precision::kFloat32, "recurrent");
   Call call{"recurrent",
             "ingot::Recurrent",
             {{"cell", kCells[static_cast<int>(sweep.cell)]},

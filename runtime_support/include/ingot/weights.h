@@ -16,6 +16,7 @@ struct WeightsLayout {
   Index data_bytes;
   std::uint64_t graph_hash = 0;  ///< Zero accepts any.
   Index optional_bytes = 0;      ///< How much of its end a file may leave out, where that is zeros.
+  const char* precision = "";    ///< Empty unless it is reduced.
 };
 
 class WeightsFile {

@@ -12,6 +12,8 @@ namespace ingot::INGOT_ABI {
 
 constexpr char kWeightsMagic[8] = {'I', 'N', 'G', 'O', 'T', 'W', 'T', 'S'};
 constexpr std::uint32_t kWeightsVersion = 1;
+/// A table whose model has a reduced precision starts with a line of this and its name.
+constexpr char kWeightsPrecisionLabel[] = "precision ";
 /// The data starts at a multiple of this.
 constexpr std::uint64_t kWeightsPageBytes = 4096;
 

@@ -1,5 +1,6 @@
 // Each graph pass must make the intended change and keep what libtorch computes.
 #include "compiler/passes/graph_passes.h"
+#include "compiler/ir/loops.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -49,8 +50,8 @@ Names apply(ModelBuilder& b, const std::vector<Pass>& passes) {
 }
 
 Names optimize(ModelBuilder& b) {
-  return apply(
-      b, {remove_mutation, simplify_graph, fold_batch_norms, merge_projections, extract_weights});
+  const auto merge = [](Model& model) { merge_projections(model, {}); };
+  return apply(b, {remove_mutation, simplify_graph, fold_batch_norms, merge, extract_weights});
 }
 
 Value* row(ModelBuilder& b, Value* matrix, int index) {

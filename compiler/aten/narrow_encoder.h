@@ -1,0 +1,26 @@
+// Encodes the entries of the weights file that are narrower than float32.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ingot/thread_pool.h>
+
+#include <optional>
+
+#include "compiler/ir/loops.h"
+
+namespace ingot::compiler {
+
+class NarrowEncoder {
+ public:
+  /// Fills `encoded`, which has the bytes of the entry. `matrices` is [matrices, rows, columns], of
+  /// any floating-point type, and is converted a piece at a time.
+  void encode(const Weight& weight, const at::Tensor& matrices, std::byte* encoded);
+
+ private:
+  void encode_panels(Precision precision, const at::Tensor& matrix, std::byte* encoded);
+
+  /// Started by the first entry that needs it.
+  std::optional<ThreadPool> threads_;
+};
+
+}  // namespace ingot::compiler
