@@ -4,6 +4,7 @@
 #include <ingot/cpu/kernel_arguments.h>
 
 #include "codegen/cpu/vectorization.h"
+#include "codegen/scalar_printer.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -41,6 +42,19 @@ const char* vector_type(DType dtype) { return dtype == DType::kBool ? "Mask" : "
 
 bool is_ordinary_number(Expr value) {
   return real_value(value) && *real_value(value) == *real_value(value);
+}
+
+Code converted(DType to, DType from, const Code& lanes) {
+  if (to == DType::kBool) return infix(lanes, "!=", {"0.0F"});
+  if (from == DType::kBool) return call("select", {lanes, {"broadcast(1.0F)"}, {"Vec{}"}});
+  return is_byte(to) ? call(fmt::format("wrap<{}>", cpp_type(to)), {lanes}) : lanes;
+}
+
+/// Storing a byte converts to it anyway.
+Expr value_to_store(Expr value, Symbol axis) {
+  const bool narrows = value->op == Op::kCast && is_byte(value.dtype()) &&
+                       value->operands[0].dtype() == DType::kFloat32;
+  return narrows && contains(value->symbols, axis) ? value->operands[0] : value;
 }
 
 std::vector<Code> with_count(std::vector<Code> arguments, const Lanes& lanes) {
@@ -94,8 +108,7 @@ Code VectorPrinter::vector_operation(Expr value, const Lanes& lanes) {
   if (!sign.empty()) return infix(operands[0], sign, operands[1]);
   switch (value->op) {
     case Op::kCast:
-      if (value.dtype() == DType::kBool) return infix(operands[0], "!=", {"0.0F"});
-      return call("select", {operands[0], {"broadcast(1.0F)"}, {"Vec{}"}});
+      return converted(value.dtype(), value->operands[0].dtype(), operands[0]);
     case Op::kNegate:
       return prefix("-", operands[0]);
     case Op::kNot:
@@ -125,6 +138,7 @@ Code VectorPrinter::vector_load(Expr value, const Lanes& lanes) {
   // The rows of a block are padded to whole vectors.
   if (value->buffer->storage == Storage::kBlock) return call("load", {source});
   const Sym stride = *stride_along(value->index, lanes.axis);
+  if (is_byte(value.dtype())) return call("load_bytes", with_count({source}, lanes));
   if (stride == 1) return call("load", with_count({source}, lanes));
   return call("load_strided", with_count({source, index(stride)}, lanes));
 }
@@ -135,11 +149,13 @@ void VectorPrinter::store_lanes(const Store& store, const Lanes* lanes) {
     return;
   }
   store_with(store, [&] {
-    const Code value = vector(store.value, *lanes), target = address(store.buffer, store.offset);
+    const Code value = vector(value_to_store(store.value, lanes->axis), *lanes);
+    const Code target = address(store.buffer, store.offset);
+    const char* function = is_byte(store.buffer->dtype) ? "store_bytes" : "store";
     const Sym stride = *stride_along(store.offset, lanes->axis);
     const Lanes stored = store.buffer->storage == Storage::kBlock ? Lanes{lanes->axis} : *lanes;
     const Code statement =
-        stride == 1 ? call("store", with_count({target, value}, stored))
+        stride == 1 ? call(function, with_count({target, value}, stored))
                     : call("store_strided", with_count({target, index(stride), value}, *lanes));
     scopes().add(statement.text + ";");
   });

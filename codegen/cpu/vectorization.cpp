@@ -16,7 +16,15 @@ constexpr std::array<std::string_view, 15> kVectorFunctions = {
 /// Fewer lanes than this do not repay the masks.
 constexpr std::int64_t kMinLanes = 4;
 
-bool is_vector_type(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kBool; }
+bool is_vector_type(DType dtype) {
+  return dtype == DType::kFloat32 || dtype == DType::kBool || is_byte(dtype);
+}
+
+/// Whether an operation whose result is a byte gives the same on the floats that stand for bytes.
+bool suits_bytes(Op op) {
+  return op == Op::kLoad || op == Op::kCast || op == Op::kMinimum || op == Op::kMaximum ||
+         op == Op::kSelect || op == Op::kBranch;
+}
 
 bool is_short(Symbol axis) { return known_lt(*axis->extent, kMinLanes); }
 
@@ -61,6 +69,7 @@ bool is_position(Expr value, Symbol axis) {
 
 bool has_vector_form(Expr value, Symbol axis) {
   if (!is_vector_type(value.dtype())) return false;
+  if (is_byte(value.dtype()) && !suits_bytes(value->op)) return false;
   if (is_position(value, axis)) return true;
   if (const std::optional<Sym> margin = margin_of(value)) {
     return stride_along(*margin, axis) == Sym(1) || stride_along(*margin, axis) == Sym(-1);
@@ -95,7 +104,7 @@ bool should_vectorize(const std::vector<Store>& stores, Symbol axis) {
     const std::optional<Sym> stride = stride_along(store.offset, axis);
     if (!is_vector_type(store.buffer->dtype) || !stride || *stride == 0) return false;
     if (contains(store.condition->symbols, axis)) return false;
-    if (*stride != 1 && store.buffer->dtype == DType::kBool) return false;
+    if (*stride != 1 && store.buffer->dtype != DType::kFloat32) return false;
     survey.strided += *stride != 1;
     survey.add(store.value, axis, false);
   }

@@ -7,11 +7,13 @@
 
 namespace ingot::compiler {
 
+inline bool is_byte(DType dtype) { return is_integer(dtype) && size_of(dtype) == 1; }
+
 /// Whether the value is an index that counts along `axis`, as a float32 that holds it exactly.
 bool is_position(Expr value, Symbol axis);
 
-/// Whether the node itself, which varies along `axis`, has a vector form. Vectors hold float32 or
-/// bool; a node of those types without a vector form is computed lane by lane.
+/// Whether the node itself, which varies along `axis`, has a vector form. Vectors hold bool,
+/// float32 or bytes as floats; a node of those types without one is computed lane by lane.
 bool has_vector_form(Expr value, Symbol axis);
 
 bool should_vectorize(const std::vector<Store>& stores, Symbol axis);

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "compiler/aten/boxing.h"
+#include "compiler/aten/quantization.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -117,6 +118,7 @@ std::string qualified(std::string_view name) {
 std::optional<c10::OperatorHandle> find_operator(std::string_view op) {
   const auto dot = op.rfind('.');
   if (dot == std::string_view::npos) return std::nullopt;
+  if (is_quantization_operator(op)) define_quantization_operators();
   const std::string_view overload = op.substr(dot + 1);
   return c10::Dispatcher::singleton().findSchema(
       {qualified(op.substr(0, dot)), std::string(overload == "default" ? "" : overload)});

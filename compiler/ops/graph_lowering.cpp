@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "compiler/aten/quantization.h"
 #include "compiler/ir/error.h"
 #include "compiler/ir/loop_queries.h"
 #include "compiler/ops/libtorch_call.h"
@@ -168,7 +169,7 @@ std::optional<std::string> GraphLowering::dispatch(const Node& node) {
   if (options_.standalone && !rule && !node.op.starts_with("aten.")) {
     return "`ingot inspect --standalone` prints a stub for --kernels";
   }
-  if (!schema || options_.standalone) return reason;
+  if (!schema || options_.standalone || is_quantization_operator(node.op)) return reason;
   return try_rule(node, [&](Operator& op) { return call_libtorch(op, *schema); });
 }
 

@@ -29,6 +29,21 @@ Expr without_casts(Expr value) {
   return value;
 }
 
+bool is_plain_load(Expr value) {
+  return value->op == Op::kLoad && !integer(value->index)->reads_memory;
+}
+
+/// Whether the value is a stored byte, less a zero point and times a scale that are at hand.
+bool is_scaled_byte(Expr value) {
+  for (const Op op : {Op::kMultiply, Op::kSubtract}) {
+    if (value->op != op) continue;
+    const Expr parameter = without_casts(value->operands[1]);
+    if (parameter->op != Op::kConstant && !is_plain_load(parameter)) return false;
+    value = without_casts(value->operands[0]);
+  }
+  return is_plain_load(value) && is_integer(value.dtype()) && size_of(value.dtype()) == 1;
+}
+
 }  // namespace
 
 Sym Strided::offset_of(const Indices& indices) const {
@@ -115,7 +130,7 @@ Dims natural_order(const Tensor& tensor) {
 bool is_cheap(const Tensor& tensor) {
   const Expr value = without_casts(tensor.body());
   if (value->can_fault || value->has_reduction) return false;
-  if (value->op == Op::kLoad) return !integer(value->index)->reads_memory;
+  if (is_plain_load(value) || is_scaled_byte(value)) return true;
   if (value->reads_memory) return false;
   int cost = 0;
   visit(value, [&](Expr node) {

@@ -52,6 +52,7 @@ void add_pointwise_rules(Rules& rules);
 void add_activation_rules(Rules& rules);
 void add_function_rules(Rules& rules);
 void add_conversion_rules(Rules& rules);
+void add_quantization_rules(Rules& rules);
 void add_factory_rules(Rules& rules);
 void add_random_rules(Rules& rules);
 void add_reduction_rules(Rules& rules);

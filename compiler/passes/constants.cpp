@@ -27,6 +27,8 @@ bool is_static(const Node& node) {
 /// Whether the node could be evaluated, given its operands.
 bool is_foldable(const Node& node) {
   if (!is_static(node)) return false;
+  // A quantized weight stays as small as it is. A bias is not worth that.
+  if (is_dequantization(node) && node.results[0]->type.shape.size() > 1) return false;
   if (node.op != "ingot.write") return is_deterministic(node);
   return std::ranges::all_of(regions_of(node)[0]->nodes, [](const Node* view) {
     return is_static(*view) && operands_of(*view).size() == 1;

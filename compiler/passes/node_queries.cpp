@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "compiler/aten/quantization.h"
 #include "compiler/aten/schema.h"
 #include "compiler/ir/error.h"
 #include "compiler/ir/model.h"
@@ -87,6 +88,10 @@ bool is_view(const Node& node) {
          !schema->returns[0].alias_set.empty();
 }
 
+bool is_dequantization(const Node& node) {
+  return node.op.starts_with("quantized_decomposed.dequantize_");
+}
+
 bool has_effect(const Node& node) {
   if (node.op.starts_with("ingot.")) return false;
   const Schema* schema = find_schema(node.op);
@@ -95,6 +100,7 @@ bool has_effect(const Node& node) {
 
 bool is_deterministic(const Node& node) {
   const Schema* schema = find_schema(node.op);
+  if (is_quantization_operator(node.op)) return schema != nullptr;
   // Only ATen can be trusted to tag its random operators.
   return schema != nullptr && !aten_name(node.op).empty() && !schema->returns.empty() &&
          !schema->is_random;

@@ -30,6 +30,8 @@ std::vector<Expr> scalars_of(const Node& node);
 
 /// Whether each result only picks or rearranges elements of the first operand.
 bool is_view(const Node& node);
+/// Whether it is any of the `dequantize` operators.
+bool is_dequantization(const Node& node);
 /// Whether the node must run even if nothing uses its results. Its regions are not considered.
 bool has_effect(const Node& node);
 /// Whether it is an operator without effects whose results depend on its arguments alone.

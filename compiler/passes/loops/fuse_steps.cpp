@@ -1,5 +1,6 @@
 // Lets the step that computes an element do what its only reader would do with it.
 #include <algorithm>
+#include <tuple>
 
 #include "compiler/ir/loop_queries.h"
 #include "compiler/passes/loop_passes.h"
@@ -89,10 +90,11 @@ std::optional<int> fuse_one(BlockIndex& block, int reader) {
     if (producer < reader && !block.accesses(producer).is_used(target))
       candidates.emplace_back(producer, buffer);
   }
-  // Loops first, since a kernel that has taken the reader can take no more. Then the latest
-  // producer, whose result is the one still in cache.
+  // Loops first, since a kernel that has taken the reader can take no more. Then the widest
+  // elements, and then the latest producer, whose result is the one still in cache.
   std::ranges::sort(candidates, std::greater{}, [&](const auto& candidate) {
-    return std::pair(as_map(*block.at(candidate.first)) != nullptr, candidate.first);
+    return std::tuple(as_map(*block.at(candidate.first)) != nullptr,
+                      size_of(candidate.second->dtype), candidate.first);
   });
   for (const auto& [producer, buffer] : candidates) {
     const bool can_rise = commutes(block, reader, producer + 1, reader - 1) &&

@@ -43,6 +43,7 @@
 // Each of these builds on the one before.
 #include <ingot/cpu/simd/vector.h>
 //
+#include <ingot/cpu/simd/bytes.h>
 #include <ingot/cpu/simd/math.h>
 //
 #include <ingot/cpu/kernels.h>

@@ -26,6 +26,8 @@ INGOT_INLINE Vec floor(Vec x) { return __builtin_ia32_roundps256(x, 9); }
 INGOT_INLINE Vec ceil(Vec x) { return __builtin_ia32_roundps256(x, 10); }
 INGOT_INLINE Vec trunc(Vec x) { return __builtin_ia32_roundps256(x, 11); }
 
+INGOT_INLINE Mask to_integers(Vec x) { return __builtin_ia32_cvttps2dq256(x); }
+
 INGOT_INLINE Vec pin(Vec x) {
   __asm__ volatile("" : "+x"(x));
   return x;

@@ -50,6 +50,10 @@ INGOT_INLINE Vec trunc(Vec x) {
   return __builtin_ia32_rndscaleps_mask(x, 11, x, kEveryLane, kCurrentRounding);
 }
 
+INGOT_INLINE Mask to_integers(Vec x) {
+  return __builtin_ia32_cvttps2dq512_mask(x, Mask{}, kEveryLane, kCurrentRounding);
+}
+
 INGOT_INLINE Vec pin(Vec x) {
   __asm__ volatile("" : "+v"(x));
   return x;

@@ -16,6 +16,8 @@ INGOT_INLINE Vec floor(Vec x) { return vrndmq_f32(x); }
 INGOT_INLINE Vec ceil(Vec x) { return vrndpq_f32(x); }
 INGOT_INLINE Vec trunc(Vec x) { return vrndq_f32(x); }
 
+INGOT_INLINE Mask to_integers(Vec x) { return vcvtq_s32_f32(x < 0x1p31F ? x : Vec{} - 0x1p31F); }
+
 INGOT_INLINE Vec pin(Vec x) {
   __asm__ volatile("" : "+w"(x));
   return x;

@@ -50,6 +50,12 @@ INGOT_INLINE Vec floor(Vec x) {
 INGOT_INLINE Vec ceil(Vec x) { return -floor(-x); }
 INGOT_INLINE Vec trunc(Vec x) { return x < 0.0F ? ceil(x) : floor(x); }
 
+/// Rounds towards zero. What does not fit gives INT32_MIN, as in to_integer.
+INGOT_INLINE Mask to_integers(Vec x) {
+  const Mask fits = (x > -0x1p31F) & (x < 0x1p31F);
+  return __builtin_convertvector(fits ? x : Vec{} - 0x1p31F, Mask);
+}
+
 /// These two take 1 <= count < kLanes.
 INGOT_INLINE Vec load_partial(const float* source, Index count) {
   Vec result{};
