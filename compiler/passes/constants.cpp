@@ -8,9 +8,6 @@
 namespace ingot::compiler {
 namespace {
 
-/// A result may outgrow its operands up to this many elements: 1 MB of float32 in the weights file.
-constexpr std::int64_t kMaxGrownElements = 256 * 1024;
-
 bool has_static_results(const Node& node) {
   const auto is_static = [](const Value* result) {
     return result != nullptr && !result->scalar &&

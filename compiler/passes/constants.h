@@ -8,6 +8,9 @@
 
 namespace ingot::compiler {
 
+/// A result may outgrow its operands up to this many elements: 1 MB of float32 in the weights file.
+constexpr std::int64_t kMaxGrownElements = 256 * 1024;
+
 struct Constant {
   /// Set for what costs nothing at run time and would only fill the weights file: a factory's
   /// result, a sum or comparison of positions, an expansion, or a view of these.

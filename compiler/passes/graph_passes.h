@@ -39,6 +39,18 @@ void fold_batch_norms(Model& model);
 /// different precisions stay apart.
 void merge_projections(Model& model, const PrecisionPolicy& policy);
 
+/// Turns each layer of dequantized bytes with a dequantized, stored weight into one of these, which
+/// give float32 and which only the CPU has:
+///
+///   ingot.quantized_linear(input, input_scale, input_zero_point,
+///                          weight, weight_scales, weight_zero_points, bias)
+///   ingot.quantized_matmul(the same), whose weight is [inputs, outputs]
+///   ingot.quantized_convolution(the same, stride, padding, dilation, groups)
+///
+/// The input's parameters are numbers, or tensors with one element or one for each row. The weight
+/// is int8, with a float32 scale and an int32 zero point, unless those are None, for each output.
+void fuse_quantized_layers(Model& model);
+
 /// Moves whatever derives from stored tensors alone into the weights graph. It runs last.
 void extract_weights(Model& model);
 

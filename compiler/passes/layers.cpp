@@ -4,9 +4,7 @@
 #include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
-namespace {
 
-/// Without the checks that all kinds share.
 std::optional<Layer> read_layer(const Node& node) {
   const auto layer = [&node](Layer::Kind kind, const char* input, const char* weight,
                              const char* bias) {
@@ -29,8 +27,6 @@ std::optional<Layer> read_layer(const Node& node) {
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 std::optional<Layer> match_layer(const Node& node, const Constants& constants) {
   std::optional<Layer> layer = read_layer(node);

@@ -28,6 +28,8 @@ struct Layer {
   Sym channels() const { return result()->type.shape[channel_dim]; }
 };
 
+/// Only sorts the arguments: it checks nothing about them, and leaves `channel_dim` unset.
+std::optional<Layer> read_layer(const Node& node);
 std::optional<Layer> match_layer(const Node& node, const Constants& constants);
 
 /// Defines `result` as the layer with another weight and bias. `bias` may be null.

@@ -1,4 +1,6 @@
 // Convolutions. The kernels work with channels last, and what follows them inherits that layout.
+#include "compiler/ops/rules/convolution.h"
+
 #include <ingot/cpu/winograd_matrices.h>
 
 #include <algorithm>
@@ -10,50 +12,6 @@
 
 namespace ingot::compiler {
 namespace {
-
-/// One spatial dimension, as in ingot::Window.
-struct Window {
-  Sym input = 1, output = 1, kernel = 1, stride = 1, padding = 0, dilation = 1;
-
-  Field as_field(std::string name) const {
-    return {std::move(name), Shape{input, output, kernel, stride, padding, dilation}};
-  }
-  /// The output's size if the padding after the input were that before it.
-  Sym symmetric_output() const {
-    return floor_div(input + 2 * padding - dilation * (kernel - 1) - 1, stride) + 1;
-  }
-  bool is_pointwise() const {
-    return kernel == 1 && stride == 1 && padding == 0 && input == output;
-  }
-};
-
-struct Convolution {
-  Tensor input;   ///< [batch, spatial..., channels]
-  Tensor weight;  ///< [groups, taps..., inputs per group, outputs per group]
-  Tensor bias;
-  std::vector<Window> windows;
-
-  Sym batch() const { return input.size(0); }
-  Sym groups() const { return weight.size(0); }
-  Sym outputs() const { return groups() * weight.size(-1); }
-  Shape taps() const { return {weight.shape().begin() + 1, weight.shape().end() - 2}; }
-
-  Shape result_shape() const {
-    Shape shape = {batch()};
-    for (const Window& window : windows) shape.push_back(window.output);
-    shape.push_back(outputs());
-    return shape;
-  }
-
-  Expr add_bias(Expr sum, const Indices& index) const {
-    return bias ? sum + cast(sum.dtype(), bias.at({index.back()})) : sum;
-  }
-
-  /// Counting from the last, with a unit window in front of the first.
-  Window window(int from_last) const {
-    return from_last < std::ssize(windows) ? windows.end()[-1 - from_last] : Window();
-  }
-};
 
 Dims move_dim(int rank, int from, int to) {
   Dims dims = all_dims(rank);
@@ -294,8 +252,14 @@ Tensor convolve(Builder& build, const Convolution& conv) {
              : build.dense(convolve_in_loops(build, conv)).tensor();
 }
 
-Tensor lower_convolution(Operator& op) {
-  const bool is_transposed = op.name().starts_with("conv_transpose") || op.flag("transposed");
+bool transposes(const Operator& op) {
+  return op.name().starts_with("conv_transpose") || op.flag("transposed");
+}
+
+}  // namespace
+
+Tensor lower_convolution(Operator& op, const std::function<Tensor(const Convolution&)>& convolve) {
+  const bool is_transposed = transposes(op);
   const Tensor weight = op.tensor("weight");
   const int rank = weight.rank();
   const bool is_batched = op.self().rank() == rank;
@@ -310,19 +274,19 @@ Tensor lower_convolution(Operator& op) {
     conv.windows.push_back(
         read_window(op, dim, conv.input.size(dim + 1), weight.size(dim + 2), is_transposed));
   }
-  const Tensor result =
-      permute(is_transposed ? convolve_transposed(op.build, conv) : convolve(op.build, conv),
-              move_dim(rank, rank - 1, 1));
+  const Tensor result = permute(convolve(conv), move_dim(rank, rank - 1, 1));
   return is_batched ? result : select(result, 0, 0);
 }
-
-}  // namespace
 
 void add_convolution_rules(Rules& rules) {
   rules.add(
       "conv1d conv2d conv3d convolution _convolution conv_transpose1d conv_transpose2d "
       "conv_transpose3d",
-      lower_convolution);
+      [](Operator& op) {
+        return lower_convolution(op, [&](const Convolution& conv) {
+          return transposes(op) ? convolve_transposed(op.build, conv) : convolve(op.build, conv);
+        });
+      });
 }
 
 }  // namespace ingot::compiler

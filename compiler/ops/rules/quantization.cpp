@@ -121,12 +121,11 @@ Tensor values_of(Operator& op, const Scaled& scaled) {
   const bool is_exact = size_of(levels.dtype()) == 1 && is_integer(difference) &&
                         size_of(difference) > 1 && size_of(product) >= 4;
   const DType dtype = is_exact ? product : difference;
-  return map_each(op.build, product, {levels, scales, zero_points},
-                  [&](Expr level, Expr scale, Expr zero) {
-                    if (zero) level = rounded_to(dtype, level) - rounded_to(dtype, zero);
-                    return rounded_to(product, rounded_to(dtype, level)) *
-                           cast(compute_type(product), scale);
-                  });
+  return map_each(
+      op.build, product, {levels, scales, zero_points}, [&](Expr level, Expr scale, Expr zero) {
+        if (zero) level = rounded_to(dtype, level) - rounded_to(dtype, zero);
+        return rounded_to(product, rounded_to(dtype, level)) * cast(compute_type(product), scale);
+      });
 }
 
 Rule dequantize(Granularity granularity) {
