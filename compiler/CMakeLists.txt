@@ -10,8 +10,10 @@ function(ingot_add_component name)
                                             ${PROJECT_SOURCE_DIR}/runtime_support/include)
   # Aggregates are often initialized in part, leaving the rest to their default initializers.
   target_compile_options(${name} PUBLIC -Wno-missing-field-initializers)
-  # GCC 15 wrongly warns of a bad delete where a std::variant that holds a vector is assigned.
-  target_compile_options(${name} PUBLIC -Wno-free-nonheap-object)
+  # GCC 15 wrongly warns inside its own headers where a std::variant or std::optional that holds a
+  # vector is assigned.
+  target_compile_options(${name} PUBLIC -Wno-free-nonheap-object
+                                        $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   target_link_libraries(${name} PUBLIC fmt::fmt)
 endfunction()
 

@@ -227,6 +227,8 @@ enum class Encoding : std::uint8_t {
   /// Rows of 8-bit or 4-bit integers and their float32 scales, for generated loops to read.
   kIntegerRows,
   kRowScales,
+  /// An archive's own int8 matrices, in panels. Their one parameter is each column's zero point.
+  kQuantizedPanels,
 };
 
 /// An entry of the weights file: `source` in row-major order, viewed by `sizes`, `strides` and
@@ -239,7 +241,7 @@ struct Weight {
   Encoding encoding = Encoding::kDense;
   std::int64_t matrices = 1, rows = 1, columns = 1;  ///< Unused for kDense.
   Precision precision = Precision::kArchive;
-  /// Further values of the weights graph that the encoding takes in, such as an archive's scales.
+  /// Further values of the weights graph that the encoding takes in.
   std::vector<const Value*> parameters;
 };
 

@@ -38,6 +38,7 @@ const Rules& all_rules() {
     add_function_rules(rules);
     add_conversion_rules(rules);
     add_quantization_rules(rules);
+    add_quantized_layer_rules(rules);
     add_factory_rules(rules);
     add_random_rules(rules);
     add_reduction_rules(rules);

@@ -53,6 +53,7 @@ void add_activation_rules(Rules& rules);
 void add_function_rules(Rules& rules);
 void add_conversion_rules(Rules& rules);
 void add_quantization_rules(Rules& rules);
+void add_quantized_layer_rules(Rules& rules);
 void add_factory_rules(Rules& rules);
 void add_random_rules(Rules& rules);
 void add_reduction_rules(Rules& rules);

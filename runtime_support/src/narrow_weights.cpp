@@ -166,13 +166,14 @@ void encode_narrow(NarrowType type, const MatrixView<float>& matrix, void* encod
   }
 }
 
-void encode_quantized(const MatrixView<std::int8_t>& matrix, const float* scales, void* encoded) {
+void encode_quantized(const MatrixView<std::int8_t>& matrix, const std::int32_t* zero_points,
+                      void* encoded) {
   for (Index column = 0; column < round_up(matrix.n, kPanelWidth); ++column) {
     const Index j = column % kPanelWidth;
     std::byte* words =
         static_cast<std::byte*>(encoded) + kInt8Layout.matrix_bytes(matrix.k, column - j) + j * 4;
-    const float scale = column < matrix.n ? scales[column] : 0;
-    std::memcpy(words, &scale, sizeof scale);
+    const float shift = column < matrix.n ? -static_cast<float>(zero_points[column]) : 0;
+    std::memcpy(words, &shift, sizeof shift);
     for (Index p = 0; p < round_up(matrix.k, kDepthBlock); ++p) {
       words[(1 + p / 4) * kLineBytes + p % 4] =
           static_cast<std::byte>(element_or_zero(matrix, p, column) + 128);

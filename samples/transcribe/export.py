@@ -74,8 +74,7 @@ class Decode(Whisper):
         config, rules = model.config, model.generation_config
         self.slots = config.max_target_positions
         self.caches = nn.ModuleList(
-            Cache(self.heads, self.slots, self.head_size)
-            for _ in range(config.decoder_layers)
+            Cache(self.heads, self.slots, self.head_size) for _ in range(config.decoder_layers)
         )
         self.languages = min(rules.lang_to_id.values()), max(rules.lang_to_id.values()) + 1
         self.never = self.penalty(rules.suppress_tokens)

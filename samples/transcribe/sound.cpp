@@ -10,7 +10,8 @@
 
 namespace {
 
-/// Reads to the end, since the header of a recording that was piped or cut short has a wrong length.
+/// Reads to the end, since the header of a recording that was piped or cut short has a wrong
+/// length.
 Sound read_as_one_channel(SndfileHandle& file) {
   constexpr sf_count_t kBlockFrames = 4096;
   const int channels = file.channels();

@@ -63,8 +63,8 @@ void for_each_path(Mode mode, const Check& check) {
   for (const Isa isa : runnable_isas()) {
     for (const bool dot_products : {false, true}) {
       allow_dot_products(dot_products);
-      const bool differs =
-          mode == kBf16 ? uses_bf16_dot_products(isa) : mode >= kInt8 && uses_int8_dot_products(isa);
+      const bool differs = mode == kBf16 ? uses_bf16_dot_products(isa)
+                                         : mode >= kInt8 && uses_int8_dot_products(isa);
       CAPTURE(mode, isa_name(isa), dot_products);
       if (!dot_products || differs) check(INGOT_FOR_ISA(isa, kNarrowKernels)[mode]);
     }
@@ -306,7 +306,8 @@ TEST_CASE("an outlier costs the rest of its row little") {
   const Encoded b(NarrowType::kInt8, weights.data(), kDepth, 64);
   const std::vector<double> expected = product(a.data(), b.decoded.data(), 1, 64, kDepth);
   for_each_path(kInt8, [&](const NarrowKernels& kernels) {
-    const Outcome result = run(kernels.gemm, dense_gemm(a.data(), b.memory.data(), 1, 64, kDepth), 1, 64);
+    const Outcome result =
+        run(kernels.gemm, dense_gemm(a.data(), b.memory.data(), 1, 64, kDepth), 1, 64);
     // Steps of 100 / 127 would make it 0.39.
     CHECK(relative_error(result.values, expected) < 0.07);
   });

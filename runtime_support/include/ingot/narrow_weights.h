@@ -25,9 +25,10 @@ Index narrow_bytes(NarrowType type, Index k, Index n);
 /// The integer types turn a column that holds NaN or infinity into NaN.
 void encode_narrow(NarrowType type, const MatrixView<float>& matrix, void* encoded);
 
-/// The same, without loss, for a kInt8 matrix that is already quantized. Column j stands for its
-/// integers times scales[j].
-void encode_quantized(const MatrixView<std::int8_t>& matrix, const float* scales, void* encoded);
+/// Writes the narrow_bytes of a kInt8 matrix for a QuantizedConvolution, with a zero point for each
+/// column.
+void encode_quantized(const MatrixView<std::int8_t>& matrix, const std::int32_t* zero_points,
+                      void* encoded);
 
 /// Writes the values that `encoded` stands for as a dense [n][k]: column after column.
 void decode_narrow(NarrowType type, const void* encoded, Index k, Index n, float* columns);

@@ -24,7 +24,8 @@ void gemm_bf16_weights(Context& context, const NarrowGemm& arguments, Epilogue e
   run_narrow_gemm(context, bf16_weights_format(), arguments, epilogue);
 }
 
-void convolution_bf16_weights(Context& context, const NarrowConvolution& arguments, Epilogue epilogue) {
+void convolution_bf16_weights(Context& context, const NarrowConvolution& arguments,
+                              Epilogue epilogue) {
   run_narrow_convolution(context, bf16_weights_format(), arguments, epilogue);
 }
 

@@ -53,8 +53,9 @@ DotProducts& dot_products() {
 
 bool uses_int8_dot_products(Isa isa) {
   const DotProducts& cpu = dot_products();
-  return cpu.allowed && ((isa == Isa::kAvx512 && cpu.avx512_int8) ||
-                         (isa == Isa::kAvx2 && cpu.avx2_int8) || (isa == Isa::kNeon && cpu.neon_int8));
+  return cpu.allowed &&
+         ((isa == Isa::kAvx512 && cpu.avx512_int8) || (isa == Isa::kAvx2 && cpu.avx2_int8) ||
+          (isa == Isa::kNeon && cpu.neon_int8));
 }
 
 bool uses_bf16_dot_products(Isa isa) {

@@ -29,7 +29,8 @@ struct WidenedFp16 : FloatRows {
     const Bits bits = __builtin_convertvector(halves, Bits);
     const auto magnitude = reinterpret_cast<Mask>(bits & 0x7fff);
     const Bits moved = ((bits & 0x7fff) << 13) + 0x38000000U;
-    const Vec normal = select(magnitude >= 0x7c00, from_bits(moved + 0x38000000U), from_bits(moved));
+    const Vec normal =
+        select(magnitude >= 0x7c00, from_bits(moved + 0x38000000U), from_bits(moved));
     const Vec subnormal = __builtin_convertvector(magnitude, Vec) * 0x1p-24F;
     return from_bits(to_bits(select(magnitude < 0x400, subnormal, normal)) | (bits & 0x8000) << 16);
 #endif
@@ -42,7 +43,8 @@ void gemm_fp16_weights(Context& context, const NarrowGemm& arguments, Epilogue e
   run_narrow_gemm(context, kHalfFormat<WidenedFp16>, arguments, epilogue);
 }
 
-void convolution_fp16_weights(Context& context, const NarrowConvolution& arguments, Epilogue epilogue) {
+void convolution_fp16_weights(Context& context, const NarrowConvolution& arguments,
+                              Epilogue epilogue) {
   run_narrow_convolution(context, kHalfFormat<WidenedFp16>, arguments, epilogue);
 }
 

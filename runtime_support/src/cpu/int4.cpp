@@ -68,7 +68,8 @@ void multiply_int4_row(const NarrowStrip& strip) {
           for (int i = 0; i < kGroupLines * Steps::kParts; ++i) {
             const int line = i / Steps::kParts;
             const int part = i % Steps::kParts;
-            const Vec left = broadcast_word(strip.a + depth + Steps::word(group * kGroupLines + line, part));
+            const Vec left =
+                broadcast_word(strip.a + depth + Steps::word(group * kGroupLines + line, part));
             Vec& sum = sums[j][line % kWays];
             sum = pin(Steps::add_product(sum, left, Steps::right_part(lines[line], part)));
           }
@@ -83,7 +84,8 @@ void multiply_int4_row(const NarrowStrip& strip) {
       for (const Vec way : sums[j]) sum = Steps::kParts < 4 ? add_words(sum, way) : sum + way;
       float* c = strip.c + panel * kPanelWidth + j * kLanes;
       const std::byte* scales = strip.scales + panel * strip.panel_bytes + j * sizeof(Vec);
-      store(c, Int8Arithmetic<Steps>::finish(sum, strip.a, scales, strip.accumulate ? load(c) : -Vec{}));
+      store(c, Int8Arithmetic<Steps>::finish(sum, strip.a, scales,
+                                             strip.accumulate ? load(c) : -Vec{}));
     }
   }
 }
@@ -101,9 +103,10 @@ void multiply_int4_strip(const NarrowStrip& strip) {
   expanded.b_stride = blocks * kInt8Layout.block_bytes;
   expanded.next_bytes_per_line = kLineBytes * kInt4Layout.block_bytes / kInt8Layout.block_bytes;
   for (Index panel = 0; panel < strip.panels; ++panel) {
-    expand_panel(strip.b + panel * strip.b_stride, blocks, strip.workspace + panel * expanded.b_stride);
+    expand_panel(strip.b + panel * strip.b_stride, blocks,
+                 strip.workspace + panel * expanded.b_stride);
   }
-  multiply_narrow_strip<Int8Arithmetic<Steps>>(expanded);
+  multiply_narrow_strip<Int8Arithmetic<Steps> >(expanded);
 }
 
 NarrowFormat int4_format() {

@@ -110,8 +110,9 @@ void quantize_row(const float* values, RowRuns runs, std::byte* packed) {
 }
 
 template <typename Steps>
-constexpr NarrowFormat kInt8Format{kInt8Layout,     kInt8PassDepth,      Steps::kRowBytes,
-                                   kNarrowTileRows, quantize_row<Steps>, multiply_narrow_strip<Int8Arithmetic<Steps>>};
+constexpr NarrowFormat kInt8Format{
+    kInt8Layout,     kInt8PassDepth,      Steps::kRowBytes,
+    kNarrowTileRows, quantize_row<Steps>, multiply_narrow_strip<Int8Arithmetic<Steps> >};
 
 }  // namespace
 

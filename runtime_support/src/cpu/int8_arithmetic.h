@@ -40,8 +40,10 @@ struct Int8Arithmetic : Steps {
   static INGOT_INLINE Vec right(const std::byte* line, int vector, int part) {
     return Steps::right_part(to_bits(load_bytes(line + vector * sizeof(Vec))), part);
   }
-  static INGOT_INLINE Vec finish(Vec sum, const std::byte* row, const std::byte* scales, Vec earlier) {
-    if constexpr (Steps::kParts < 4) sum = __builtin_convertvector(reinterpret_cast<Mask>(sum), Vec);
+  static INGOT_INLINE Vec finish(Vec sum, const std::byte* row, const std::byte* scales,
+                                 Vec earlier) {
+    if constexpr (Steps::kParts < 4)
+      sum = __builtin_convertvector(reinterpret_cast<Mask>(sum), Vec);
     return fma(sum * load_bytes(scales), broadcast_word(row + Steps::kScale), earlier);
   }
 };
@@ -94,7 +96,9 @@ struct PlainSteps : Int8Rows<4> {
   static INGOT_INLINE Vec right_part(Bits words, int part) {
     return left_part(words ^ 0x80808080U, part);
   }
-  static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) { return fma(left, right, sum); }
+  static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
+    return fma(left, right, sum);
+  }
 };
 
 #if INGOT_TARGET == INGOT_ISA_NEON
@@ -109,7 +113,9 @@ struct DotProductSteps : Int8Rows<1> {
 #ifdef __ARM_FEATURE_DOTPROD
     __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left), "w"(right));
 #else
-    __asm__(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left), "w"(right));
+    __asm__(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b"
+            : "+w"(sum)
+            : "w"(left), "w"(right));
 #endif
     return sum;
   }

@@ -93,7 +93,8 @@ INGOT_INLINE void add_line(Vec (&sums)[kRows][kVectors], const std::byte* a, con
     }
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) {
-      const Vec left = pin(broadcast_word(a + i * Arithmetic::kRowBytes + Arithmetic::word(0, part)));
+      const Vec left =
+          pin(broadcast_word(a + i * Arithmetic::kRowBytes + Arithmetic::word(0, part)));
 #pragma GCC unroll 16
       for (int j = 0; j < kVectors; ++j) {
         sums[i][j] = pin(Arithmetic::add_product(sums[i][j], left, right[j]));
@@ -114,7 +115,8 @@ INGOT_INLINE void finish_tile(const Vec (&sums)[kRows][kVectors], const NarrowSt
   for (int i = 0; i < kRows; ++i, c += row_stride, a += Arithmetic::kRowBytes) {
 #pragma GCC unroll 16
     for (int j = 0; j < kVectors; ++j) {
-      const std::byte* own = scales + j / kLineVectors * panel_bytes + j % kLineVectors * sizeof(Vec);
+      const std::byte* own =
+          scales + j / kLineVectors * panel_bytes + j % kLineVectors * sizeof(Vec);
       store(c + j * kLanes,
             Arithmetic::finish(sums[i][j], a, own, kAccumulate ? load(c + j * kLanes) : -Vec{}));
     }
@@ -165,7 +167,8 @@ void multiply_tiles(const NarrowStrip& strip, NarrowTiles& tiles) {
 /// `panels` is 1, 2 or 4.
 template <typename Arithmetic, int... kShape>
 INGOT_INLINE void multiply_shape(Index rows, Index panels, const NarrowStrip& strip,
-                                 NarrowTiles& tiles, std::integer_sequence<int, kShape...> /*all*/) {
+                                 NarrowTiles& tiles,
+                                 std::integer_sequence<int, kShape...> /*all*/) {
   static constexpr void (*kKernels[])(const NarrowStrip&, NarrowTiles&) = {
       &multiply_tiles<Arithmetic, kShape / 3 + 1,
                       min(1 << kShape % 3, narrow_tile_panels(kShape / 3 + 1))>...};
@@ -212,14 +215,16 @@ struct FloatRows : FloatSums {
   static constexpr Index kRowBytes = kPassDepth * 4 + kLineBytes;
 
   static INGOT_INLINE Index word(Index step, int part) { return step * 8 + part * 4; }
-  static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) { return fma(left, right, sum); }
+  static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
+    return fma(left, right, sum);
+  }
   static void pack_row(const float* values, RowRuns runs, std::byte* packed) {
     write_runs(values, runs, FloatWriter{packed});
   }
 };
 
 template <typename Arithmetic>
-constexpr NarrowFormat kHalfFormat{kHalfLayout,     Arithmetic::kPassDepth,
+constexpr NarrowFormat kHalfFormat{kHalfLayout,           Arithmetic::kPassDepth,
                                    Arithmetic::kRowBytes, kNarrowTileRows,
                                    Arithmetic::pack_row,  multiply_narrow_strip<Arithmetic>};
 

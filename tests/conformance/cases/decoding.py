@@ -93,7 +93,12 @@ def causal_model(name, **options):
         from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
 
         config = transformers.AutoConfig.for_model(
-            name, vocab_size=50, hidden_size=32, num_hidden_layers=2, num_attention_heads=4, **options
+            name,
+            vocab_size=50,
+            hidden_size=32,
+            num_hidden_layers=2,
+            num_attention_heads=4,
+            **options,
         )
         model = transformers.AutoModelForCausalLM.from_config(config)
         model.generation_config = transformers.GenerationConfig(

@@ -28,6 +28,9 @@ void convolution_fp16_weights(Context& context, const NarrowConvolution& argumen
                               Epilogue epilogue);
 void convolution_int8(Context& context, const NarrowConvolution& arguments, Epilogue epilogue);
 
+void quantized_convolution(Context& context, const QuantizedConvolution& arguments,
+                           Epilogue epilogue);
+
 void lookup_bf16(Context& context, const NarrowLookup& arguments, Epilogue epilogue);
 void lookup_fp16(Context& context, const NarrowLookup& arguments, Epilogue epilogue);
 void lookup_int8(Context& context, const NarrowLookup& arguments, Epilogue epilogue);

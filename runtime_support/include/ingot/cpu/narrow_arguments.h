@@ -31,6 +31,18 @@ struct NarrowConvolution {
   Destination destination{};
 };
 
+/// A Convolution of an archive's own integers: result = sum of level * (weight - its zero point),
+/// where unsigned levels count 128 less. It is exact while sums stay below 2^24.
+struct QuantizedConvolution {
+  Index batch = 1, groups = 1;
+  Index input_channels = 0, output_channels = 0;  ///< Over all groups.
+  Window depth{}, height{}, width{};
+  const void* input = nullptr;  ///< Dense bytes, in the order of a NarrowConvolution's input.
+  bool is_unsigned = false;
+  Index padding_level = 0;
+  const void* weight = nullptr;  ///< From encode_quantized.
+};
+
 /// result[i, p] = table[p, indices[i]]. A table of n embeddings of k features is thus the `b` of an
 /// output layer that is tied to it. An index outside [0, n) raises, and gives zeros.
 struct NarrowLookup {
