@@ -90,7 +90,7 @@ def run_suite(name: str, models: list[str], args: argparse.Namespace) -> bool:
 def main(words: list[str]) -> int:
     args = parse_arguments(words)
     if args.publish:
-        page.publish(args.publish, Path(__file__).parents[1] / "docs" / "performance.md")
+        page.publish(args.publish, page.PAGE)
         return 0
     keep_freed_memory()
     warnings.simplefilter("ignore")

@@ -2,9 +2,10 @@
 //
 //   driver LIBRARY PREFIX WEIGHTS THREADS SHAPE...
 //
-// The inputs' bytes are in the files input0, input1 and so on, and a shape is written "1 48". After
-// the first call this writes output0 and so on, and prints their shapes as one line of JSON. It
-// then answers each number of seconds on its standard input with a turn's median, in microseconds.
+// The inputs' bytes are in the files input0, input1 and so on, and a shape is written "1 48". There
+// may be inputs for several calls. After the last, this writes output0 and so on, and prints their
+// shapes as one line of JSON. It then answers each number of seconds on its standard input with the
+// median of a turn of repeating that call, in microseconds.
 #include <dlfcn.h>
 #include <ingot/c_types.h>
 
@@ -110,17 +111,11 @@ int main(int count, char** arguments) {
   const Library library = {dlopen(arguments[1], RTLD_NOW), arguments[2]};
   ingot_runner* runner = create_runner(library, arguments[3], std::stoi(arguments[4]));
   const ingot_method_info& method = *library.find<ingot_model_info*()>("describe")()->methods;
-  if (method.input_count + 5 != static_cast<std::size_t>(count)) fail("give one shape per input");
+  const std::size_t given = count - 5;
+  if (given == 0 || given % method.input_count != 0) fail("give one shape per input");
 
   std::vector<Input> files(method.input_count);
-  std::vector<ingot_tensor> inputs, outputs(method.output_count);
-  for (std::size_t number = 0; number < files.size(); ++number) {
-    Input& file = files[number];
-    file = read_input("input" + std::to_string(number), arguments[5 + number]);
-    inputs.push_back({file.bytes.data(), method.inputs[number].dtype,
-                      static_cast<std::int32_t>(file.shape.size()), file.shape.data()});
-  }
-
+  std::vector<ingot_tensor> inputs(method.input_count), outputs(method.output_count);
   using Call = ingot_status(ingot_runner*, std::size_t, const ingot_tensor*, std::size_t,
                             ingot_tensor*, std::size_t, ingot_error*);
   const auto call = [&, function = library.find<Call>("call")] {
@@ -130,7 +125,14 @@ int main(int count, char** arguments) {
       fail(error.message);
     }
   };
-  call();
+  for (std::size_t number = 0; number < given; ++number) {
+    const std::size_t place = number % method.input_count;
+    Input& file = files[place];
+    file = read_input("input" + std::to_string(number), arguments[5 + number]);
+    inputs[place] = {file.bytes.data(), method.inputs[place].dtype,
+                     static_cast<std::int32_t>(file.shape.size()), file.shape.data()};
+    if (place + 1 == method.input_count) call();
+  }
   write_outputs(outputs);
   // Reading flushes what was printed.
   for (double seconds = 0; std::cin >> seconds;) std::cout << median_us(call, seconds) << '\n';

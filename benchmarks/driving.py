@@ -71,14 +71,14 @@ build = functools.cache(Build)
 
 
 class Driver:
-    """One process, with one runner."""
+    """One process, with one runner. `inputs` may be those of several calls; the last is timed."""
 
     def __init__(self, built: Build, inputs: Inputs, threads: int) -> None:
         self.build, self._inputs, self._threads = built, inputs, threads
         self._process: subprocess.Popen[str] | None = None
 
     def start(self) -> list[Tensor]:
-        """Gives the outputs of the first call."""
+        """Makes the calls once, and gives the outputs of the last."""
         report = self.build.report()
         command = _driver(), report["library"], report["prefix"], self.build.weights
         shapes = [" ".join(map(str, tensor.shape)) for tensor in self._inputs]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from . import chart, report
 
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 CHARTED = "standard", "unseen"
 
 

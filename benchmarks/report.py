@@ -67,12 +67,16 @@ def speedup(row: list[Result]) -> float | None:
     return min(theirs) / ours if ours and theirs else None
 
 
-def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    lines = [["Model", *titles], ["---", *["--:"] * len(titles)], *rows]
+def rows_text(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    lines = [titles, ["---", *["--:"] * (len(titles) - 1)], *rows]
     return [f"| {' | '.join(cells)} |" for cells in lines]
 
 
-def _ratio(ratio: float | None) -> str:
+def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    return rows_text(["Model", *titles], rows)
+
+
+def ratio_text(ratio: float | None) -> str:
     if ratio is None:
         return ""
     return f"{ratio:.2f}x" if ratio >= 1 else f"**{ratio:.2f}x, a loss**"
@@ -95,7 +99,7 @@ def table(race: Race) -> list[str]:
     for model, row in race.items():
         best = min((result.median_us for result in row if result.median_us), default=None)
         error = next(result.error for result in row if result.contender == "ingot")
-        cells = [model, *(_time(result, best) for result in row), _ratio(speedup(row))]
+        cells = [model, *(_time(result, best) for result in row), ratio_text(speedup(row))]
         cells.append("" if error is None else f"{error:.0e}")
         if has_static:
             ours, static = _time_of(row, "ingot"), _time_of(row, "ingot_static")
@@ -150,7 +154,7 @@ def _binding(rows: list[Row]) -> list[str]:
         pairs = [(x.median_us, y.median_us) for x, y in zip(peers, trivial, strict=True)]
         rest = min((whole - part for whole, part in pairs if whole and part), default=None)
         ratio = rest / ours.median_us if rest and ours.median_us else None
-        return [ours.model, _time(ours), *map(cell, peers, trivial), _ratio(ratio)]
+        return [ours.model, _time(ours), *map(cell, peers, trivial), ratio_text(ratio)]
 
     lines = []
     for threads, race in races(rows).items():
@@ -166,7 +170,7 @@ def _binding(rows: list[Row]) -> list[str]:
 def _precision(rows: list[Row]) -> list[str]:
     def cells(result: Result, row: list[Result]) -> list[str]:
         def speed_over(rival: float | None) -> str:
-            return _ratio(rival / result.median_us if rival and result.median_us else None)
+            return ratio_text(rival / result.median_us if rival and result.median_us else None)
 
         peer = next(each.median_us for each in row if each.is_peer)
         return [
@@ -206,7 +210,7 @@ def _ceilings(rows: list[Row]) -> list[str]:
 def _build(rows: list[Row]) -> list[str]:
     def cells(row: Row) -> list[str]:
         parts, theirs = [row["compile_seconds"], row["build_seconds"]], row["aotinductor_seconds"]
-        peer = [f"{theirs:.1f}", _ratio(theirs / sum(parts))] if theirs else ["not run", ""]
+        peer = [f"{theirs:.1f}", ratio_text(theirs / sum(parts))] if theirs else ["not run", ""]
         return [*(f"{seconds:.1f}" for seconds in (*parts, sum(parts))), *peer]
 
     titles = [
@@ -225,7 +229,7 @@ def _memory(rows: list[Row]) -> list[str]:
             row[f"{key}_bytes"] for key in ("ingot", "onnxruntime", "onnxruntime_growth")
         )
         sizes = [f"{size / 1e6:,.1f}" for size in (ours, *theirs)]
-        ratios = [_ratio(size / ours) for size in theirs]
+        ratios = [ratio_text(size / ours) for size in theirs]
         return [*sizes, *ratios, "yes" if row["uses_winograd"] else "no"]
 
     titles = ["Ingot", "ONNX Runtime's process", "Its growth"]

@@ -35,6 +35,8 @@ std::string describe_encoding(const Weight& weight) {
       return packed("rows");
     case Encoding::kRowScales:
       return packed("scales");
+    case Encoding::kQuantizedPanels:
+      return packed("levels");
   }
   internal_error("unknown encoding");
 }

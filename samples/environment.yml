@@ -4,3 +4,4 @@ dependencies:
   - llama.cpp=*=cpu*
   - libsndfile
   - soxr
+  - flite # Speaks the sentences that the transcriber is tested on.

@@ -109,5 +109,5 @@ enter_sample_libraries() {
   local description=$root/samples/environment.yml folder
   folder=$cache/sample-libraries-$(digest "$description")
   make_once "$folder" create_conda_environment
-  export CMAKE_PREFIX_PATH=$CMAKE_PREFIX_PATH:$folder
+  export CMAKE_PREFIX_PATH=$CMAKE_PREFIX_PATH:$folder PATH=$PATH:$folder/bin
 }

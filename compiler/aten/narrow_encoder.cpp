@@ -56,7 +56,7 @@ void encode_row(const Weight& weight, std::span<const float> row, std::byte* enc
 void encode_rows(const Weight& weight, const at::Tensor& matrix, std::byte* encoded,
                  Executor& threads) {
   const Index row_bytes = weight.buffer->bytes().hint() / weight.rows;
-  const Index step = ceil_div(kPieceElements, weight.columns);
+  const Index step = ingot::ceil_div(kPieceElements, weight.columns);
   for (Index first = 0; first < weight.rows; first += step) {
     const at::Tensor piece = matrix.slice(0, first, first + step).to(c10::kFloat).contiguous();
     const std::span values(piece.const_data_ptr<float>(), piece.numel());
@@ -68,6 +68,17 @@ void encode_rows(const Weight& weight, const at::Tensor& matrix, std::byte* enco
 }
 
 }  // namespace
+
+void encode_levels(const at::Tensor& matrices, const at::Tensor& zero_points, std::byte* encoded) {
+  const Index k = matrices.size(1), n = matrices.size(2);
+  const at::Tensor dense_zero_points = zero_points.contiguous();
+  for (Index i = 0; i < matrices.size(0); ++i) {
+    encode_quantized(
+        {matrices[i].const_data_ptr<std::int8_t>(), k, n, matrices.stride(1), matrices.stride(2)},
+        dense_zero_points.const_data_ptr<std::int32_t>() + i * n,
+        encoded + i * narrow_bytes(NarrowType::kInt8, k, n));
+  }
+}
 
 void NarrowEncoder::encode(const Weight& weight, const at::Tensor& matrices, std::byte* encoded) {
   if (!threads_) threads_.emplace(default_thread_count());
@@ -81,12 +92,12 @@ void NarrowEncoder::encode(const Weight& weight, const at::Tensor& matrices, std
 void NarrowEncoder::encode_panels(Precision precision, const at::Tensor& matrix,
                                   std::byte* encoded) {
   const NarrowType type = narrow_type(precision);
-  const Index k = matrix.size(0), step = round_up(ceil_div(kPieceElements, k), kPanelWidth);
+  const Index k = matrix.size(0), step = ingot::round_up(ingot::ceil_div(kPieceElements, k), kPanelWidth);
   for (Index first = 0; first < matrix.size(1); first += step) {
     const at::Tensor piece = matrix.slice(1, first, first + step).to(c10::kFloat);
     const MatrixView<float> whole{piece.const_data_ptr<float>(), k, piece.size(1), piece.stride(0),
                                   piece.stride(1)};
-    threads_->run(ceil_div(whole.n, kPanelWidth), [&](Index panel, int /*thread*/) {
+    threads_->run(ingot::ceil_div(whole.n, kPanelWidth), [&](Index panel, int /*thread*/) {
       const Index column = panel * kPanelWidth;
       MatrixView<float> part = whole;
       part.values += column * whole.n_stride;

@@ -10,6 +10,9 @@
 
 namespace ingot::compiler {
 
+/// Fills an entry of Encoding::kQuantizedPanels. `zero_points` has the columns of all the matrices.
+void encode_levels(const at::Tensor& matrices, const at::Tensor& zero_points, std::byte* encoded);
+
 class NarrowEncoder {
  public:
   /// Fills `encoded`, which has the bytes of the entry. `matrices` is [matrices, rows, columns], of

@@ -24,7 +24,10 @@ class WeightsGraph {
  public:
   WeightsGraph(const Model& model, const std::vector<Weight>& weights) {
     for (const StoredTensor& tensor : model.tensors) stored_[tensor.value] = &tensor;
-    for (const Weight& weight : weights) expect(weight.source);
+    for (const Weight& weight : weights) {
+      expect(weight.source);
+      for (const Value* parameter : weight.parameters) expect(parameter);
+    }
   }
 
   /// Uses up one of the expected uses.
@@ -76,15 +79,20 @@ at::Tensor transform_filters(const at::Tensor& filters, int tile) {
 class Encoder {
  public:
   /// A dense tensor, which is valid until the next call.
-  at::Tensor encode(const Weight& weight, const at::Tensor& source) {
-    const at::Tensor flat = source.contiguous();
+  at::Tensor encode(const Weight& weight, WeightsGraph& graph) {
+    const at::Tensor flat = graph.take(weight.source).contiguous();
     at::Tensor view =
         flat.as_strided(weight.sizes, weight.strides, flat.storage_offset() + weight.offset);
     const c10::ScalarType type = scalar_type_of(weight.buffer->dtype);
     if (is_narrow(weight.precision) && weight.encoding != Encoding::kDense) {
       at::Tensor encoded = allocate({weight.buffer->elements().hint()}, type);
-      narrow_.encode(weight, view.reshape({weight.matrices, weight.rows, weight.columns}),
-                     static_cast<std::byte*>(encoded.mutable_data_ptr()));
+      const at::Tensor matrices = view.reshape({weight.matrices, weight.rows, weight.columns});
+      auto* bytes = static_cast<std::byte*>(encoded.mutable_data_ptr());
+      if (weight.encoding == Encoding::kQuantizedPanels) {
+        encode_levels(matrices, graph.take(weight.parameters.at(0)), bytes);
+      } else {
+        narrow_.encode(weight, matrices, bytes);
+      }
       return encoded;
     }
     switch (weight.encoding) {
@@ -141,7 +149,7 @@ void encode_weights(
     const Weight& weight = weights[index];
     at::Tensor encoded;
     try {
-      encoded = encoder.encode(weight, graph.take(weight.source));
+      encoded = encoder.encode(weight, graph);
     } catch (const c10::Error& error) {
       throw UserError(fmt::format("cannot compute {}: {}", weight.source->name, cause_of(error)));
     }

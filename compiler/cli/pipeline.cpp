@@ -65,8 +65,10 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   kernels.bind_remaining_operators(*model);
   // Modules have their own names and tensors only until they are folded and merged.
   PrecisionPolicy precision = choose_precisions(*model, options.precision, options.kept_modules);
-  // Dropout and other identities would hide the patterns that the next four look for.
+  // Dropout and other identities would hide the patterns that the next passes look for.
   stages.run("simplify_graph", simplify_graph, *model);
+  if (options.target == Target::kCpu)
+    stages.run("fuse_quantized_layers", fuse_quantized_layers, *model);
   stages.run("fuse_attention", fuse_attention, *model);
   stages.run("pick_rows_early", pick_rows_early, *model);
   stages.run("fold_batch_norms", fold_batch_norms, *model);

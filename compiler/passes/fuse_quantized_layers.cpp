@@ -128,29 +128,37 @@ Value* for_each_output(GraphBuilder& builder, const Argument& parameter, const s
                       {{"self", builder.expand(values, type.shape)}});
 }
 
-/// The kernels take signed weights, and skip the zero points if there are none.
+/// The kernels take signed weights.
 std::vector<NamedArgument> weight_arguments(GraphBuilder& builder, const Quantized& weight,
-                                            Sym outputs) {
+                                            std::int64_t output_dim) {
   Value* levels = replay_views(builder, weight);
   const std::string name = levels->name;
-  const bool is_signed = levels->type.dtype == DType::kInt8;
-  const auto* number = std::get_if<Expr>(&weight.zero_point);
-  const bool is_symmetric = std::holds_alternative<std::monostate>(weight.zero_point) ||
-                            (number != nullptr && integer_value(*number) == 0);
-  Argument zero_points;
-  if (!is_signed || !is_symmetric) {
-    Value* values = for_each_output(builder, weight.zero_point, name + ".zero_points",
-                                    {DType::kInt32, {outputs}});
-    zero_points = is_signed ? values : builder.elementwise("aten.sub.Tensor", values, integer(128));
-  }
-  if (!is_signed) {
+  const Shape shape = levels->type.shape, outputs = {shape[output_dim]};
+  Value* scales =
+      for_each_output(builder, weight.scale, name + ".scales", {DType::kFloat32, outputs});
+  Value* zero_points =
+      for_each_output(builder, weight.zero_point, name + ".zero_points", {DType::kInt32, outputs});
+  if (levels->type.dtype == DType::kUInt8) {
+    zero_points = builder.elementwise("aten.sub.Tensor", zero_points, integer(128));
     Value* wide = builder.cast(levels, DType::kInt16);
     levels = builder.cast(builder.elementwise("aten.sub.Tensor", wide, integer(128)), DType::kInt8);
   }
-  Value* scales =
-      for_each_output(builder, weight.scale, name + ".scales", {DType::kFloat32, {outputs}});
-  return {{"weight", levels}, {"weight_scales", scales}, {"weight_zero_points", zero_points}};
+  std::vector<Expr> summed;
+  for (std::int64_t dim = 0; dim < std::ssize(shape); ++dim) {
+    if (dim != output_dim) summed.push_back(integer(dim));
+  }
+  Value* sums = builder.call("aten.sum.dim_IntList", name + ".sums", {DType::kInt64, outputs},
+                             {{"self", levels}, {"dim", summed}});
+  const Expr depth = integer(floor_div(element_count(shape), outputs[0]));
+  sums = builder.elementwise("aten.sub.Tensor", sums,
+                             builder.elementwise("aten.mul.Tensor", zero_points, depth));
+  return {{"weight", levels},
+          {"weight_scales", scales},
+          {"weight_zero_points", zero_points},
+          {"weight_sums", builder.cast(sums, DType::kFloat32)}};
 }
+
+std::int64_t output_dim(const Layer& layer) { return layer.kind == Layer::Kind::kMatmul ? 1 : 0; }
 
 class Fuser {
  public:
@@ -193,7 +201,7 @@ class Fuser {
     if (layer.kind == Layer::Kind::kTransposed || (!is_convolution && shape.size() != 2)) {
       return false;
     }
-    const std::int64_t axis = layer.kind == Layer::Kind::kMatmul ? 1 : 0;
+    const std::int64_t axis = output_dim(layer);
     const std::int64_t outputs = shape[axis].hint(), elements = element_count(shape).hint();
     const Expr groups = scalar_argument(*layer.node, "groups");
     const std::int64_t group_count = groups ? integer_value(groups).value_or(outputs + 1) : 1;
@@ -216,11 +224,11 @@ class Fuser {
       return false;
     }
     const Node& old = *layer.node;
-    const Sym outputs = layer.weight->type.shape[layer.kind == Layer::Kind::kMatmul ? 1 : 0];
     std::vector<NamedArgument> arguments = {{"input", replay_views(builder, *input)},
                                             {"input_scale", input->scale},
                                             {"input_zero_point", input->zero_point}};
-    std::ranges::move(weight_arguments(builder, *weight, outputs), std::back_inserter(arguments));
+    std::ranges::move(weight_arguments(builder, *weight, output_dim(layer)),
+                      std::back_inserter(arguments));
     arguments.push_back({"bias", layer.bias != nullptr ? Argument(layer.bias) : Argument()});
     std::string op =
         layer.kind == Layer::Kind::kMatmul ? "ingot.quantized_matmul" : "ingot.quantized_linear";

@@ -43,12 +43,13 @@ void merge_projections(Model& model, const PrecisionPolicy& policy);
 /// give float32 and which only the CPU has:
 ///
 ///   ingot.quantized_linear(input, input_scale, input_zero_point,
-///                          weight, weight_scales, weight_zero_points, bias)
+///                          weight, weight_scales, weight_zero_points, weight_sums, bias)
 ///   ingot.quantized_matmul(the same), whose weight is [inputs, outputs]
 ///   ingot.quantized_convolution(the same, stride, padding, dilation, groups)
 ///
 /// The input's parameters are numbers, or tensors with one element or one for each row. The weight
-/// is int8, with a float32 scale and an int32 zero point, unless those are None, for each output.
+/// is int8. Each output has a float32 scale, an int32 zero point, and the float32 sum of its
+/// weights less that zero point.
 void fuse_quantized_layers(Model& model);
 
 /// Moves whatever derives from stored tensors alone into the weights graph. It runs last.

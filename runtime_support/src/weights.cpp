@@ -228,7 +228,7 @@ Error WeightsFile::map(const char* path, WeightsLayout layout) {
 
   void* mapping = file.map();
   if (mapping == nullptr) return system_error("map", path);
-  if (Error error = admit(path, header, mapping, layout)) {
+  if (Error error = admit(path, start.header, mapping, layout)) {
     OpenFile::unmap(mapping, file.bytes());
     return error;
   }
@@ -248,7 +248,7 @@ Error WeightsFile::borrow(const void* contents, std::size_t bytes, WeightsLayout
   if (!is_aligned(contents, kBlockAlignment)) {
     return Error::make(kCode, "%s is not aligned to %" PRId64 " bytes", name, kBlockAlignment);
   }
-  if (Error error = admit(name, header, contents, layout)) return error;
+  if (Error error = admit(name, start.header, contents, layout)) return error;
   *this = WeightsFile();
   data_ = static_cast<const std::byte*>(contents) + start.header.data_offset;
   return {};

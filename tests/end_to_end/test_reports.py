@@ -57,11 +57,6 @@ def test_the_default_name_is_valid(export, ingot, tmp_path, stem, name):
     ingot("compile", archive, "--name", f"../{stem}", status=2)
 
 
-def test_a_precision_that_cannot_be_honored_is_refused(scorer, ingot):
-    [line] = ingot("compile", scorer, "--precision", "int8", status=1).stderr.splitlines()
-    assert line.startswith("ingot: --precision int8 is not supported")
-
-
 def test_dump_writes_each_stage(scorer, ingot, tmp_path):
     ingot("inspect", scorer, "--dump", "stages")
     first, *_, last = sorted((tmp_path / "stages").iterdir())

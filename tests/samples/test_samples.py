@@ -1,17 +1,15 @@
 """The programs in samples/, built as their READMEs say, give PyTorch's results without libtorch."""
 
-import runpy
 import subprocess
-import sys
 from importlib.metadata import distribution
-from pathlib import Path
 
 import pytest
 import torch
 
+from samples.building import SAMPLES, build, output_of
+
 pytestmark = pytest.mark.skipif("not config.option.samples", reason="downloads: see ./dev samples")
 
-SAMPLES = Path(__file__).parents[2] / "samples"
 HARD_SENTENCES = [
     "",
     "ÅNGSTRÖM's naïve İstanbul façade, ΟΔΟΣ and Straße",
@@ -21,21 +19,6 @@ HARD_SENTENCES = [
     "x" * 101 + " " + "y" * 100,
     "a sentence that is longer than the model allows " * 40,
 ]
-
-
-def output_of(*command, **options):
-    return subprocess.check_output(command, encoding="utf-8", **options)
-
-
-def build(name, folder):
-    source = SAMPLES / name
-    output_of(sys.executable, source / "export.py", folder)
-    output_of("cmake", "-S", source, "-B", folder, "-DCMAKE_BUILD_TYPE=Release")
-    output_of("cmake", "--build", folder)
-    libraries = output_of("ldd", folder / name)
-    assert "libtorch" not in libraries
-    assert "libc10" not in libraries
-    return folder / name, runpy.run_path(str(source / "export.py"))
 
 
 @torch.no_grad()

@@ -19,7 +19,7 @@ struct Bf16Writer {
   INGOT_INLINE void operator()(Index position, Vec value) const {
     float rounded __attribute__((vector_size(32)));
     __asm__("vcvtneps2bf16 %1, %0" : "=v"(rounded) : "v"(value));
-    store_bytes(row + position * 2, rounded);
+    store_raw(row + position * 2, rounded);
   }
 };
 
@@ -29,7 +29,7 @@ struct Bf16DotProducts : FloatSums {
 
   static INGOT_INLINE Index word(Index step, int /*part*/) { return step * 4; }
   static INGOT_INLINE Vec right(const std::byte* line, int /*vector*/, int /*part*/) {
-    return load_bytes(line);
+    return load_raw(line);
   }
   static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
     __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
@@ -48,7 +48,7 @@ struct RoundedFloatWriter {
   INGOT_INLINE void operator()(Index position, Vec value) const {
     const Bits bits = to_bits(value);
     const Vec rounded = from_bits((bits + 0x7fffU + (bits >> 16 & 1U)) & 0xffff0000U);
-    store_bytes(row + position * 4, select(is_nan(value), value, rounded));
+    store_raw(row + position * 4, select(is_nan(value), value, rounded));
   }
 };
 

@@ -11,7 +11,7 @@ namespace {
 
 struct WidenedBf16 : FloatRows {
   static INGOT_INLINE Vec right(const std::byte* line, int vector, int part) {
-    const Bits pairs = to_bits(load_bytes(line + vector * sizeof(Vec)));
+    const Bits pairs = to_bits(load_raw(line + vector * sizeof(Vec)));
     return from_bits(part == 0 ? pairs << 16 : pairs & 0xffff0000U);
   }
 };

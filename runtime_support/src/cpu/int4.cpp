@@ -17,12 +17,12 @@ constexpr int kGroupLines = kInt4Group / 4;
 
 /// The int8 lines of one group of a block, for the vector of columns whose words start at `block`.
 INGOT_INLINE void expand_group(const std::byte* block, int group, Bits (&lines)[kGroupLines]) {
-  const Bits step = to_bits(load_bytes(block)) >> 8 * group & 255U;
-  const Bits offset = (to_bits(load_bytes(block + kLineBytes)) >> 8 * group & 255U) * 0x01010101U;
+  const Bits step = to_bits(load_raw(block)) >> 8 * group & 255U;
+  const Bits offset = (to_bits(load_raw(block + kLineBytes)) >> 8 * group & 255U) * 0x01010101U;
 #pragma GCC unroll 4
   for (int line = 0; line < kGroupLines; ++line) {
     const Index source = 2 + (group * kGroupLines + line) / 2;
-    const Bits codes = to_bits(load_bytes(block + source * kLineBytes)) >> line % 2 * 4;
+    const Bits codes = to_bits(load_raw(block + source * kLineBytes)) >> line % 2 * 4;
     // No byte carries into the next.
     lines[line] = (codes & 0x0f0f0f0fU) * step + offset;
   }
@@ -37,7 +37,7 @@ void expand_panel(const std::byte* block, Index blocks, std::byte* expanded) {
         expand_group(block + vector, group, lines);
 #pragma GCC unroll 4
         for (int line = 0; line < kGroupLines; ++line) {
-          store_bytes(expanded + (group * kGroupLines + line) * kLineBytes + vector, lines[line]);
+          store_raw(expanded + (group * kGroupLines + line) * kLineBytes + vector, lines[line]);
         }
       }
     }
@@ -113,7 +113,7 @@ NarrowFormat int4_format() {
   NarrowFormat format = int8_format();
   format.layout = kInt4Layout;
   format.multiply = multiply_int4_strip<PlainSteps>;
-  if (has_dot_product_steps(format)) format.multiply = multiply_int4_strip<DotProductSteps>;
+  if (has_int8_dot_products()) format.multiply = multiply_int4_strip<DotProductSteps>;
   return format;
 }
 

@@ -63,27 +63,6 @@ INGOT_INLINE float rotate_row(const float* values, Index length, float* rotated)
 }
 
 template <typename Steps>
-INGOT_INLINE void finish_row(std::byte* row, Index length, float scale) {
-  Vec total{};
-  for (Index depth = 0; depth < length; depth += sizeof(Vec)) {
-    const Bits words = to_bits(load_bytes(row + depth));
-#pragma GCC unroll 4
-    for (int part = 0; part < Steps::kParts; ++part) {
-      const Vec left = Steps::left_part(words, part);
-      if (Steps::kParts > 1) store_bytes(row + Steps::word(0, part) + depth, left);
-      if constexpr (Steps::kIsBiased) {
-        const Vec bias = Steps::right_part(Bits{} + 0x80808080U, part);
-        total = add_words(total, Steps::add_product(Vec{}, left, bias));
-      }
-    }
-  }
-  // Each lane is a multiple of 128, so floats add them exactly.
-  const float bias = reduce_sum(__builtin_convertvector(reinterpret_cast<Mask>(total), Vec));
-  store_bytes(row + Steps::kStart, -static_cast<std::int32_t>(bias));
-  store_bytes(row + Steps::kScale, scale);
-}
-
-template <typename Steps>
 void quantize_row(const float* values, RowRuns runs, std::byte* packed) {
   alignas(64) float rotated[kInt8PassDepth + kDepthBlock + kLanes];
   const float* source = rotated;
@@ -101,12 +80,12 @@ void quantize_row(const float* values, RowRuns runs, std::byte* packed) {
   const Vec inverse = broadcast(127 / (largest > 0x1p-120F ? largest : 0x1p-120F));
 #pragma GCC unroll 4
   for (Index i = 0; i < length; i += kLanes) {
-    using SignedBytes = std::int8_t __attribute__((vector_size(kLanes)));
     // The sum rounds to a whole number, whose low byte is the result.
     const Vec shifted = fma(load(rotated + i), inverse, broadcast(0x1.8p23F));
-    store_bytes(packed + i, __builtin_convertvector(reinterpret_cast<Mask>(shifted), SignedBytes));
+    store_raw(packed + i, low_bytes(reinterpret_cast<Mask>(shifted), LaneSequence{}));
   }
-  finish_row<Steps>(packed, length, largest * (1.0F / 127));
+  spread_row<Steps>(packed, length, Bits{});
+  store_raw(packed + Steps::kScale, largest * (1.0F / 127));
 }
 
 template <typename Steps>
@@ -117,17 +96,7 @@ constexpr NarrowFormat kInt8Format{
 }  // namespace
 
 NarrowFormat int8_format() {
-  constexpr auto kIsa = static_cast<Isa>(INGOT_TARGET - INGOT_ISA_PORTABLE);
-  return uses_int8_dot_products(kIsa) ? kInt8Format<DotProductSteps> : kInt8Format<PlainSteps>;
-}
-
-void finish_int8_row(const NarrowFormat& format, std::byte* row, Index length, float scale) {
-  if (length % kDepthBlock != 0) __builtin_memset(row + length, 0, kDepthBlock);
-  if (has_dot_product_steps(format)) {
-    finish_row<DotProductSteps>(row, length, scale);
-  } else {
-    finish_row<PlainSteps>(row, length, scale);
-  }
+  return has_int8_dot_products() ? kInt8Format<DotProductSteps> : kInt8Format<PlainSteps>;
 }
 
 void gemm_int8(Context& context, const NarrowGemm& arguments, Epilogue epilogue) {

@@ -7,13 +7,12 @@ namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 constexpr Index kInt8PassDepth = 4 * kPassLines;
 
-/// That of gemm_int8. Its `pack_row` rotates, as encode_narrow does; for the weights of
-/// encode_quantized, write each row's bytes and call finish_int8_row.
+/// That of gemm_int8.
 NarrowFormat int8_format();
 
-/// Completes a packed row of `format` whose first `length` bytes are written, and stand for their
-/// value times `scale`. Up to 64 bytes past those may have been overwritten.
-void finish_int8_row(const NarrowFormat& format, std::byte* row, Index length, float scale);
+INGOT_INLINE bool has_int8_dot_products() {
+  return uses_int8_dot_products(static_cast<Isa>(INGOT_TARGET - INGOT_ISA_PORTABLE));
+}
 
 INGOT_INLINE Vec add_words(Vec a, Vec b) { return from_bits(to_bits(a) + to_bits(b)); }
 
@@ -34,17 +33,41 @@ struct Int8Rows {
   static INGOT_INLINE Vec start(const std::byte* row) { return broadcast_word(row + kStart); }
 };
 
+template <typename Steps>
+INGOT_INLINE Vec sum_as_floats(Vec sum) {
+  return Steps::kParts < 4 ? __builtin_convertvector(reinterpret_cast<Mask>(sum), Vec) : sum;
+}
+
+/// Gives a row of `length` bytes, which are padded to whole vectors, its planes and its start. The
+/// bytes become signed when `flip` is applied. Returns their sum.
+template <typename Steps>
+INGOT_INLINE float spread_row(std::byte* row, Index length, Bits flip) {
+  const Bits ones = Bits{} + (Steps::kIsBiased ? 0x01010101U : 0x81818181U);
+  Vec total{};
+  for (Index depth = 0; depth < length; depth += sizeof(Vec)) {
+    const Bits words = to_bits(load_raw(row + depth)) ^ flip;
+#pragma GCC unroll 4
+    for (int part = 0; part < Steps::kParts; ++part) {
+      const Vec left = Steps::left_part(words, part);
+      store_raw(row + Steps::word(0, part) + depth, left);
+      total = Steps::add_product(total, left, Steps::right_part(ones, part));
+    }
+  }
+  const float sum = reduce_sum(sum_as_floats<Steps>(total));
+  store_raw(row + Steps::kStart, Steps::kIsBiased ? -128 * static_cast<std::int32_t>(sum) : 0);
+  return sum;
+}
+
 /// Completes `Steps`, which has `left_part`, `right_part`, `add_product` and kIsBiased.
 template <typename Steps>
 struct Int8Arithmetic : Steps {
   static INGOT_INLINE Vec right(const std::byte* line, int vector, int part) {
-    return Steps::right_part(to_bits(load_bytes(line + vector * sizeof(Vec))), part);
+    return Steps::right_part(to_bits(load_raw(line + vector * sizeof(Vec))), part);
   }
   static INGOT_INLINE Vec finish(Vec sum, const std::byte* row, const std::byte* scales,
                                  Vec earlier) {
-    if constexpr (Steps::kParts < 4)
-      sum = __builtin_convertvector(reinterpret_cast<Mask>(sum), Vec);
-    return fma(sum * load_bytes(scales), broadcast_word(row + Steps::kScale), earlier);
+    return fma(sum_as_floats<Steps>(sum) * load_raw(scales), broadcast_word(row + Steps::kScale),
+               earlier);
   }
 };
 
@@ -124,10 +147,5 @@ struct DotProductSteps : Int8Rows<1> {
 using DotProductSteps = PlainSteps;
 #endif
 #endif
-
-/// Which of the two `format` uses.
-INGOT_INLINE bool has_dot_product_steps(const NarrowFormat& format) {
-  return format.row_bytes == DotProductSteps::kRowBytes;
-}
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

@@ -22,14 +22,14 @@ constexpr int narrow_tile_panels(Index rows) {
   return kLanes == 16 ? 4 : rows == 1 && kNarrowTileRows > 2 ? 2 : 1;
 }
 
-INGOT_INLINE Vec load_bytes(const std::byte* source) {
+INGOT_INLINE Vec load_raw(const std::byte* source) {
   Vec value;
   __builtin_memcpy(&value, source, sizeof value);
   return value;
 }
 
 template <typename Value>
-INGOT_INLINE void store_bytes(std::byte* target, Value value) {
+INGOT_INLINE void store_raw(std::byte* target, Value value) {
   __builtin_memcpy(target, &value, sizeof value);
 }
 
@@ -69,7 +69,7 @@ struct FloatWriter {
   std::byte* row;
 
   INGOT_INLINE void operator()(Index position, Vec value) const {
-    store_bytes(row + position * 4, value);
+    store_raw(row + position * 4, value);
   }
 };
 

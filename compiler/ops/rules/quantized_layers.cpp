@@ -1,0 +1,89 @@
+// The layers of fuse_quantized_layers. One kernel multiplies their integers, and its epilogue
+// brings in the input's zero point and both scales.
+#include <algorithm>
+
+#include "compiler/ir/error.h"
+#include "compiler/ops/rules.h"
+#include "compiler/ops/rules/convolution.h"
+#include "compiler/ops/rules/matmul.h"
+
+namespace ingot::compiler {
+namespace {
+
+constexpr DType kFloat = DType::kFloat32;
+
+/// The input's scale or zero point for each element of a result, which has a row for each of its.
+Tensor input_parameter(Operator& op, std::string_view name, const Shape& shape) {
+  if (!op.has(name)) return full(DType::kInt64, shape, integer(0));
+  const Tensor values = op.build.reused(op.tensor(name));
+  const Shape rows = with(shape, std::ssize(shape) - 1, 1);
+  return expand(reshape(values, values.elements() == 1 ? Shape(shape.size(), 1) : rows), shape);
+}
+
+/// `shape` has the elements of the convolution's result, with the same last dimension.
+Tensor multiply_levels(Operator& op, const Convolution& conv, const Shape& shape) {
+  Builder& build = op.build;
+  const bool is_unsigned = conv.input.dtype() == DType::kUInt8;
+  const Tensor scale = input_parameter(op, "input_scale", shape);
+  const Tensor zero_point = input_parameter(op, "input_zero_point", shape);
+  const Tensor scales = op.tensor("weight_scales"), sums = op.tensor("weight_sums");
+  const Value* zero_points = build.weights().source_of(op.tensor("weight_zero_points"));
+  invariant(zero_points != nullptr, "the zero points of a weight must be stored");
+
+  const Sym inputs = conv.weight.size(-2), depth = element_count(conv.taps()) * inputs;
+  const Packing packing{Encoding::kQuantizedPanels, conv.groups(),    depth,
+                        conv.weight.size(-1),       Precision::kInt8, {zero_points}};
+  Call call{.kernel = "quantized_convolution",
+            .arguments_type = "ingot::QuantizedConvolution",
+            .fields = {field("batch", conv.batch()),
+                       field("input_channels", inputs * conv.groups()),
+                       field("output_channels", conv.outputs()),
+                       conv.window(0).as_field("width"),
+                       {"input", build.dense(conv.input).reading()},
+                       {"is_unsigned", boolean(is_unsigned)},
+                       {"weight", build.packed(conv.weight, packing)}},
+            .flops = 2 * element_count(shape) * depth,
+            .column_groups = conv.groups()};
+  if (conv.groups() != 1) call.fields.push_back(field("groups", conv.groups()));
+  if (conv.windows.size() > 1) call.fields.push_back(conv.window(1).as_field("height"));
+  if (conv.windows.size() > 2) call.fields.push_back(conv.window(2).as_field("depth"));
+  if (!std::ranges::all_of(conv.windows, &Window::is_pointwise)) {
+    const Expr level = cast(DType::kInt64, zero_point.at(Indices(shape.size())));
+    build.require(equal(cast(DType::kInt64, cast(conv.input.dtype(), level)), level),
+                  "a convolution's zero point must be one of its input's levels");
+    call.fields.push_back({"padding_level", level});
+  }
+  return build.kernel(call, kFloat, shape, [&](Expr sum, const Indices& index) {
+    const Expr origin = cast(kFloat, zero_point.at(index)) - (is_unsigned ? 128.0 : 0.0);
+    const Expr unit = cast(kFloat, scale.at(index)) * scales.at({index.back()});
+    if (real_value(origin) != 0) sum = sum - origin * sums.at({index.back()});
+    return conv.add_bias(sum * unit, index);
+  });
+}
+
+/// A pointwise convolution of one line of pixels. `matrix` is [inputs, outputs].
+Tensor multiply_rows(Operator& op, const Tensor& matrix) {
+  const Tensor input = op.build.dense(op.self()).tensor();
+  const Sym rows = element_count(without(input.shape(), input.rank() - 1));
+  const Convolution conv{reshape(input, {1, rows, matrix.size(0)}),
+                         unsqueeze(unsqueeze(matrix, 0), 0),
+                         op.build.reused(op.optional_tensor("bias")),
+                         {{.input = rows, .output = rows}}};
+  return multiply_levels(op, conv, op.shape());
+}
+
+}  // namespace
+
+void add_quantized_layer_rules(Rules& rules) {
+  rules.add("ingot::quantized_linear",
+            [](Operator& op) { return multiply_rows(op, transpose(op.tensor("weight"), 0, 1)); });
+  rules.add("ingot::quantized_matmul",
+            [](Operator& op) { return multiply_rows(op, op.tensor("weight")); });
+  rules.add("ingot::quantized_convolution", [](Operator& op) {
+    return lower_convolution(op, [&](const Convolution& conv) {
+      return multiply_levels(op, conv, conv.result_shape());
+    });
+  });
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,109 @@
+"""Layers as PT2E leaves them: dequantized bytes on both sides of a float operator."""
+
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import int8, randn, uint8
+from torch.export import Dim
+
+from conformance import Case
+from conformance.cases.quantization import SIGNED, UNSIGNED, levels, ops
+
+
+
+class Layer(torch.nn.Module):
+    """`function(input, weight, bias)` with a weight of this shape, whose outputs are along `axis`.
+
+    `quantize` gives the input's levels as real numbers again.
+    """
+
+    def __init__(self, function, shape, quantize, axis=0, dtype=int8, is_symmetric=True):
+        super().__init__()
+        self.function, self.quantize, self.axis = function, quantize, axis
+        self.range = SIGNED if dtype == int8 else UNSIGNED
+        outputs = shape[axis or 0]
+        self.register_buffer("weight", levels(*shape, dtype=dtype))
+        self.register_buffer("scales", torch.rand(outputs) / 100 + 0.001)
+        self.register_buffer("zero_points", torch.randint(90, (outputs,)) * (not is_symmetric))
+        self.register_buffer("bias", randn(outputs))
+
+    def forward(self, x):
+        if self.axis is None:
+            weight = ops.dequantize_per_tensor(self.weight, 0.01, 131, *self.range)
+        else:
+            parameters = self.scales, self.zero_points, self.axis
+            weight = ops.dequantize_per_channel(self.weight, *parameters, *self.range)
+        return self.function(self.quantize(x), weight, self.bias)
+
+
+class Together(torch.nn.Module):
+    def __init__(self, *layers):
+        super().__init__()
+        self.layers = torch.nn.ModuleList(layers)
+
+    def forward(self, x):
+        return [layer(x) for layer in self.layers]
+
+
+def static(zero_point, limits):
+    def quantize(x):
+        parameters = 2**-5, zero_point, *limits
+        return ops.dequantize_per_tensor(ops.quantize_per_tensor(x, *parameters), *parameters)
+
+    return quantize
+
+
+def dynamic(x):
+    parameters = *ops.choose_qparams.tensor(x, 0, 255, 1e-7, uint8), *UNSIGNED
+    bytes_ = ops.quantize_per_tensor.tensor(x, *parameters)
+    return ops.dequantize_per_tensor.tensor(bytes_, *parameters)
+
+
+def per_token(x):
+    parameters = *ops.choose_qparams_per_token_asymmetric(x, int8), *SIGNED
+    return ops.dequantize_per_token(ops.quantize_per_token(x, *parameters), *parameters, x.dtype)
+
+
+def linear_layers():
+    return Together(
+        Layer(F.linear, (37, 900), static(100, UNSIGNED)),
+        Layer(F.linear, (70, 900), static(0, SIGNED), is_symmetric=False),
+        Layer(F.linear, (5, 900), dynamic, axis=None, dtype=uint8),
+        Layer(lambda x, w, _: F.linear(x, w).relu(), (16, 900), per_token),
+        Layer(lambda x, w, b: x @ w + b, (900, 20), static(-7, SIGNED), axis=1),
+    )
+
+
+def convolutions():
+    padded = partial(F.conv2d, padding=(1, 2))
+    return Together(
+        Layer(padded, (20, 12, 3, 3), static(77, UNSIGNED)),
+        Layer(padded, (70, 12, 9, 9), static(-5, SIGNED), is_symmetric=False),
+        Layer(partial(padded, groups=2, stride=2, dilation=2), (10, 6, 3, 2), dynamic),
+        Layer(partial(F.conv2d, padding="same"), (8, 12, 2, 3), dynamic, axis=None, dtype=uint8),
+        Layer(F.conv2d, (33, 12, 1, 1), static(0, UNSIGNED)),
+        Layer(partial(F.conv2d, stride=2), (16, 12, 1, 1), static(9, UNSIGNED)),
+        Layer(lambda x, w, b: F.conv1d(x.flatten(2), w, b, 3, 2), (9, 12, 5), static(9, SIGNED)),
+        Layer(lambda x, w, b: F.conv3d(x[:, None], w, b, 1, 1), (6, 1, 3, 3, 3), static(9, SIGNED)),
+    )
+
+
+def layers_without_a_kernel():
+    return Together(
+        Layer(partial(F.conv2d, padding=1, groups=12), (12, 1, 3, 3), static(77, UNSIGNED)),
+        Layer(F.conv_transpose2d, (12, 7, 2, 2), static(77, UNSIGNED), axis=1),
+        Layer(F.conv2d, (9, 12, 3, 3), lambda x: x),
+    )
+
+
+def batches(make, *shape):
+    calls = [(randn(3, *shape),), (randn(11, *shape) + 1,)]
+    return lambda: Case(make(), calls, dynamic=({0: Dim.DYNAMIC},))
+
+
+CASES = {
+    "quantized_linear_layers": batches(linear_layers, 2, 900),
+    "quantized_convolutions": batches(convolutions, 12, 10, 13),
+    "quantized_layers_without_a_kernel": batches(layers_without_a_kernel, 12, 5, 6),
+}
