@@ -92,7 +92,8 @@ void NarrowEncoder::encode(const Weight& weight, const at::Tensor& matrices, std
 void NarrowEncoder::encode_panels(Precision precision, const at::Tensor& matrix,
                                   std::byte* encoded) {
   const NarrowType type = narrow_type(precision);
-  const Index k = matrix.size(0), step = ingot::round_up(ingot::ceil_div(kPieceElements, k), kPanelWidth);
+  const Index k = matrix.size(0),
+              step = ingot::round_up(ingot::ceil_div(kPieceElements, k), kPanelWidth);
   for (Index first = 0; first < matrix.size(1); first += step) {
     const at::Tensor piece = matrix.slice(1, first, first + step).to(c10::kFloat);
     const MatrixView<float> whole{piece.const_data_ptr<float>(), k, piece.size(1), piece.stride(0),

@@ -89,7 +89,9 @@ def test_weights_shrink_and_a_tied_table_is_stored_once(ingot, tied):
 
 def test_modules_are_kept_by_name(ingot, tied):
     options = "--precision", "int4", "--keep", "block.*=int8", "--keep", "block.2"
-    layers = {layer["name"]: layer["precision"] for layer in report(ingot, tied, *options)["layers"]}
+    layers = {
+        layer["name"]: layer["precision"] for layer in report(ingot, tied, *options)["layers"]
+    }
     assert (layers["embedding"], layers["block.0"], layers["block.2"]) == ("int4", "int8", "fp32")
     refusal = ingot("inspect", tied, "--precision", "int8", "--keep", "embeding", status=1).stderr
     assert "matches no module" in refusal and '"embedding"' in refusal
@@ -116,7 +118,9 @@ def test_a_16_bit_archive_keeps_its_weights_as_they_are(export, ingot, run_model
     assert relative_error(got["0"], model(ids).detach()) < 2 * torch.finfo(dtype).eps
 
 
-def test_weights_of_another_precision_are_refused_and_repack_takes_the_option(ingot, tied, tmp_path):
+def test_weights_of_another_precision_are_refused_and_repack_takes_the_option(
+    ingot, tied, tmp_path
+):
     ingot("compile", tied, "-o", "out", "--precision", "int8")
     shipped = tmp_path / "out" / "model.weights"
     ingot("repack", tied, "-o", "again.weights", "--against", shipped, "--precision", "int8")
@@ -131,7 +135,9 @@ def test_weights_of_another_precision_are_refused_and_repack_takes_the_option(in
 )
 def test_a_quantized_archive_multiplies_its_integers(ingot, tmp_path, make, shape, is_decomposed):
     program = torch.export.export(make(), (torch.randn(shape),))
-    torch.export.save(program.run_decompositions() if is_decomposed else program, tmp_path / "q.pt2")
+    torch.export.save(
+        program.run_decompositions() if is_decomposed else program, tmp_path / "q.pt2"
+    )
     ingot("compile", "q.pt2", "-o", "out", "--standalone")
     source = (tmp_path / "out" / "q.cpp").read_text()
     assert "ingot::QuantizedConvolution" in source

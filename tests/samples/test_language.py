@@ -54,7 +54,10 @@ def test_transcribe(tmp_path):
     from samples.transcribe.reference import Reference, speak
 
     program, _ = build("transcribe", tmp_path)
-    sentences = "The train to the coast leaves at seven.", "Please water the plants while I am away."
+    sentences = (
+        "The train to the coast leaves at seven.",
+        "Please water the plants while I am away.",
+    )
     files = [speak(text, tmp_path / f"é {number}.wav") for number, text in enumerate(sentences)]
     want = list(map(Reference().transcribe, files))
     assert "plants" in want[1]

@@ -11,7 +11,6 @@ from conformance import Case
 from conformance.cases.quantization import SIGNED, UNSIGNED, levels, ops
 
 
-
 class Layer(torch.nn.Module):
     """`function(input, weight, bias)` with a weight of this shape, whose outputs are along `axis`.
 
