@@ -46,10 +46,12 @@ class Pretrained(Model):
 
     def _quantized_onnx(self, quantize: Callable[[Path, Path], None], *key: object) -> Path:
         def make(path: Path) -> None:
+            import onnx
             from onnxruntime.quantization import quant_pre_process
 
+            # Given a path, it loses track of weights that lie in a file of their own.
             prepared = path.with_name("prepared.onnx")
-            quant_pre_process(self.onnx_file(), prepared, skip_symbolic_shape=True)
+            quant_pre_process(onnx.load(self.onnx_file()), prepared, skip_symbolic_shape=True)
             quantize(prepared, path)
             prepared.unlink()
 
@@ -128,7 +130,9 @@ class Classifier(Pretrained):
 
             quantizer = x86.X86InductorQuantizer()
             quantizer.set_global(x86.get_default_x86_inductor_quantization_config())
-            graph = torch.export.export(copy.deepcopy(self.module), self.inputs).module()
+            # The quantizer tells the calls of one ReLU module apart only in a strict export.
+            program = torch.export.export(copy.deepcopy(self.module), self.inputs, strict=True)
+            graph = program.module()
             observed = prepare_pt2e(graph, quantizer)
             for inputs in _photos(CALIBRATION_PHOTOS):
                 observed(*inputs)

@@ -98,7 +98,6 @@ void multiply_int4_strip(const NarrowStrip& strip) {
   }
   const Index blocks = ceil_div(strip.length, kDepthBlock);
   NarrowStrip expanded = strip;
-  expanded.length = blocks * kDepthBlock;
   expanded.b = strip.workspace;
   expanded.b_stride = blocks * kInt8Layout.block_bytes;
   expanded.next_bytes_per_line = kLineBytes * kInt4Layout.block_bytes / kInt8Layout.block_bytes;

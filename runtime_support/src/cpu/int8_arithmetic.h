@@ -61,6 +61,8 @@ INGOT_INLINE float spread_row(std::byte* row, Index length, Bits flip) {
 /// Completes `Steps`, which has `left_part`, `right_part`, `add_product` and kIsBiased.
 template <typename Steps>
 struct Int8Arithmetic : Steps {
+  static constexpr Index kDepthUnit = kDepthBlock;  // The rotation fills the whole block.
+
   static INGOT_INLINE Vec right(const std::byte* line, int vector, int part) {
     return Steps::right_part(to_bits(load_raw(line + vector * sizeof(Vec))), part);
   }

@@ -5,6 +5,7 @@
 // each of which a row has a 32-bit word. Whatever they hold, registers have the type Vec.
 //
 //   kLineDepth, kParts, kRowBytes
+//   kDepthUnit                       a row's length is padded to a multiple of this
 //   Vec start(row)                   what a row's sums start from
 //   Index word(step, part)           where in a row that word lies
 //   Vec right(line, vector, part)    the same part of one vector of a panel's columns
@@ -125,7 +126,7 @@ INGOT_INLINE void finish_tile(const Vec (&sums)[kRows][kVectors], const NarrowSt
 
 template <typename Arithmetic, int kRows, int kPanels>
 void multiply_tiles(const NarrowStrip& strip, NarrowTiles& tiles) {
-  const Index steps = ceil_div(strip.length, Arithmetic::kLineDepth);
+  const Index steps = round_up(strip.length, Arithmetic::kDepthUnit) / Arithmetic::kLineDepth;
   const Index b_stride = strip.b_stride;
   const Index panel_bytes = strip.panel_bytes;
   const Index prefetch_step = tiles.prefetch_step;
@@ -199,7 +200,7 @@ void multiply_narrow_strip(const NarrowStrip& strip) {
 
 /// The part of an Arithmetic whose sums are plain floats, two depths to a line.
 struct FloatSums {
-  static constexpr Index kLineDepth = 2;
+  static constexpr Index kLineDepth = 2, kDepthUnit = kLineDepth;
   static constexpr Index kPassDepth = kLineDepth * kPassLines;
 
   static INGOT_INLINE Vec start(const std::byte* /*row*/) { return Vec{}; }

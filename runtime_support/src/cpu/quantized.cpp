@@ -18,6 +18,8 @@ namespace {
 /// In place of scales, a row has the sum of its levels and a column has minus its zero point.
 template <typename Steps>
 struct QuantizedArithmetic : Int8Arithmetic<Steps> {
+  static constexpr Index kDepthUnit = Steps::kLineDepth;
+
   static INGOT_INLINE Vec finish(Vec sum, const std::byte* row, const std::byte* shifts,
                                  Vec earlier) {
     return fma(load_raw(shifts), broadcast_word(row + Steps::kScale), sum_as_floats<Steps>(sum)) +

@@ -85,8 +85,8 @@ TEST_CASE("names are distinct, and those that need no change keep their spelling
 TEST_CASE("text cannot leave a comment or be taken for a placeholder") {
   CHECK(comment_text("a\nb\\") == R"(a\u000ab\u005c)");
   CHECK(comment_text("?\?/") == R"(?\u003f/)");
-  const std::string filled =
-      fill_template("state_layout.cpp", {{"entries", "@count@\nb\n"}, {"count", "2"}});
+  const std::string filled = fill_template(
+      "state_layout.cpp", {{"entries", "@count@\nb\n"}, {"count", "2"}, {"weight_bytes", "0"}});
   CHECK(occurrences(filled, "    @count@\n    b\n}") == 1);
 }
 
