@@ -52,7 +52,7 @@ def torchscript(model: Model, threads: int) -> Contender:
 
 def nativert(model: Model, threads: int) -> Contender:
     runner = getattr(getattr(torch._C, "_nativert", None), "PyModelRunner", None)
-    if not hasattr(runner, "run_with_flat_inputs_and_outputs"):
+    if runner is None or not hasattr(runner, "run_with_flat_inputs_and_outputs"):
         raise NotRun("this PyTorch does not have it")
     loaded = runner(str(model.archive()), "model")
     return _in_process(partial(loaded.run_with_flat_inputs_and_outputs, *model.inputs))

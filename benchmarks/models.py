@@ -114,7 +114,9 @@ class Model:
                 tensor = resized(tensor, axis, size)
             shapes[tensor] = dict.fromkeys(sizes, torch.export.Dim.DYNAMIC)
             examples.append(tensor)
-        return torch.export.export(self.module, tuple(examples), dynamic_shapes=shapes)
+        inputs = tuple(examples)
+        dynamic = shapes.dynamic_shapes(self.module, inputs)
+        return torch.export.export(self.module, inputs, dynamic_shapes=dynamic)
 
     def archive(self) -> Path:
         """The exported model, beside a safetensors file "inputs" that it accepts."""

@@ -49,9 +49,10 @@ class Pretrained(Model):
             import onnx
             from onnxruntime.quantization import quant_pre_process
 
-            # Given a path, it loses track of weights that lie in a file of their own.
+            # It loses track of weights that lie in a file of their own.
             prepared = path.with_name("prepared.onnx")
-            quant_pre_process(onnx.load(self.onnx_file()), prepared, skip_symbolic_shape=True)
+            onnx.save(onnx.load(self.onnx_file()), prepared)
+            quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
             quantize(prepared, path)
             prepared.unlink()
 

@@ -33,7 +33,7 @@ def _build(folder: Path) -> Path:
 
 
 def _run_sample(program: Path, sound: Path, threads: int) -> list[str]:
-    command = [program, "--threads", str(threads), *[sound] * REPEATS]
+    command = [str(program), "--threads", str(threads), *[str(sound)] * REPEATS]
     return subprocess.check_output(command, encoding="utf-8").splitlines()
 
 

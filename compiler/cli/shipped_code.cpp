@@ -55,8 +55,16 @@ std::string_view line_at(std::string_view text, std::size_t position) {
   return text.empty() ? "nothing" : text.substr(0, text.find('\n'));
 }
 
+/// The value of `--precision` that a table was made with.
+std::string_view precision_of(std::string_view table) {
+  const std::string_view label = kWeightsPrecisionLabel;
+  return table.starts_with(label) ? line_at(table, 0).substr(label.size()) : "archive";
+}
+
 std::string first_difference(std::string_view shipped, std::string_view table) {
   if (shipped.empty() || shipped == table) return "";
+  if (precision_of(shipped) != precision_of(table))
+    return fmt::format(": it is for --precision {}", precision_of(shipped));
   const std::size_t position = std::ranges::mismatch(shipped, table).in1 - shipped.begin();
   return fmt::format(": it has {} where the archive gives {}", line_at(shipped, position),
                      line_at(table, position));

@@ -148,6 +148,11 @@ bool has_lowering(const Node& node) {
   return graph.unsupported().empty();
 }
 
-std::vector<std::string> native_operators() { return all_rules().names(); }
+std::vector<std::string> native_operators() {
+  std::vector<std::string> names = all_rules().names();
+  // Our passes make these, and no archive holds them.
+  std::erase_if(names, [](const std::string& name) { return name.starts_with("ingot."); });
+  return names;
+}
 
 }  // namespace ingot::compiler

@@ -65,6 +65,11 @@ class Cache(nn.Module):
         self.keys = nn.Buffer(torch.zeros(1, heads, slots, size))
         self.values = nn.Buffer(torch.zeros(1, heads, slots, size))
 
+    def forward(self, positions: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        self.keys.index_copy_(2, positions, keys)
+        self.values.index_copy_(2, positions, values)
+        return self.keys, self.values
+
 
 class Decode(Whisper):
     """Appends tokens to the transcript at `start`, and gives the likeliest token after them."""
@@ -99,9 +104,9 @@ class Decode(Whisper):
         x = (decoder.embed_tokens(tokens) + decoder.embed_positions.weight[positions])[None]
         for index, (layer, cache) in enumerate(zip(decoder.layers, self.caches, strict=True)):
             rows = layer.self_attn_layer_norm(x)
-            cache.keys.index_copy_(2, positions, self.split_heads(layer.self_attn.k_proj(rows)))
-            cache.values.index_copy_(2, positions, self.split_heads(layer.self_attn.v_proj(rows)))
-            x = x + self.attend(layer.self_attn, rows, cache.keys, cache.values, visible)
+            keys, values = layer.self_attn.k_proj(rows), layer.self_attn.v_proj(rows)
+            keys, values = cache(positions, self.split_heads(keys), self.split_heads(values))
+            x = x + self.attend(layer.self_attn, rows, keys, values, visible)
             rows = layer.encoder_attn_layer_norm(x)
             keys, values = self.heard_keys[index], self.heard_values[index]
             x = x + self.attend(layer.encoder_attn, rows, keys, values)

@@ -45,3 +45,11 @@ def assert_close(label: str, got: Tensor, want: Tensor, relative: float, absolut
     torch.testing.assert_close(
         got, want, rtol=relative, atol=absolute, equal_nan=True, msg=lambda text: f"{label}: {text}"
     )
+
+
+# Bounds on the relative error that each reduced precision adds in one layer.
+LAYER_ERRORS = {"fp16": 1e-3, "bf16": 6e-3, "int8": 0.025, "int4": 0.1}
+
+
+def relative_error(got, want):
+    return float((got.float() - want.float()).norm() / want.float().norm())

@@ -89,7 +89,7 @@ int main(int, char** arguments) {
   const std::vector<float> ones(4096, 1);
   for (int call = 0; call < 3; ++call) {
     if (call == 2) runner.reset();
-    std::printf("%g ", runner.forward({ones.data(), {4096}})->data()[4095]);
+    std::printf("%g ", runner.forward({ones.data(), {4096}})->data[4095]);
   }
 }
 """

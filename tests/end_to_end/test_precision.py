@@ -9,9 +9,8 @@ from torch import nn
 from torch.export import Dim
 
 from conformance.cases.quantized_layers import convolutions, linear_layers
+from conformance.comparison import LAYER_ERRORS, relative_error
 
-# Bounds on the relative error of one layer. It is at least a twentieth of that, or nothing is narrow.
-ERRORS = {"fp16": 1e-3, "bf16": 6e-3, "int8": 0.025, "int4": 0.1}
 BITS = {"fp16": 16, "bf16": 16, "int8": 8, "int4": 5}
 
 
@@ -41,15 +40,11 @@ def layer_inputs(rows):
     return torch.randn(rows, 200), torch.randint(50, (rows,)), torch.randn(1, 6, 9, 11)
 
 
-def relative_error(got, want):
-    return float((got.float() - want.float()).norm() / want.float().norm())
-
-
 def report(ingot, archive, *options):
     return json.loads(ingot("inspect", archive, "--json", *options).stdout)
 
 
-@pytest.mark.parametrize("precision", ERRORS)
+@pytest.mark.parametrize("precision", LAYER_ERRORS)
 def test_each_kind_of_layer_stays_close(export, run_model, monkeypatch, precision):
     torch.manual_seed(0)
     model, rows = Layers().requires_grad_(False), {0: Dim("rows")}
@@ -62,7 +57,8 @@ def test_each_kind_of_layer_stays_close(export, run_model, monkeypatch, precisio
             for number, want in enumerate(model(*call)):
                 assert got[str(number)].dtype == torch.float32
                 error = relative_error(got[str(number)], want)
-                assert ERRORS[precision] / 20 < error < ERRORS[precision], number
+                # With a far smaller error, nothing was narrow.
+                assert LAYER_ERRORS[precision] / 20 < error < LAYER_ERRORS[precision], number
 
 
 class Tied(nn.Module):
@@ -141,4 +137,6 @@ def test_a_quantized_archive_multiplies_its_integers(ingot, tmp_path, make, shap
     ingot("compile", "q.pt2", "-o", "out", "--standalone")
     source = (tmp_path / "out" / "q.cpp").read_text()
     assert "ingot::QuantizedConvolution" in source
-    assert "ingot::Gemm" not in source and "ingot::Convolution" not in source
+    assert "ingot::Gemm" not in source
+    # Decomposed, an uneven "same" pads real numbers, so that one layer is not given bytes.
+    assert source.count("ingot::Convolution ") == (is_decomposed and make is convolutions)

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from conformance.comparison import assert_close, magnitude
+from conformance.comparison import LAYER_ERRORS, assert_close, magnitude, relative_error
 from platforms.building import run
-from platforms.tour import DYNAMIC_SHAPES, Tour, make_inputs
+from platforms.tour import DYNAMIC_SHAPES, OPTIONS, Tour, make_inputs
 
 
 def pytest_addoption(parser):
@@ -36,7 +36,11 @@ class Generated:
                     torch.frombuffer(rest[: want.nbytes], dtype=want.dtype),
                     rest[want.nbytes :],
                 )
-                assert_close(f"{group}[{number}] on {isa}", got, want, 1e-4, 1e-5 * magnitude(want))
+                name = f"{group}[{number}] on {isa}"
+                if group in LAYER_ERRORS:
+                    assert relative_error(got, want) < LAYER_ERRORS[group], name
+                else:
+                    assert_close(name, got, want, 1e-4, 1e-5 * magnitude(want))
         assert not rest
         return isa
 
@@ -57,7 +61,7 @@ def tour(tmp_path_factory):
     model, inputs = Tour().eval(), make_inputs()
     archive = folder / "tour.pt2"
     torch.export.save(torch.export.export(model, inputs, dynamic_shapes=DYNAMIC_SHAPES), archive)
-    run("ingot", "compile", archive, "--standalone", "-o", folder / "sources")
+    run("ingot", "compile", archive, *OPTIONS, "--standalone", "-o", folder / "sources")
     with torch.no_grad():
         expected = model(*inputs)
     names = "image", "sequence", "values", "small"

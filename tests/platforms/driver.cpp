@@ -86,6 +86,10 @@ int main() {
   write_views(file, out->integers);
   write_views(file, out->bytes);
   write_views(file, out->flags);
+  write_views(file, out->fp16);
+  write_views(file, out->bf16);
+  write_views(file, out->int8);
+  write_views(file, out->int4);
   std::fclose(file);
   std::puts(ingot::isa_name(ingot::best_isa()));
 }

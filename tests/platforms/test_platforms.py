@@ -16,6 +16,7 @@ from platforms.building import (
     run,
     tool,
 )
+from platforms.tour import OPTIONS
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the host is not x86-64")
 
@@ -37,7 +38,8 @@ def build(request, tour, tmp_path):
             library = cross_build_library(tmp_path / "library", compiler, system, processor)
             return build_driver(program, compiler, tour.sources, library, "-static")
         archive, sources = tour.sources.with_name("tour.pt2"), tmp_path / "sources"
-        run("ingot", "compile", archive, "--single-file", "--embed-weights", "-o", sources)
+        options = *OPTIONS, "--single-file", "--embed-weights"
+        run("ingot", "compile", archive, *options, "-o", sources)
         return build_driver(program, compiler, sources, "-static", flags=["-DEMBEDDED_WEIGHTS"])
 
     return build
@@ -67,6 +69,7 @@ def test_aarch64(tour, build):
     armv8 = qemu, "-cpu", "cortex-a53"
     assert tour.check(*armv8, program) == "neon"
     assert tour.check(*armv8, program, INGOT_ISA="portable") == "portable"
+    assert tour.check(qemu, "-cpu", "neoverse-n1", program) == "neon"  # With the dot product.
 
 
 @pytest.fixture

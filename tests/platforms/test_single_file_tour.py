@@ -3,12 +3,14 @@
 import pytest
 
 from platforms.building import DRIVER, INCLUDE, ROOT, STRICT, run, tool
+from platforms.tour import OPTIONS
 
 
 @pytest.fixture(scope="module")
 def sources(tour):
     folder = tour.sources.with_name("single")
-    run("ingot", "compile", folder.with_name("tour.pt2"), "--single-file", "--c-api", "-o", folder)
+    options = *OPTIONS, "--single-file", "--c-api"
+    run("ingot", "compile", folder.with_name("tour.pt2"), *options, "-o", folder)
     return folder
 
 

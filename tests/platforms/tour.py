@@ -5,6 +5,9 @@ import torch.nn.functional as F
 from torch import nn, special
 from torch.export import Dim
 
+from conformance.cases.quantized_layers import UNSIGNED, Layer, static
+from conformance.comparison import LAYER_ERRORS
+
 NAN, INF = float("nan"), float("inf")
 ODD_VALUES = [NAN, INF, -INF, 0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.5, 1e-40]
 # The members of the output, in the order in which driver.cpp writes them.
@@ -16,6 +19,7 @@ GROUPS = {
     torch.int8: "bytes",
     torch.bool: "flags",
 }
+OPTIONS = [f"--keep=narrow.{name}={name}" for name in LAYER_ERRORS]
 DYNAMIC_SHAPES = None, {0: Dim.DYNAMIC}, {0: Dim.DYNAMIC}, {0: Dim.DYNAMIC}
 
 
@@ -53,6 +57,21 @@ def scalar_loops(x, small):
     )
 
 
+class NarrowLayers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.tied = nn.Embedding(70, 40)
+        self.convolution = nn.Conv2d(3, 20, 3, stride=4, padding=1)
+
+    def forward(self, image, sequence, small):
+        results = (
+            *(F.linear(rows, self.tied.weight) for rows in (sequence, sequence[:1])),
+            self.tied(small.long() & 63),
+            self.convolution(image),
+        )
+        return [result.flatten() for result in results]
+
+
 class Tour(nn.Module):
     def __init__(self):
         super().__init__()
@@ -67,6 +86,8 @@ class Tour(nn.Module):
         self.project = nn.Linear(40, 120)
         self.lstm = nn.LSTM(40, 21)
         self.gru = nn.GRU(21, 18)
+        self.quantized = Layer(F.conv2d, (20, 3, 3, 3), static(77, UNSIGNED))
+        self.narrow = nn.ModuleDict({name: NarrowLayers() for name in LAYER_ERRORS})
 
     def transform(self, sequence):
         heads = F.gelu(self.project(self.norm(sequence))).view(1, -1, 3, 2, 20)
@@ -85,10 +106,10 @@ class Tour(nn.Module):
 
     def forward(self, image, sequence, values, small):
         results = (
-            *(self.image(image), *self.transform(sequence)),
+            *(self.image(image), self.quantized(image), *self.transform(sequence)),
             *(*vector_loops(values), *scalar_loops(values, small)),
         )
         groups = {name: [] for name in GROUPS.values()}
         for result in results:
             groups[GROUPS[result.dtype]].append(result.flatten())
-        return groups
+        return groups | {name: layers(image, sequence, small) for name, layers in self.narrow.items()}

@@ -3,7 +3,6 @@
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 constexpr testing::NarrowKernels kNarrowKernels[] = {
     {gemm_bf16, convolution_bf16, lookup_bf16},
-    {gemm_bf16_weights, convolution_bf16_weights, lookup_bf16},
     {gemm_fp16_weights, convolution_fp16_weights, lookup_fp16},
     {gemm_int8, convolution_int8, lookup_int8},
     {gemm_int4, nullptr, lookup_int4}};
@@ -37,9 +36,9 @@ struct NarrowKernels {
 namespace ingot::testing {
 namespace {
 
-enum Mode { kBf16, kBf16Weights, kFp16Weights, kInt8, kInt4 };
-constexpr Mode kModes[] = {kBf16, kBf16Weights, kFp16Weights, kInt8, kInt4};
-constexpr NarrowType kTypes[] = {NarrowType::kBFloat16, NarrowType::kBFloat16, NarrowType::kFloat16,
+enum Mode { kBf16, kFp16Weights, kInt8, kInt4 };
+constexpr Mode kModes[] = {kBf16, kFp16Weights, kInt8, kInt4};
+constexpr NarrowType kTypes[] = {NarrowType::kBFloat16, NarrowType::kFloat16,
                                  NarrowType::kInt8, NarrowType::kInt4};
 
 /// Matrices that are given as dense [matrix][n][k].
@@ -202,7 +201,7 @@ void check_convolution(NarrowConvolution c) {
   const Floats input(c.batch * c.depth.input * c.height.input * c.width.input * c.input_channels);
   c.input = input.data();
   const std::vector<float> patches = unfolded(c, m, k);
-  for (const Mode mode : {kBf16, kBf16Weights, kFp16Weights, kInt8}) {
+  for (const Mode mode : {kBf16, kFp16Weights, kInt8}) {
     const Encoded weight(kTypes[mode], Floats(c.groups * n * k).data(), k, n, c.groups);
     c.weight = weight.memory.data();
     NarrowGemm gemm = dense_gemm(patches.data(), c.weight, m, n, k);

@@ -52,17 +52,21 @@ struct RoundedFloatWriter {
   }
 };
 
-void pack_rounded_row(const float* values, RowRuns runs, std::byte* packed) {
-  write_runs(values, runs, RoundedFloatWriter{packed});
-}
+struct WidenedBf16 : FloatRows {
+  static INGOT_INLINE Vec right(const std::byte* line, int vector, int part) {
+    const Bits pairs = to_bits(load_raw(line + vector * sizeof(Vec)));
+    return from_bits(part == 0 ? pairs << 16 : pairs & 0xffff0000U);
+  }
+  static void pack_row(const float* values, RowRuns runs, std::byte* packed) {
+    write_runs(values, runs, RoundedFloatWriter{packed});
+  }
+};
 
 NarrowFormat bf16_format() {
 #if INGOT_TARGET == INGOT_ISA_AVX512
   if (uses_bf16_dot_products(Isa::kAvx512)) return kHalfFormat<Bf16DotProducts>;
 #endif
-  NarrowFormat format = bf16_weights_format();
-  format.pack_row = pack_rounded_row;
-  return format;
+  return kHalfFormat<WidenedBf16>;
 }
 
 }  // namespace
@@ -73,6 +77,10 @@ void gemm_bf16(Context& context, const NarrowGemm& arguments, Epilogue epilogue)
 
 void convolution_bf16(Context& context, const NarrowConvolution& arguments, Epilogue epilogue) {
   run_narrow_convolution(context, bf16_format(), arguments, epilogue);
+}
+
+void lookup_bf16(Context& context, const NarrowLookup& arguments, Epilogue epilogue) {
+  run_narrow_lookup(context, kHalfLayout, decode_bf16, arguments, epilogue);
 }
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

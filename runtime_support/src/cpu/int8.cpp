@@ -96,7 +96,8 @@ constexpr NarrowFormat kInt8Format{
 }  // namespace
 
 NarrowFormat int8_format() {
-  return has_int8_dot_products() ? kInt8Format<DotProductSteps> : kInt8Format<PlainSteps>;
+  if (has_int8_dot_products()) return kInt8Format<DotProductSteps>;
+  return kInt8Format<PlainSteps>;
 }
 
 void gemm_int8(Context& context, const NarrowGemm& arguments, Epilogue epilogue) {

@@ -138,9 +138,14 @@ struct DotProductSteps : Int8Rows<1> {
 #ifdef __ARM_FEATURE_DOTPROD
     __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left), "w"(right));
 #else
-    __asm__(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b"
-            : "+w"(sum)
-            : "w"(left), "w"(right));
+    // The same, encoded here: an assembler for Armv8.0 knows no SDOT, and `.arch` would take the
+    // user's own extensions from the rest of the file.
+    __asm__(
+        ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,"
+        "30,31\n.set .Lingot_v\\n,\\n\n.endr\n"
+        ".inst 0x4e809400 + .Lingot_%0 + 32 * .Lingot_%1 + 65536 * .Lingot_%2"
+        : "+w"(sum)
+        : "w"(left), "w"(right));
 #endif
     return sum;
   }

@@ -229,7 +229,4 @@ constexpr NarrowFormat kHalfFormat{kHalfLayout,           Arithmetic::kPassDepth
                                    Arithmetic::kRowBytes, kNarrowTileRows,
                                    Arithmetic::pack_row,  multiply_narrow_strip<Arithmetic>};
 
-/// That of gemm_bf16_weights.
-NarrowFormat bf16_weights_format();
-
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

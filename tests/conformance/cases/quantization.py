@@ -1,7 +1,7 @@
 """PT2E's operators by themselves. Levels are integers, so they must equal eager's exactly."""
 
 import torch
-import torch.ao.quantization.fx._decomposed  # noqa: F401 (defines the operators)
+import torch.ao.quantization.fx._decomposed  # Defines the operators.
 import torch.nn.functional as F
 from torch import bfloat16, int8, int16, int32, randn, tensor, uint8
 from torch.export import Dim
@@ -22,15 +22,13 @@ def near_ties(*shape, step):
 
 
 def per_tensor(x, scale, zero_point, low, high, q):
-    results = [
+    return [
         ops.quantize_per_tensor(x, 0.1, 3, *UNSIGNED),
         ops.quantize_per_tensor(x, 0.1, 0, *SIGNED),
         ops.quantize_per_tensor(x.to(bfloat16), 0.1, -7, -127, 127, int8),
         ops.quantize_per_tensor(x, 0.001, 5, -32768, 32767, int16),
         ops.quantize_per_tensor.tensor(x, scale, zero_point, *UNSIGNED),
         ops.quantize_per_tensor.tensor2(x, scale, zero_point, low, high, int8),
-    ]
-    return results + [
         ops.dequantize_per_tensor(ops.quantize_per_tensor(x, 0.3, -9, *SIGNED), 0.3, -9, *SIGNED),
         ops.dequantize_per_tensor(q, 0.1, 100, *SIGNED, out_dtype=bfloat16),
         ops.dequantize_per_tensor.tensor(q, scale, zero_point, *SIGNED),

@@ -34,7 +34,7 @@ class Towers(nn.Module):
     def forward(self, x):
         first, second, third = (tower(x + shift) for shift, tower in enumerate(self.towers))
         self.total += first
-        self.total[:4] = second[:4]  # After the write above, not beside it.
+        self.total[:4] = second.view(8, 4, 96).sum(0)  # After the write above, not beside it.
         return self.total * third
 
 

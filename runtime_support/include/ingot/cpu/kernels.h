@@ -13,17 +13,14 @@ void depthwise_convolution(Context& context, const DepthwiseConvolution& argumen
 /// What gemm comes to for one batch, a packed `b` and sizes that are is_small_row.
 void gemm_row(Context& context, const Gemm& arguments, Epilogue epilogue);
 
-/// These take the weights of narrow_arguments.h. The plain bf16 ones round their input to bfloat16,
+/// These take the weights of narrow_arguments.h. The bf16 ones round their input to bfloat16,
 /// and the integer ones quantize it to 8 bits; the `_weights` ones multiply in float32.
 void gemm_bf16(Context& context, const NarrowGemm& arguments, Epilogue epilogue);
-void gemm_bf16_weights(Context& context, const NarrowGemm& arguments, Epilogue epilogue);
 void gemm_fp16_weights(Context& context, const NarrowGemm& arguments, Epilogue epilogue);
 void gemm_int8(Context& context, const NarrowGemm& arguments, Epilogue epilogue);
 void gemm_int4(Context& context, const NarrowGemm& arguments, Epilogue epilogue);
 
 void convolution_bf16(Context& context, const NarrowConvolution& arguments, Epilogue epilogue);
-void convolution_bf16_weights(Context& context, const NarrowConvolution& arguments,
-                              Epilogue epilogue);
 void convolution_fp16_weights(Context& context, const NarrowConvolution& arguments,
                               Epilogue epilogue);
 void convolution_int8(Context& context, const NarrowConvolution& arguments, Epilogue epilogue);
