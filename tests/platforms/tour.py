@@ -112,4 +112,6 @@ class Tour(nn.Module):
         groups = {name: [] for name in GROUPS.values()}
         for result in results:
             groups[GROUPS[result.dtype]].append(result.flatten())
-        return groups | {name: layers(image, sequence, small) for name, layers in self.narrow.items()}
+        return groups | {
+            name: layers(image, sequence, small) for name, layers in self.narrow.items()
+        }

@@ -38,8 +38,8 @@ namespace {
 
 enum Mode { kBf16, kFp16Weights, kInt8, kInt4 };
 constexpr Mode kModes[] = {kBf16, kFp16Weights, kInt8, kInt4};
-constexpr NarrowType kTypes[] = {NarrowType::kBFloat16, NarrowType::kFloat16,
-                                 NarrowType::kInt8, NarrowType::kInt4};
+constexpr NarrowType kTypes[] = {NarrowType::kBFloat16, NarrowType::kFloat16, NarrowType::kInt8,
+                                 NarrowType::kInt4};
 
 /// Matrices that are given as dense [matrix][n][k].
 struct Encoded {

@@ -77,7 +77,7 @@ Scaled per_group(Operator& op, const Tensor& input) {
   const Sym size = min(op.integer("group_size"), input.size(-1));
   if (input.rank() != 2 || !known_lt(0, size)) decline("groups need a matrix, and a positive size");
   op.build.require_equal(mod(input.size(1), size), 0, "a row must consist of whole groups");
-  const Shape groups = {input.size(0), floor_div(input.size(1), size), 1};
+  Shape groups = {input.size(0), floor_div(input.size(1), size), 1};
   return with_parameters(op, reshape(input, with(groups, 2, size)), [&](const Tensor& values) {
     if (values.elements() == 1) return Shape(3, 1);
     op.build.require_equal(values.elements(), element_count(groups),

@@ -56,7 +56,8 @@ class PatchRuns {
       add((z * c.height.input + y) * line_length + start + begin, end - begin);
       add(RowRun::kPadding, length - end);
       done += length;
-      if ((tap.x += taps_) < c.width.kernel) continue;
+      tap.x += taps_;
+      if (tap.x < c.width.kernel) continue;
       tap.x = 0;
       if (++tap.y < c.height.kernel) continue;
       tap.y = 0;

@@ -38,7 +38,7 @@ NarrowPlan plan_narrow(const Context& context, const NarrowFormat& format,
   plan.passes = partition(product.k, kDepthBlock, format.pass_depth);
   // Two multiply-adds take as long as one in float32, or less, and reading B as long as 8 rows.
   const auto elements = static_cast<double>(batches * max(m, 8)) * static_cast<double>(product.n);
-  plan.threads = useful_threads(context, elements * static_cast<double>(product.k / 2 + 16));
+  plan.threads = useful_threads(context, elements * (static_cast<double>(product.k) / 2 + 16));
 
   Index height = kPackedRowsBytes / (format.row_bytes * plan.passes.parts);
   plan.keeps_rows = height >= min(m, kFewestBlockRows);
