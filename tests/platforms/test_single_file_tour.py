@@ -19,8 +19,8 @@ def test_the_tour_holds_every_source_of_the_library(sources):
     library, text = ROOT / "runtime_support" / "src", (sources / "tour.cpp").read_text()
     paths = [path for path in library.rglob("*.cpp") if "INGOT_ABI" in path.read_text()]
     names = [path.relative_to(library) for path in paths]
-    assert names
-    assert [name for name in names if f"// ==== {name} =" not in text] == []
+    missing = [str(name) for name in names if f"// ==== {name} =" not in text]
+    assert missing == ["narrow_weights.cpp"]  # Only the compiler encodes weights.
 
 
 def test_the_tour_runs_without_the_library(tour, sources, tmp_path):
