@@ -91,7 +91,7 @@ INGOT_INLINE void convolve_strip(const DepthwiseConvolution& convolution, const 
 #pragma GCC unroll 8
         for (int i = 0; i < kPixels; ++i) {
           const int tap = column - i * kStride;
-          if (tap >= 0 && tap < kTaps) sums[i] = pin(fma(value, weights[tap], sums[i]));
+          if (tap >= 0 && tap < kTaps) sums[i] = pinned_fma(value, weights[tap], sums[i]);
         }
       }
       weight += kTaps * kPanelWidth;

@@ -38,10 +38,13 @@ INGOT_INLINE void add_outer_product(Vec (&sums)[kRows][kVectors], const float* c
   for (int j = 0; j < kVectors; ++j) right[j] = pin(load_packed(b, panel_stride, j));
 #pragma GCC unroll 16
   for (int i = 0; i < kRows; ++i) {
-    // With a single use, the broadcast folds into the FMA.
-    const Vec left = kVectors > 1 ? pin(broadcast(a[i][depth])) : broadcast(a[i][depth]);
+    const Vec left = broadcast(a[i][depth]);
+    if constexpr (kVectors == 1) {  // The broadcast folds into the FMA.
+      sums[i][0] = pin(fma(left, right[0], sums[i][0]));
+    } else {
 #pragma GCC unroll 16
-    for (int j = 0; j < kVectors; ++j) sums[i][j] = pin(fma(left, right[j], sums[i][j]));
+      for (int j = 0; j < kVectors; ++j) sums[i][j] = pinned_fma(left, right[j], sums[i][j]);
+    }
   }
 }
 

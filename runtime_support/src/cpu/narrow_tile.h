@@ -217,7 +217,7 @@ struct FloatRows : FloatSums {
 
   static INGOT_INLINE Index word(Index step, int part) { return step * 8 + part * 4; }
   static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
-    return fma(left, right, sum);
+    return pinned_fma(left, right, sum);
   }
   static void pack_row(const float* values, RowRuns runs, std::byte* packed) {
     write_runs(values, runs, FloatWriter{packed});

@@ -33,6 +33,11 @@ INGOT_INLINE Vec pin(Vec x) {
   return x;
 }
 
+INGOT_INLINE Vec pinned_fma(Vec a, Vec b, Vec sum) {
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  return sum;
+}
+
 INGOT_INLINE Vec load_partial(const float* source, Index count) {
   const Mask wanted = Mask{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<std::int32_t>(count);
   return __builtin_ia32_maskloadps256(reinterpret_cast<const Vec*>(source), wanted);

@@ -59,6 +59,11 @@ INGOT_INLINE Vec pin(Vec x) {
   return x;
 }
 
+INGOT_INLINE Vec pinned_fma(Vec a, Vec b, Vec sum) {
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
+
 INGOT_INLINE Vec load_partial(const float* source, Index count) {
   return __builtin_ia32_loadups512_mask(source, Vec{}, (1U << count) - 1);
 }

@@ -23,6 +23,8 @@ INGOT_INLINE Vec pin(Vec x) {
   return x;
 }
 
+INGOT_INLINE Vec pinned_fma(Vec a, Vec b, Vec sum) { return pin(fma(a, b, sum)); }
+
 INGOT_INLINE Vec load_partial(const float* source, Index count) {
   return Vec{source[0], count > 1 ? source[1] : 0.0F, count > 2 ? source[2] : 0.0F, 0.0F};
 }

@@ -24,6 +24,9 @@ INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
 /// itself, GCC reorders a full register tile until it spills.
 INGOT_INLINE Vec pin(Vec x) { return x; }
 
+/// A pinned fma that leaves the sum in its register, where GCC would pass it from one to the next.
+INGOT_INLINE Vec pinned_fma(Vec a, Vec b, Vec sum) { return fma(a, b, sum); }
+
 /// A NaN in `x` propagates; `bound` is never NaN.
 INGOT_INLINE Vec clamp_min(Vec x, Vec bound) { return bound > x ? bound : x; }
 INGOT_INLINE Vec clamp_max(Vec x, Vec bound) { return bound < x ? bound : x; }
