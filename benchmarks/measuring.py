@@ -13,7 +13,7 @@ from torch import Tensor
 from .artifacts import NotRun
 from .contenders import Contender
 from .models import Model
-from .timing import wait_until_idle
+from .timing import on_one_cpu, wait_until_idle
 
 # Of the largest expected magnitude, as for the image models of the conformance tests.
 TOLERANCE = 1e-3
@@ -69,6 +69,8 @@ def measure(
                 contender = contenders[result.contender](model, threads)
                 open_contenders.callback(contender.close)
                 ready.append((result, contender))
+        if threads == 1:
+            open_contenders.enter_context(on_one_cpu())
         for result, contender in ready:
             with _recording_failure(result):
                 result.error = error(contender.outputs(), model.expected)

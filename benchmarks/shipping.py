@@ -15,6 +15,7 @@ import torch
 from . import workloads
 from .driving import compiler, installation
 from .models import Model
+from .timing import on_one_cpu
 
 ELEMENT_TYPES = {torch.float32: "float", torch.int64: "std::int64_t"}
 HEADING = """\
@@ -74,7 +75,8 @@ def measure(model: Model, folder: Path, rounds: int, seconds: float) -> str:
     linked = build(folder / "linked.out", "linked", "-I", prefix / "include", library)
     os.sync()  # Or writing the weights back to disk would compete with the first rounds.
 
-    turns = [(run(single, seconds), run(native, seconds)) for _ in range(rounds)]
+    with on_one_cpu():
+        turns = [(run(single, seconds), run(native, seconds)) for _ in range(rounds)]
     warm = statistics.median(plain.warm_call_ns for plain, _ in turns)
     slowdown = statistics.median(plain.warm_call_ns / tuned.warm_call_ns for plain, tuned in turns)
     start = statistics.median(plain.first_result_ns / plain.warm_call_ns for plain, _ in turns)
