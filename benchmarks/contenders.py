@@ -85,7 +85,12 @@ def openvino(model: Model, threads: int) -> Contender:
     import openvino as ov
 
     core = ov.Core()
-    graph = core.read_model(model.onnx_file())
+    try:
+        graph = core.read_model(model.onnx_file())
+    except RuntimeError as error:
+        if "OpConversionFailure" not in str(error):
+            raise
+        raise NotRun("it cannot convert an operator of the model") from None
     if model.is_resized:
         graph.reshape({number: list(x.shape) for number, x in enumerate(model.inputs)})
     options = {

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .artifacts import cached
+from .artifacts import cached, cpu_field
 from .models import Inputs, Model
 from .workloads import FirstOutput
 
@@ -44,7 +44,11 @@ class Pretrained(Model):
     def expected(self) -> list[Tensor]:
         return self.vectors(lambda inputs: self.module(*inputs))
 
-    def _quantized_onnx(self, quantize: Callable[[Path, Path], None], *key: object) -> Path:
+    def _quantized_onnx(self, quantize: Callable[..., None], *key: object) -> Path:
+        # On x86 without VNNI its sums saturate, unless the weights have only 7 bits.
+        flags = cpu_field("flags")
+        options = dict(per_channel=True, reduce_range="avx2" in flags and "vnni" not in flags)
+
         def make(path: Path) -> None:
             import onnx
             from onnxruntime.quantization import quant_pre_process
@@ -53,10 +57,11 @@ class Pretrained(Model):
             prepared = path.with_name("prepared.onnx")
             onnx.save(onnx.load(self.onnx_file()), prepared)
             quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
-            quantize(prepared, path)
+            quantize(prepared, path, **options)
             prepared.unlink()
 
-        return cached(f"{self.name}.int8.onnx", make, version("onnxruntime"), self.variant, *key)
+        key = version("onnxruntime"), self.variant, options, *key
+        return cached(f"{self.name}.int8.onnx", make, *key)
 
 
 class Encoder(Pretrained):
@@ -80,7 +85,7 @@ class Encoder(Pretrained):
     def int8_onnx_file(self) -> Path:
         from onnxruntime.quantization import quantize_dynamic
 
-        return self._quantized_onnx(lambda old, new: quantize_dynamic(old, new, per_channel=True))
+        return self._quantized_onnx(quantize_dynamic)
 
 
 def _photos(names: Sequence[str]) -> list[Inputs]:
@@ -117,11 +122,14 @@ class Classifier(Pretrained):
             def get_next(self) -> dict[str, Any] | None:
                 return next(self.feeds, None)
 
-        def quantize(old: Path, new: Path) -> None:
-            # Unsigned activations with signed weights are what VNNI multiplies.
-            types = dict(activation_type=QuantType.QUInt8, weight_type=QuantType.QInt8)
-            quantize_static(old, new, Photos(), QuantFormat.QDQ, per_channel=True, **types)
-
+        # Unsigned activations with signed weights are what VNNI multiplies.
+        quantize = partial(
+            quantize_static,
+            calibration_data_reader=Photos(),
+            quant_format=QuantFormat.QDQ,
+            activation_type=QuantType.QUInt8,
+            weight_type=QuantType.QInt8,
+        )
         return self._quantized_onnx(quantize, CALIBRATION_PHOTOS)
 
     def pt2e_archive(self) -> Path:

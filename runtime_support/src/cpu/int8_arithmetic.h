@@ -105,8 +105,10 @@ struct PlainSteps : Int8Rows<2> {
   }
   static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
     Vec products;
-    __asm__("vpmaddwd %2, %1, %0" : "=v"(products) : "v"(left), "v"(right));
-    return add_words(sum, products);
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(products)
+            : "v"(left), "v"(right));
+    return sum;
   }
 };
 #else
