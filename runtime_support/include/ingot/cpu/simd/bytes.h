@@ -35,7 +35,10 @@ template <typename Byte>
 INGOT_INLINE void store_bytes(Byte* target, Vec value, Index count = kLanes) {
   const auto bytes = low_bytes(to_integers(value), LaneSequence{});
   if (__builtin_expect(count >= kLanes, 1)) {
-    __builtin_memcpy(target, &bytes, kLanes);
+    // As words, since a store of bytes could change any pointer, and each would be loaded again.
+    // NOLINTNEXTLINE(modernize-use-using): Clang lowers an alignment only in a typedef.
+    typedef std::uint32_t Words __attribute__((vector_size(kLanes), aligned(1)));
+    *reinterpret_cast<Words*>(target) = reinterpret_cast<Words>(bytes);
   } else {
     for (Index lane = 0; lane < count; ++lane) target[lane] = static_cast<Byte>(bytes[lane]);
   }
