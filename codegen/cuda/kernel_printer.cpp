@@ -215,7 +215,8 @@ std::string template_arguments(const Call& call) {
   for (const Field& field : call.fields) {
     const auto* pointer = std::get_if<Pointer>(&field.value);
     const bool counts = types.empty() || (field.name == "result" && call.kernel.ends_with("gemm"));
-    if (pointer && counts) types.push_back(cpp_type(pointer->buffer->dtype));
+    if (pointer && counts && !field.name.ends_with("_mask"))
+      types.push_back(cpp_type(pointer->buffer->dtype));
   }
   return call.kernel.ends_with("recurrent") ? "" : fmt::format("<{}>", fmt::join(types, ", "));
 }

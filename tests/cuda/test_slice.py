@@ -21,7 +21,7 @@ EXECUTED = {
         "steps_on_the_host",
         "float16_layers",
     ],
-    "edges": ["selected_rows", "loop"],
+    "edges": ["selected_rows", "loop", "all_masked_row"],
     "layers": ["recurrent_layers"],
 }
 # nvcc takes several times as long. The sample adds cuDNN.
