@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/frontend/refuse.h"
+#include "compiler/ir/limits.h"
 
 namespace ingot::compiler::exported {
 namespace {
@@ -12,8 +13,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kSchemaMajorVersion = 8;
-/// Far beyond any real archive, and far short of exhausting the stack.
-constexpr int kMaximumNesting = 512;
 
 /// PyTorch 2.6 writes Infinity and NaN bare, which is not JSON. Later versions quote them.
 std::string with_quoted_specials(std::string_view text) {
@@ -25,7 +24,8 @@ std::string with_quoted_specials(std::string_view text) {
     if (c == '"') {
       for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\';
     } else if (c == '[' || c == '{') {
-      require_well_formed(++depth < kMaximumNesting, "its JSON is nested too deeply");
+      if (++depth > kMaxNesting)
+        refuse("its JSON is nested deeper than the limit of {}", kMaxNesting);
     } else if (c == ']' || c == '}') {
       --depth;
     } else if (c == 'N' || c == 'I' || (c == '-' && text.substr(i).starts_with("-I"))) {
@@ -258,7 +258,9 @@ class TreeReader {
   /// A class that is registered by hand can have any context, and then has no keys.
   static Json keys_in(const Json& context) {
     const Json keys =
-        context.is_string() ? Json::parse(context.get<std::string>(), nullptr, false) : context;
+        context.is_string()
+            ? Json::parse(with_quoted_specials(context.get<std::string>()), nullptr, false)
+            : context;
     if (keys.is_object()) return optional(keys, "dict_context");
     // A dataclass lists the fields that are present, then those that are None.
     const bool is_dataclass = keys.is_array() && keys.size() == 2 && keys[0].is_array();
@@ -306,6 +308,15 @@ Range range_of(const Json& json) {
   return range;
 }
 
+std::size_t count_nodes(const Graph& graph) {
+  std::size_t count = graph.nodes.size();
+  for (const Node& node : graph.nodes) {
+    for (const auto& [name, value] : node.inputs)
+      count += value.graph ? count_nodes(*value.graph) : 0;
+  }
+  return count;
+}
+
 Program program_of(const Json& json) {
   const int major = json.at("schema_version").at("major");
   if (major != kSchemaMajorVersion) {
@@ -321,6 +332,9 @@ Program program_of(const Json& json) {
   require_well_formed(program.input_specs.size() == program.graph.inputs.size() &&
                           program.output_specs.size() == program.graph.outputs.size(),
                       "its signature does not match its graph");
+  if (const std::size_t count = count_nodes(program.graph); count > kMaxNodes) {
+    refuse("the graph has {} nodes, and the limit is {}", count, kMaxNodes);
+  }
   const Json& call = module.at("module_call_graph").at(0).at("signature");
   program.input_tree = arguments_by_name(tree_of(module, call.at("in_spec"), program.input_specs),
                                          optional(call, "forward_arg_names"));

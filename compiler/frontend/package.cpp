@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/frontend/refuse.h"
+#include "compiler/ir/limits.h"
 
 namespace ingot::compiler {
 namespace {
@@ -59,6 +60,7 @@ std::vector<std::string> models_in(const ZipFile& zip) {
   std::vector<std::string> models;
   for (const std::string& name : zip.names()) {
     if (!name.starts_with(kFolder) || !name.ends_with(kExtension)) continue;
+    if (name.starts_with("models/._")) continue;  // What macOS keeps beside a file.
     models.push_back(name.substr(kFolder.size(), name.size() - kFolder.size() - kExtension.size()));
   }
   return models;
@@ -86,8 +88,8 @@ TensorStore::TensorStore(ZipFile& zip, const std::vector<std::string>& pickles,
     if (!bytes.span.empty()) pickles_.push_back(std::make_unique<TorchSaveFile>(bytes));
   }
   for (const std::string& folder : folders) {
-    const Bytes& config = zip.read(fmt::format("data/{0}/{1}_{0}_config.json", folder, model));
-    for (auto& [name, payload] : exported::parse_payloads(config.text())) {
+    const std::string config = fmt::format("data/{0}/{1}_{0}_config.json", folder, model);
+    for (auto& [name, payload] : exported::parse_payloads(zip.read_document(config))) {
       payload.file = fmt::format("data/{}/{}", folder, payload.file);
       payloads_.emplace(name, std::move(payload));
     }
@@ -119,10 +121,15 @@ std::string TensorStore::identity_of(const std::string& name) const {
 }
 
 Package::Package(const std::filesystem::path& path)
-    : zip_(require_zip(map_file(path))),
+    : zip_(require_zip(map_file(path)), kMaxSpareBytes),
       is_flat_(zip_.contains(kFlatProgram)),
       models_(is_flat_ ? std::vector<std::string>{"model"} : models_in(zip_)) {
-  if (models_.empty()) refuse_other_format(kind_of_other_zip(zip_));
+  if (models_.empty()) {
+    for (const std::string& name : zip_.names()) {
+      if (name.ends_with(".pt2")) refuse("this is a zip archive around {}; unzip it", name);
+    }
+    refuse_other_format(kind_of_other_zip(zip_));
+  }
   if (zip_.contains("byteorder") && zip_.read("byteorder").text() != "little") {
     refuse("the archive was written on a big-endian machine, which is not supported");
   }
@@ -134,7 +141,7 @@ std::string Package::method_name(const std::string& model) const {
 
 exported::Program Package::program(const std::string& model) {
   return exported::parse_program(
-      zip_.read(is_flat_ ? kFlatProgram : "models/" + model + ".json").text());
+      zip_.read_document(is_flat_ ? kFlatProgram : "models/" + model + ".json"));
 }
 
 TensorStore Package::tensors(const std::string& model) {

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 #include <map>
 
 #include "compiler/frontend/refuse.h"
+#include "compiler/ir/limits.h"
 
 namespace ingot::compiler {
 namespace {
@@ -59,7 +61,8 @@ void require(bool holds) { require_well_formed(holds, "a pickle in it is damaged
 
 class Unpickler {
  public:
-  Unpickler(std::string_view data, std::deque<Pickled>& store) : data_(data), store_(store) {}
+  Unpickler(std::string_view data, std::deque<Pickled>& store)
+      : data_(data), store_(store), copies_left_(kMaxPickleCopies * data.size()) {}
 
   const Pickled& run() {
     for (;;) {
@@ -114,6 +117,14 @@ class Unpickler {
   }
   bool push_global(const std::string& module, const std::string& name) {
     return push({.kind = Kind::kGlobal, .text = module + "." + name});
+  }
+
+  /// A few bytes can copy a container of any size, and so double it over and over.
+  template <class Container>
+  const Container& to_copy(const Container& container) {
+    require(container.size() <= copies_left_);
+    copies_left_ -= container.size();
+    return container;
   }
 
   Pickled& top() {
@@ -187,11 +198,11 @@ class Unpickler {
 
   /// The state of an object is a dict of attributes, or a tuple of them if it has slots.
   bool set_state(const Pickled& state) {
-    std::vector<const Pickled*> parts = state.items;
+    std::vector<const Pickled*> parts = to_copy(state.items);
     parts.push_back(&state);
     for (const Pickled* part : parts) {
       if (part == &top()) continue;
-      top().entries.insert(top().entries.end(), part->entries.begin(), part->entries.end());
+      std::ranges::copy(to_copy(part->entries), std::back_inserter(top().entries));
     }
     return true;
   }
@@ -218,15 +229,17 @@ class Unpickler {
       case Opcode::kBuild:
         return set_state(*pop(1)[0]);
       case Opcode::kPersistentId:
-        return push({.kind = Kind::kPersistentId, .items = pop(1)[0]->items});
+        return push({.kind = Kind::kPersistentId, .items = to_copy(pop(1)[0]->items)});
       case Opcode::kStackGlobal: {
         const auto names = pop(2);
-        return push_global(names[0]->text, names[1]->text);
+        return push_global(to_copy(names[0]->text), to_copy(names[1]->text));
       }
       case Opcode::kReduce:
       case Opcode::kNewObject: {
         const auto call = pop(2);
-        return push({.kind = Kind::kObject, .text = call[0]->text, .items = call[1]->items});
+        return push({.kind = Kind::kObject,
+                     .text = to_copy(call[0]->text),
+                     .items = to_copy(call[1]->items)});
       }
       default:
         return false;
@@ -263,6 +276,7 @@ class Unpickler {
 
   std::string_view data_;
   std::deque<Pickled>& store_;
+  std::size_t copies_left_;
   std::vector<Pickled*> stack_;
   std::vector<std::size_t> marks_;
   std::map<std::uint64_t, Pickled*> memo_;

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "compiler/frontend/refuse.h"
+#include "compiler/ir/limits.h"
 
 namespace ingot::compiler {
 namespace {
@@ -213,6 +214,13 @@ Expr constant_named(const std::string& name) {
   refuse("a size depends on {}, which is not defined", name);
 }
 
+Expr within_limit(Expr value) {
+  if (value->index.complexity() > kMaxSizeComplexity) {
+    refuse("the formula of a size passes the limit of {} parts", kMaxSizeComplexity);
+  }
+  return value;
+}
+
 using Leaf = std::function<Expr(const Syntax&)>;
 
 /// Piecewise(ExprCondPair(value, condition), ...), whose last condition is true.
@@ -249,8 +257,10 @@ Expr call_python(std::string_view name, const std::vector<Expr>& operands) {
   if (count == 1 && is_real_function(plain))
     return function(std::string(plain), {to_real(operands[0])});
   if (count >= 2 && binary_functions().contains(plain)) {
-    return std::accumulate(operands.begin() + 1, operands.end(), operands[0],
-                           binary_functions().at(plain));
+    const auto apply = [&](Expr a, Expr b) {
+      return within_limit(binary_functions().at(plain)(a, b));
+    };
+    return std::accumulate(operands.begin() + 1, operands.end(), operands[0], apply);
   }
   if (count == 3 && plain == "ite") return choose(operands[0], operands[1], operands[2]);
   if (count == 3 && plain == "ModularIndexing") {

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "compiler/frontend/refuse.h"
+#include "compiler/ir/limits.h"
 
 namespace ingot::compiler {
 namespace {
@@ -46,9 +47,6 @@ constexpr BinaryOperator kBinaryOperators[] = {
     {"and", "And", kAnd},      {"or", "Or", kOr},
 };
 
-/// Bounds the depth of the tree, and so of the recursion over it.
-constexpr int kMaximumDepth = 1000;
-
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_word(unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c >= 0x80; }
 
@@ -72,6 +70,19 @@ class Parser {
  private:
   void require(bool holds) const {
     if (!holds) refuse("cannot parse the expression `{:.200}`", text_);
+  }
+
+  void count_nodes(std::int64_t count) {
+    nodes_ += count;
+    if (depth_ > kMaxExpressionDepth || nodes_ > kMaxSyntaxNodes) {
+      refuse("the expression `{:.60}...` passes the limit of {} levels or {} parts", text_,
+             kMaxExpressionDepth, kMaxSyntaxNodes);
+    }
+  }
+
+  void descend() {
+    ++depth_;
+    count_nodes(1);
   }
 
   char peek() {
@@ -147,7 +158,7 @@ class Parser {
   }
 
   Syntax primary() {
-    for (Syntax syntax = atom();; require(++depth_ < kMaximumDepth)) {
+    for (Syntax syntax = atom();; descend()) {
       if (accept("(")) {
         syntax = call(std::move(syntax));
       } else if (accept(".")) {
@@ -180,7 +191,9 @@ class Parser {
   Syntax comparisons(Syntax left, const BinaryOperator* op) {
     Syntax all{Kind::kOperator, "And"};
     for (; op != nullptr; op = accept_operator(kComparison)) {
+      const std::int64_t before = nodes_;
       Syntax right = expression(kComparison + 1);
+      count_nodes(nodes_ - before);  // It is copied.
       all.operands.push_back(make(Kind::kOperator, op->name, std::move(left), right));
       left = std::move(right);
     }
@@ -189,10 +202,10 @@ class Parser {
 
   Syntax expression(int lowest) {
     const int outer_depth = depth_;
-    require(++depth_ < kMaximumDepth);
+    descend();
     Syntax left = unary();
     while (const BinaryOperator* op = accept_operator(lowest)) {
-      require(++depth_ < kMaximumDepth);
+      descend();
       if (op->precedence == kComparison) {
         left = comparisons(std::move(left), op);
       } else {
@@ -212,6 +225,7 @@ class Parser {
 
   std::string_view text_, rest_;
   int depth_ = 0;
+  std::int64_t nodes_ = 0;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "compiler/frontend/refuse.h"
+#include "compiler/ir/limits.h"
 
 namespace ingot::compiler {
 namespace {
@@ -63,6 +64,7 @@ bool is_empty(const SavedTensor& tensor) { return std::ranges::count(tensor.shap
 
 void check_bounds(const SavedTensor& tensor, const std::string& name) {
   require_well_formed(tensor.shape.size() == tensor.strides.size(), name + " lacks strides");
+  require_well_formed(tensor.shape.size() <= kMaxRank, name + " has too many dimensions");
   if (is_empty(tensor)) return;
   if (tensor.storage.span.empty()) refuse_without_data(name);
   std::int64_t last = tensor.offset;
@@ -76,6 +78,12 @@ void check_bounds(const SavedTensor& tensor, const std::string& name) {
   if (!is_valid || last >= std::ssize(tensor.storage.span) / size_of(tensor.dtype)) {
     refuse("{} reaches outside the {} bytes saved for it", name, tensor.storage.span.size());
   }
+  auto bytes = static_cast<double>(size_of(tensor.dtype));
+  for (const std::int64_t size : tensor.shape) bytes *= static_cast<double>(size);
+  const std::uint64_t limit = kMaxCompression * tensor.storage.span.size() + kMaxSpareBytes;
+  if (bytes > static_cast<double>(limit)) {
+    refuse("{} repeats its data to more than the limit of {} bytes", name, limit);
+  }
 }
 
 HostTensor to_dense(const SavedTensor& tensor) {
@@ -85,7 +93,7 @@ HostTensor to_dense(const SavedTensor& tensor) {
 }
 
 TorchSaveFile::TorchSaveFile(Bytes bytes)
-    : zip_(std::move(bytes)), root_(&unpickle(zip_.read("data.pkl").text(), store_)) {}
+    : zip_(std::move(bytes)), root_(&unpickle(zip_.read_document("data.pkl"), store_)) {}
 
 SavedTensor TorchSaveFile::tensor(const Pickled& value, const std::string& name) {
   const Pickled* call = &value;

@@ -8,7 +8,9 @@
 #include "compiler/frontend/origin.h"
 #include "compiler/frontend/python_scalars.h"
 #include "compiler/frontend/refuse.h"
+#include "compiler/frontend/training_mode.h"
 #include "compiler/frontend/vmap.h"
+#include "compiler/ir/limits.h"
 
 namespace ingot::compiler {
 namespace {
@@ -58,12 +60,18 @@ Value* Scope::make_tensor(const std::string& name) {
   const exported::Tensor& tensor = tensor_named(name);
   if (!tensor.is_dense) refuse("{} is a sparse tensor; only dense ones are supported", name);
   if (!tensor.dtype) refuse("{} is a float8 or complex32 tensor, which is not supported", name);
+  if (tensor.sizes.size() > kMaxRank) {
+    refuse("{} has {} dimensions, and the limit is {}", name, tensor.sizes.size(), kMaxRank);
+  }
   SymbolTable& symbols = emitter.symbols;
   Shape shape;
+  double elements = 1;
   for (const exported::Scalar& size : tensor.sizes) {
     shape.push_back(symbols.result_size(size));
     require_well_formed(shape.back().range().max >= 0, "a size is negative");
+    elements *= std::max(static_cast<double>(shape.back().hint()), 1.0);
   }
+  if (elements > kMaxElements) refuse("{} passes the limit of {} elements", name, kMaxElements);
   Value* value = emitter.make_value(name, {*tensor.dtype, std::move(shape)});
   std::ranges::transform(tensor.strides, value->strides.begin(),
                          [&](const exported::Scalar& stride) { return symbols.layout(stride); });
@@ -185,7 +193,16 @@ std::vector<NamedArgument> Scope::resolve_call(const std::string& op, Inputs inp
 }
 
 void Scope::import_call(const std::string& op, Inputs inputs, Outputs outputs) {
+  // Folding and `verify` run operators, and these two would open a path that the archive names.
+  if (op.starts_with("aten.from_file.") || op.starts_with("aten.save.")) {
+    refuse("{} opens a file, which a model may not do; make the data a buffer or an input", op);
+  }
   Node call{.op = op, .arguments = resolve_call(op, inputs)};
+  if (shows_training_mode(call)) {
+    emitter.warn(
+        "the model was exported in training mode, so its dropout is active and its norms use each "
+        "batch's statistics; for inference, export model.eval()");
+  }
   if (emitter.autocast && !outputs.empty() && graph_.tensors.contains(outputs[0].text)) {
     if (const auto dtype = tensor_named(outputs[0].text).dtype)
       autocast_operands(emitter, call, *dtype);

@@ -9,8 +9,10 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 
 #include "compiler/frontend/refuse.h"
+#include "compiler/ir/limits.h"
 
 namespace ingot::compiler {
 namespace {
@@ -22,18 +24,27 @@ bool is_aligned(const std::byte* address) {
   return reinterpret_cast<std::uintptr_t>(address) % alignof(std::max_align_t) == 0;
 }
 
-void strip_common_folder(std::vector<std::string>& names) {
-  if (names.empty()) return;
-  const std::string folder = names.front().substr(0, names.front().find('/') + 1);
-  if (!std::ranges::all_of(names, [&](auto& name) { return name.starts_with(folder); })) return;
-  for (std::string& name : names) name.erase(0, folder.size());
+/// The outermost folder with one of the files that PyTorch puts at the top. Zipping an archive
+/// again may add folders around it, and the system's own files beside it.
+std::string root_folder(const std::vector<std::string>& paths) {
+  std::optional<std::string> root;
+  for (const std::string& path : paths) {
+    const std::size_t start = path.rfind('/') + 1;
+    const std::string_view name = std::string_view(path).substr(start);
+    const bool is_at_top = name == "archive_format" || name == "data.pkl" ||
+                           name == "serialized_exported_program.json";
+    if (is_at_top && (!root || start < root->size())) root = path.substr(0, start);
+  }
+  return root.value_or("");
 }
 
 }  // namespace
 
 Bytes map_file(const std::filesystem::path& path) {
   std::error_code error;
-  if (std::filesystem::is_directory(path, error)) refuse("this is a directory, not a .pt2 file");
+  if (std::filesystem::is_directory(path, error)) {
+    refuse("this is a directory, not a file; if it is an unzipped archive, zip it again");
+  }
   const std::size_t size = std::filesystem::file_size(path, error);
   if (error) refuse("{}", error.message());
   if (size == 0) refuse("the file is empty");
@@ -86,7 +97,8 @@ struct ZipFile::Source {
   }
 };
 
-ZipFile::ZipFile(Bytes bytes) : source_(std::make_unique<Source>(std::move(bytes))) {
+ZipFile::ZipFile(Bytes bytes, std::uint64_t spare_bytes)
+    : source_(std::make_unique<Source>(std::move(bytes))) {
   zip_error_t error{};
   zip_source_t* source = zip_source_function_create(Source::serve, source_.get(), &error);
   source_->archive.reset(zip_open_from_source(source, ZIP_RDONLY, &error));
@@ -95,12 +107,22 @@ ZipFile::ZipFile(Bytes bytes) : source_(std::make_unique<Source>(std::move(bytes
     zip_source_free(source);
     refuse("the file is truncated or damaged: its zip directory cannot be read");
   }
-  for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); ++index) {
-    const char* name = zip_get_name(archive, index, ZIP_FL_ENC_RAW);
-    names_.emplace_back(name == nullptr ? "" : name);
+  const std::uint64_t limit = kMaxCompression * source_->bytes.span.size() + spare_bytes;
+  std::uint64_t total = 0;
+  std::vector<std::string> paths(zip_get_num_entries(archive, 0));
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    zip_stat_t entry;
+    if (zip_stat_index(archive, index, ZIP_FL_ENC_RAW, &entry) != 0) continue;
+    if (entry.size > limit - total) refuse("it unzips to more than the limit of {} bytes", limit);
+    total += entry.size;
+    paths[index] = entry.name;
+    std::ranges::replace(paths[index], '\\', '/');  // As Windows PowerShell writes them.
   }
-  strip_common_folder(names_);
-  for (std::size_t index = 0; index < names_.size(); ++index) indices_[names_[index]] = index;
+  const std::string root = root_folder(paths);
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    if (paths[index].starts_with(root)) indices_[paths[index].substr(root.size())] = index;
+  }
+  for (const auto& [name, index] : indices_) names_.push_back(name);
 }
 
 ZipFile::~ZipFile() = default;
@@ -109,6 +131,15 @@ const Bytes& ZipFile::read(const std::string& name) {
   if (!contains(name)) refuse("the archive is incomplete: it has no {}", name);
   if (!contents_.contains(name)) contents_[name] = extract(name);
   return contents_.at(name);
+}
+
+std::string_view ZipFile::read_document(const std::string& name) {
+  zip_stat_t entry;
+  if (contains(name) && zip_stat_index(source_->archive.get(), indices_.at(name), 0, &entry) == 0 &&
+      entry.size > kMaxDocumentBytes) {
+    refuse("{} is larger than the limit of {} bytes", name, kMaxDocumentBytes);
+  }
+  return read(name).text();
 }
 
 Bytes ZipFile::extract(const std::string& name) {
@@ -120,18 +151,20 @@ Bytes ZipFile::extract(const std::string& name) {
     refuse("cannot read {}: {}", name, zip_strerror(archive));
   }
 
-  // The copy grows as data arrives, since a damaged entry can claim any size.
   const auto copy = std::make_shared<std::vector<std::byte>>();
   const std::byte* in_place = nullptr;
   std::vector<std::byte> chunk(std::min<std::size_t>(entry.size, kChunkBytes) + 1);
   std::size_t size = 0;
   zip_int64_t count = 0;
-  while ((count = zip_fread(file.get(), chunk.data(), chunk.size())) > 0) {
+  while (size <= entry.size && (count = zip_fread(file.get(), chunk.data(), chunk.size())) > 0) {
     if (size == 0 && entry.comp_method == ZIP_CM_STORE && entry.encryption_method == ZIP_EM_NONE) {
       const std::byte* start = source_->bytes.span.data() + source_->position - count;
       if (is_aligned(start)) in_place = start;
     }
-    if (in_place == nullptr) copy->insert(copy->end(), chunk.begin(), chunk.begin() + count);
+    if (in_place == nullptr) {
+      copy->reserve(entry.size);
+      copy->insert(copy->end(), chunk.begin(), chunk.begin() + count);
+    }
     size += count;
   }
   // PyTorch can be told to leave the checksum zero.

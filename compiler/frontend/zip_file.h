@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -26,15 +27,18 @@ Bytes map_file(const std::filesystem::path& path);
 /// Throws UserError for whatever is damaged or missing.
 class ZipFile {
  public:
-  explicit ZipFile(Bytes bytes);
+  /// Its entries may come to kMaxCompression times its size, and `spare_bytes` more.
+  explicit ZipFile(Bytes bytes, std::uint64_t spare_bytes = 0);
   ~ZipFile();
 
-  /// In the file's order, and without the folder that holds them all, if there is one.
+  /// Sorted, and counted from the folder that PyTorch wrote.
   const std::vector<std::string>& names() const { return names_; }
   bool contains(const std::string& name) const { return indices_.contains(name); }
   /// Checked against its checksum and aligned for any element type. Each call gives the same
   /// memory.
   const Bytes& read(const std::string& name);
+  /// The same for what will be parsed, which may have at most kMaxDocumentBytes.
+  std::string_view read_document(const std::string& name);
 
  private:
   struct Source;

@@ -15,6 +15,7 @@ struct Polynomial {
   SymbolSet symbols;
   Range range;
   std::int64_t hint = 0;
+  std::int64_t complexity = 0;
 };
 
 /// The interned atom, with no attempt to simplify it.

@@ -12,7 +12,9 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "compiler/ir/error.h"
 #include "compiler/ir/expr.h"
+#include "compiler/ir/limits.h"
 #include "compiler/ir/polynomial.h"
 
 namespace ingot::compiler {
@@ -93,7 +95,9 @@ const Polynomial* intern(const std::vector<Term>& terms) {
     for (const Atom* atom : term.factors) {
       merge_symbols_of(*atom, polynomial.symbols);
       product = wrapping_multiply(product, hint_of(*atom));
+      polynomial.complexity += 1 + atom->left.complexity() + atom->right.complexity();
     }
+    polynomial.complexity = std::min(polynomial.complexity + 1, std::int64_t{1} << 40);
     polynomial.hint = wrapping_add(polynomial.hint, product);
   }
   return &polynomials.emplace(terms, std::move(polynomial)).first->second;
@@ -207,6 +211,7 @@ const std::vector<Term>& Sym::terms() const { return polynomial_->terms; }
 const SymbolSet& Sym::symbols() const { return polynomial_->symbols; }
 Range Sym::range() const { return polynomial_->range; }
 std::int64_t Sym::hint() const { return polynomial_->hint; }
+std::int64_t Sym::complexity() const { return polynomial_->complexity; }
 std::int64_t Sym::id() const { return polynomial_->id; }
 
 std::optional<std::int64_t> Sym::constant() const {
@@ -235,8 +240,14 @@ Sym operator*(Sym a, Sym b) {
   if (a == 1) return b;
   if (b == 1) return a;
   std::vector<Term> terms;
+  std::size_t factors = 0;
   for (const Term& left : a.terms()) {
     for (const Term& right : b.terms()) {
+      factors += left.factors.size() + right.factors.size();
+      if (factors > kMaxProductFactors) {
+        throw UserError(
+            fmt::format("a product of sizes passes the limit of {} factors", kMaxProductFactors));
+      }
       Term product{wrapping_multiply(left.coefficient, right.coefficient), left.factors};
       product.factors.insert(product.factors.end(), right.factors.begin(), right.factors.end());
       terms.push_back(std::move(product));

@@ -78,6 +78,8 @@ class Sym {
   Range range() const;
   /// The value when every symbol takes its hint. For cost decisions only.
   std::int64_t hint() const;
+  /// The terms and factors of the formula as it would be written out, up to 2^40.
+  std::int64_t complexity() const;
   /// Unique to this polynomial, and increasing in order of creation.
   std::int64_t id() const;
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/limits.h"
 #include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
@@ -58,6 +59,12 @@ void propagate(const Node& node, Constants& constants) {
   const bool is_free = operands.empty() || is_aten(node, {"broadcast_to", "expand"}) ||
                        (is_view(node) && constants.at(operands[0]).is_free) ||
                        only_counts(node, constants);
+  // A free operand takes no room in the file, but folding has to make all of it.
+  const auto is_too_large = [&](const Value* operand) {
+    return elements_of(*operand) >
+           std::max(constants.at(operand).stored_elements, kMaxFoldedElements);
+  };
+  if (!is_free && std::ranges::any_of(operands, is_too_large)) return;
   std::int64_t result_elements = 0;
   for (const Value* result : node.results) result_elements += elements_of(*result);
   if (!is_free && result_elements > std::max(operand_elements, kMaxGrownElements)) return;

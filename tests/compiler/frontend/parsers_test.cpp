@@ -150,5 +150,17 @@ TEST_CASE("the bare infinities of PyTorch 2.6 are accepted, and left alone in st
                     ContainsSubstring("schema version 9"));
 }
 
+TEST_CASE("a pickle cannot double itself over and over") {
+  // Two dicts with an entry each, which then take each other's entries in turn.
+  std::string doubling("}q\0NNs}q\1NNs"sv);
+  for (int turn = 0; turn < 60; ++turn)
+    doubling +=
+        "h\0h\1"
+        "bh\1h\0"
+        "b"sv;
+  std::deque<Pickled> store;
+  CHECK_THROWS_AS(unpickle(doubling + ".", store), UserError);
+}
+
 }  // namespace
 }  // namespace ingot::compiler

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "compiler/ir/error.h"
 #include "compiler/ir/expr.h"
 #include "compiler/ir/loops.h"
 
@@ -89,6 +90,14 @@ TEST_CASE("reshapes cancel, with symbolic sizes too") {
         x);
   CHECK(known_lt(flat, rows * columns * 64));
   CHECK_FALSE(known_lt(flat + 1, rows * columns * 64));
+}
+
+TEST_CASE("a product that multiplies out to too much is refused") {
+  const auto multiply_sums = [] {
+    Sym product = 1;
+    for (int factor = 0; factor < 40; ++factor) product *= any_size("a") + any_size("b");
+  };
+  CHECK_THROWS_AS(multiply_sums(), UserError);
 }
 
 TEST_CASE("an upper bound replaces data-dependent sizes") {
