@@ -42,12 +42,17 @@ class MethodPrinter {
 
   std::string print(KernelTable& kernels, bool announces_steps) {
     const bool is_cuda = plan_.program.target == Target::kCuda;
-    const StepsToPrint method = {plan_.program, function_.steps, symbols_,
-                                 addresses_,    kernels,         announces_steps};
+    const StepsToPrint method = {plan_.program,
+                                 function_.steps,
+                                 symbols_,
+                                 addresses_,
+                                 kernels,
+                                 announces_steps,
+                                 guard_statements(plan_, index_, addresses_, symbols_)};
     const StepFunctions steps = is_cuda ? print_cuda_steps(method) : print_cpu_steps(method);
     values_["checks"] = print_input_checks(method_, inputs_, symbols_);
     values_["step_functions"] = steps.definitions;
-    values_["run_steps"] = run(steps);
+    values_["run_steps"] = guard_arena() + run(steps);
     values_["outputs"] = return_outputs();
     if (is_cuda) {
       describe_graph(steps);
@@ -66,6 +71,11 @@ class MethodPrinter {
     if (value.constant() || value.symbol())
       return fmt::format("{} = {};\n", target, symbols_.spell(value));
     return fmt::format("{} = call.narrow({});\n", target, symbols_.spell_checked(value));
+  }
+
+  std::string guard_arena() const {
+    if (!plan_.guards_arena) return "";
+    return "const ingot::ArenaGuard guard(call.arena<char>(0), call.sizes.arena_bytes);\n";
   }
 
   void describe_tensors() {
@@ -200,6 +210,7 @@ std::string print_includes(const Program& program, const KernelTable& kernels) {
 std::string print_source(const Plan& plan, const Interface& interface, bool announces_steps) {
   KernelTable kernels;
   if (announces_steps) kernels.add_header("ingot/step_observer.h");
+  if (plan.guards_arena) kernels.add_header("ingot/arena_guard.h");
   std::string methods;
   for (std::size_t index = 0; index < interface.methods.size(); ++index) {
     methods += MethodPrinter(plan, interface, index).print(kernels, announces_steps) + '\n';

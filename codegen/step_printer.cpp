@@ -89,6 +89,7 @@ void StepPrinter::print_step(const Step& step, Scope& scope) {
     if (scope.is_branch) scope.text += "if (call.context.threads() == 1) ";
     scope.text += fmt::format("ingot_step_observer({});\n", printed_steps_++);
   }
+  if (method_.guards.contains(&step)) scope.text += method_.guards.at(&step);
   if (sizes_bound_by(step).empty()) allocate_buffers(step, scope);
   perform(step, scope);
 }

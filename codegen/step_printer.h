@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "codegen/arena_guard.h"
 #include "codegen/buffer_addresses.h"
 #include "codegen/call_symbols.h"
 #include "codegen/kernels/kernel_table.h"
@@ -34,6 +35,7 @@ struct StepsToPrint {
   const BufferAddresses& addresses;
   KernelTable& kernels;
   bool announces_steps = false;
+  GuardStatements guards;
 };
 
 /// Prints control flow, allocation and calls of foreign code. Each target adds how it calls

@@ -10,6 +10,7 @@ def pytest_addoption(parser):
     group.addoption(
         "--decompose", action="store_true", help="also run each case after run_decompositions()"
     )
+    group.addoption("--sanitize", action="store_true", help="build the cases with ASan and UBSan")
     group.addoption(
         "--cuda",
         action="append",

@@ -13,14 +13,6 @@ namespace {
 
 constexpr std::size_t kMaxOperatorsInName = 3;
 
-std::vector<std::string> distinct_operators(const Step& step) {
-  std::vector<std::string> distinct;
-  for (const std::string& name : step.operators) {
-    if (std::ranges::count(distinct, name) == 0) distinct.push_back(name);
-  }
-  return distinct;
-}
-
 /// Ends in an underscore, for a number to follow.
 std::string name_stem(const Step& step) {
   std::vector<std::string> operators = distinct_operators(step);

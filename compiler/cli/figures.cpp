@@ -7,6 +7,7 @@
 
 #include "compiler/cli/libtorch_flags.h"
 #include "compiler/ir/loop_queries.h"
+#include "compiler/ir/overloaded.h"
 
 namespace ingot::compiler {
 
@@ -23,6 +24,29 @@ MethodFigures figures_of(const Plan& plan, std::size_t method) {
   if (memory.heap_slots > 0) figures.growth = "a size depends on data and has no bound";
   if (!libtorch_operators(plan.program).empty()) figures.growth = "libtorch allocates";
   return figures;
+}
+
+std::vector<ArenaBuffer> arena_buffers(const Plan& plan, std::size_t method) {
+  const auto& placements = plan.memory[method].placements;
+  std::vector<ArenaBuffer> buffers;
+  for (const Buffer& buffer : plan.program.buffers) {
+    const auto found = placements.find(&buffer);
+    if (found == placements.end() || found->second.region != Placement::Region::kArena) continue;
+    const Placement& place = found->second;
+    buffers.push_back({&buffer, place.offset.hint(), place.bytes.hint(), place.first, place.last});
+  }
+  return buffers;
+}
+
+std::string kernel_of(const Step& step) {
+  return std::visit(Overloaded{[](const Loop&) -> std::string { return "loops"; },
+                               [](const Call& call) { return call.kernel; },
+                               [](const LibtorchCall&) -> std::string { return "libtorch"; },
+                               [](const UserKernelCall&) -> std::string { return "user"; },
+                               [](const SideBySide&) -> std::string { return "side by side"; },
+                               [](const Copy&) -> std::string { return "copy"; },
+                               [](const auto&) -> std::string { return "control"; }},
+                    step.action);
 }
 
 std::string printable(std::string_view name) {

@@ -1,9 +1,10 @@
-// The figures of a plan that the text and the JSON of a report share.
+// The figures of a plan that the forms of a report share.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "compiler/ir/plan.h"
 
@@ -21,6 +22,18 @@ struct MethodFigures {
 };
 
 MethodFigures figures_of(const Plan& plan, std::size_t method);
+
+/// A Placement at the sizes of export.
+struct ArenaBuffer {
+  const Buffer* buffer = nullptr;
+  std::int64_t offset = 0, bytes = 0;
+  int first_step = 0, last_step = 0;
+};
+
+std::vector<ArenaBuffer> arena_buffers(const Plan& plan, std::size_t method);
+
+/// The support library's function, or else the kind of step, such as "loops".
+std::string kernel_of(const Step& step);
 
 /// A user's name, with what a terminal would act on escaped.
 std::string printable(std::string_view name);

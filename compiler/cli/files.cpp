@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <array>
@@ -86,5 +87,12 @@ TemporaryFile::~TemporaryFile() { unlink(path_.c_str()); }
 void TemporaryFile::keep_as(const fs::path& destination) {
   if (std::rename(path_.c_str(), destination.c_str()) != 0) fail("write", destination);
 }
+
+FolderLock::FolderLock(const fs::path& folder)
+    : descriptor_(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
+  flock(descriptor_, LOCK_EX);
+}
+
+FolderLock::~FolderLock() { close(descriptor_); }
 
 }  // namespace ingot::compiler

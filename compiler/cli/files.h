@@ -52,4 +52,16 @@ class TemporaryFile {
   RemovalOnSignal removal_;
 };
 
+/// Waits until no other process holds the folder.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  int descriptor_;
+};
+
 }  // namespace ingot::compiler

@@ -1,10 +1,7 @@
 #include "compiler/cli/library_cache.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <ingot/cpu/isa.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <functional>
@@ -17,6 +14,7 @@
 #include "compiler/cli/files.h"
 #include "compiler/cli/nvcc.h"
 #include "compiler/cli/process.h"
+#include "compiler/cli/progress.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -142,21 +140,6 @@ class Fingerprint {
   std::string parts_;
 };
 
-/// Waits until no other process holds the folder.
-class FolderLock {
- public:
-  explicit FolderLock(const fs::path& folder)
-      : descriptor_(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
-    flock(descriptor_, LOCK_EX);
-  }
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock() { close(descriptor_); }
-
- private:
-  int descriptor_;
-};
-
 [[noreturn]] void report_failure(const std::string& output, const fs::path& log) {
   write_file(log, output);
   std::string first_error;
@@ -180,6 +163,7 @@ void produce(Command command, const fs::path& product) {
 /// Calls `make` unless the file exists, or another process makes it meanwhile.
 void make_once(const fs::path& file, const std::function<void()>& make) {
   if (fs::exists(file)) return;
+  const ProgressLine progress("building the generated code");
   make_folder(file.parent_path());
   const FolderLock lock(file.parent_path());
   if (!fs::exists(file)) make();

@@ -5,6 +5,7 @@
 #include "codegen/graph_hash.h"
 #include "compiler/cli/files.h"
 #include "compiler/cli/kernel_headers.h"
+#include "compiler/cli/progress.h"
 #include "compiler/ir/error.h"
 #include "compiler/ops/lower.h"
 #include "compiler/passes/graph_passes.h"
@@ -25,6 +26,7 @@ class Stages {
 
   template <typename IR>
   void check(std::string_view stage, const IR& program) {
+    progress_.show(fmt::format("compiling, after {}", stage));
     // The text comes first, since it is wanted most when the verifier objects.
     if (!dump_folder_.empty()) {
       write_file(dump_folder_ / fmt::format("{:02}-{}.txt", count_++, stage), to_string(program));
@@ -45,11 +47,14 @@ class Stages {
  private:
   std::filesystem::path dump_folder_;
   int count_ = 0;
+  ProgressLine progress_;
 };
 
 }  // namespace
 
 Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options) {
+  if (options.guards_arena && options.target == Target::kCuda)
+    throw UserError("--guard-arena is for the CPU; for CUDA, use compute-sanitizer");
   Stages stages(options.dump_folder);
   stages.check("read_archive", *model);
 
@@ -106,7 +111,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   stages.run("shape_loops", shape_loops, program);
   if (options.target == Target::kCpu) stages.run("schedule_branches", schedule_branches, program);
 
-  Plan plan = plan_memory(std::move(program));
+  Plan plan = plan_memory(std::move(program), options.guards_arena);
   stages.check("plan_memory", plan);
   plan.graph_hash = graph_hash(*model);
   return {std::move(model), std::move(plan), std::move(sources), std::move(switches)};

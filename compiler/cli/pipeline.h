@@ -17,6 +17,7 @@ struct PipelineOptions {
   bool standalone = false;
   Target target = Target::kCpu;
   bool allows_winograd = true;
+  bool guards_arena = false;
   Precision precision = Precision::kArchive;
   /// Modules that get another precision: each is "PATTERN" for float32, or "PATTERN=PRECISION".
   std::vector<std::string> kept_modules;

@@ -10,21 +10,9 @@
 #include "codegen/kernels/kernel_table.h"
 #include "compiler/cli/figures.h"
 #include "compiler/cli/profile.h"
-#include "compiler/ir/overloaded.h"
 
 namespace ingot::compiler {
 namespace {
-
-std::string kind_of(const Step& step) {
-  return std::visit(Overloaded{[](const Loop&) -> std::string { return "loops"; },
-                               [](const Call& call) { return call.kernel; },
-                               [](const LibtorchCall&) -> std::string { return "libtorch"; },
-                               [](const UserKernelCall&) -> std::string { return "user"; },
-                               [](const SideBySide&) -> std::string { return "side by side"; },
-                               [](const Copy&) -> std::string { return "copy"; },
-                               [](const auto&) -> std::string { return "control"; }},
-                    step.action);
-}
 
 /// Steps taken together.
 struct Total {
@@ -67,7 +55,7 @@ std::string profile_text(const Profile& profile) {
                                  "work", "data", "share", "of", "kernel", "module and operators");
   std::map<std::string, Total> kinds;
   for (const StepProfile& step : profile.steps) {
-    const std::string kind = kind_of(*step.step);
+    const std::string kind = kernel_of(*step.step);
     text += row(total_of(profile, {&step, 1}), whole, kind, describe_step(*step.step));
     kinds[kind].add(profile, step);
   }
@@ -85,7 +73,7 @@ std::string profile_json(const Profile& profile) {
     steps.push_back({{"step", step.number},
                      {"module", step.step->origin.module},
                      {"operators", step.step->operators},
-                     {"kernel", kind_of(*step.step)},
+                     {"kernel", kernel_of(*step.step)},
                      {"runs", step.runs},
                      {"median_us", step.median_us},
                      {"min_us", step.min_us},

@@ -44,6 +44,34 @@ json describe_symbols(const std::vector<Symbol>& symbols) {
   return list;
 }
 
+json describe_steps(const Steps& steps) {
+  json list = json::array();
+  for_each_step(steps, [&](const Step& step) {
+    list.push_back({{"step", list.size()},
+                    {"module", step.origin.module},
+                    {"file", step.origin.file},
+                    {"line", step.origin.line},
+                    {"operators", step.operators},
+                    {"kernel", kernel_of(step)},
+                    {"flops", blocks_of(step).empty() ? flops_of(step).hint() : 0}});
+  });
+  return list;
+}
+
+json describe_arena(const Plan& plan, std::size_t method) {
+  json list = json::array();
+  for (const auto& [buffer, offset, bytes, first, last] : arena_buffers(plan, method)) {
+    list.push_back({{"name", buffer->name},
+                    {"dtype", name_of(buffer->dtype)},
+                    {"shape", describe_shape(buffer->shape)},
+                    {"offset", offset},
+                    {"bytes", bytes},
+                    {"first_step", first},
+                    {"last_step", last}});
+  }
+  return list;
+}
+
 json describe_method(const Plan& plan, std::size_t method) {
   const Function& function = plan.program.functions[method];
   const MethodFigures figures = figures_of(plan, method);
@@ -60,7 +88,9 @@ json describe_method(const Plan& plan, std::size_t method) {
           {"scratch_bytes_per_thread", figures.scratch_bytes_per_thread},
           {"memory_may_grow", !figures.growth.empty()},
           {"flops", figures.flops},
-          {"steps", figures.steps}};
+          {"steps", figures.steps},
+          {"step_list", describe_steps(function.steps)},
+          {"arena", describe_arena(plan, method)}};
 }
 
 std::string text_of(const json& report) {
@@ -69,11 +99,14 @@ std::string text_of(const json& report) {
 
 }  // namespace
 
-std::string inspection_json(const Compilation& compilation) {
+std::string inspection_json(const Compilation& compilation, const Profiles& profiles) {
   const Plan& plan = compilation.plan;
   json methods = json::array(), operators = json::array(), layers = json::array();
   for (std::size_t method = 0; method < plan.program.functions.size(); ++method) {
     methods.push_back(describe_method(plan, method));
+  }
+  for (const auto& [method, profile] : profiles) {
+    methods[method]["profile"] = json::parse(profile_json(profile));
   }
   for (const Dispatch& entry : plan.program.dispatch) {
     operators.push_back(

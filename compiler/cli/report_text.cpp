@@ -41,8 +41,8 @@ std::string describe_range(Symbol symbol) {
 
 std::string describe_signature(const Function& function) {
   const Signature& signature = function.signature;
-  std::string text = printable(function.name) + "\n" + describe_ports("input", signature.inputs) +
-                     describe_ports("output", signature.outputs);
+  std::string text =
+      describe_ports("input", signature.inputs) + describe_ports("output", signature.outputs);
   if (signature.symbols.empty()) {
     return text + line("sizes", "all fixed; export with dynamic_shapes to let one vary");
   }
@@ -101,7 +101,7 @@ std::string describe_layers(const Program& program) {
 
 std::string describe_model(const Plan& plan) {
   const std::vector<std::string> operators = libtorch_operators(plan.program);
-  std::string text = "model\n" + line("weights", quantity(plan.weight_bytes, "B"));
+  std::string text = line("weights", quantity(plan.weight_bytes, "B"));
   if (has_precisions(plan.program)) text += line("layers", count_layers(plan.program));
   text += line("state", plan.program.state.empty() ? "none" : quantity(plan.state_bytes, "B"));
   std::vector<std::string> on_host;
@@ -129,19 +129,26 @@ std::string describe_dispatch(std::vector<Dispatch> dispatch) {
 std::string summary_text(const Compilation& compilation) {
   std::string text;
   for (const Function& function : compilation.plan.program.functions) {
-    text += describe_signature(function);
+    text += printable(function.name) + "\n" + describe_signature(function);
   }
-  return text + describe_model(compilation.plan);
+  return text + "model\n" + describe_model(compilation.plan);
+}
+
+std::string method_text(const Plan& plan, std::size_t method) {
+  return describe_signature(plan.program.functions[method]) + describe_costs(plan, method);
+}
+
+std::string model_text(const Plan& plan) {
+  return describe_model(plan) + describe_layers(plan.program);
 }
 
 std::string inspection_text(const Compilation& compilation) {
   const Plan& plan = compilation.plan;
   std::string text;
   for (std::size_t method = 0; method < plan.program.functions.size(); ++method) {
-    text += describe_signature(plan.program.functions[method]) + describe_costs(plan, method);
+    text += printable(plan.program.functions[method].name) + "\n" + method_text(plan, method);
   }
-  return text + describe_model(plan) + describe_layers(plan.program) +
-         describe_dispatch(plan.program.dispatch);
+  return text + "model\n" + model_text(plan) + describe_dispatch(plan.program.dispatch);
 }
 
 }  // namespace ingot::compiler

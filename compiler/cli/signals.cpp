@@ -25,6 +25,9 @@ constexpr std::array<std::pair<int, const char*>, 6> kCrashes = {{
 
 std::atomic<const char*> current_culprit = "the compiler";
 std::array<std::atomic<const char*>, 8> paths_to_remove;
+/// kNoDelay, or the interrupt that is being put off, which is 0 until one comes.
+constexpr int kNoDelay = -1;
+std::atomic<int> delayed_interrupt = kNoDelay;
 
 void remove_files() {
   for (const char* path : paths_to_remove) {
@@ -48,6 +51,8 @@ void on_crash(int number) {
 }
 
 void on_interrupt(int number) {
+  int delayed = 0;
+  if (delayed_interrupt.compare_exchange_strong(delayed, number) || delayed != kNoDelay) return;
   remove_files();
   std::signal(number, SIG_DFL);
   std::raise(number);
@@ -77,6 +82,12 @@ void handle_signals() {
 CrashContext::CrashContext(const char* culprit) : outer_(current_culprit.exchange(culprit)) {}
 
 CrashContext::~CrashContext() { current_culprit = outer_; }
+
+InterruptDelay::InterruptDelay() { delayed_interrupt = 0; }
+
+InterruptDelay::~InterruptDelay() {
+  if (const int number = delayed_interrupt.exchange(kNoDelay)) on_interrupt(number);
+}
 
 RemovalOnSignal::RemovalOnSignal(const char* path)
     : slot_(std::ranges::find_if(paths_to_remove, [](const char* held) { return !held; })) {

@@ -22,6 +22,15 @@ class CrashContext {
   const char* outer_;
 };
 
+/// Puts off an interrupt until this object is gone.
+class InterruptDelay {
+ public:
+  InterruptDelay();
+  InterruptDelay(const InterruptDelay&) = delete;
+  InterruptDelay& operator=(const InterruptDelay&) = delete;
+  ~InterruptDelay();
+};
+
 /// Removes a file if a signal ends the process while this object lives. `path` must outlive it.
 class RemovalOnSignal {
  public:

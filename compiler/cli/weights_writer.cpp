@@ -1,10 +1,13 @@
 #include "compiler/cli/weights_writer.h"
 
+#include <fmt/format.h>
+
 #include <cstring>
 
 #include "codegen/weights_file.h"
 #include "compiler/aten/weights.h"
 #include "compiler/cli/files.h"
+#include "compiler/cli/progress.h"
 
 namespace ingot::compiler {
 namespace {
@@ -35,8 +38,10 @@ void write_weights(const Compilation& compilation, const std::filesystem::path& 
   const std::string prefix = weights_file_prefix(plan, omitted_bytes);
   OutputFile file(path);
   file.write(prefix);
+  ProgressLine progress;
   encode_weights(*compilation.model, entries,
                  [&](std::size_t index, std::span<const std::byte> bytes) {
+                   progress.show(fmt::format("writing weight {} of {}", index + 1, entries.size()));
                    file.pad_to(std::ssize(prefix) + plan.weight_offsets[index]);
                    file.write(bytes);
                  });

@@ -265,6 +265,14 @@ Store substitute(const Store& store, const Substitution& substitution) {
           substitute(store.value, substitution), substitute(store.condition, substitution)};
 }
 
+std::vector<std::string> distinct_operators(const Step& step) {
+  std::vector<std::string> distinct;
+  for (const std::string& name : step.operators) {
+    if (std::ranges::count(distinct, name) == 0) distinct.push_back(name);
+  }
+  return distinct;
+}
+
 std::vector<Symbol> symbols_of(const std::vector<Axis>& axes) {
   std::vector<Symbol> symbols;
   for (const Axis& axis : axes) symbols.push_back(axis.symbol);

@@ -318,6 +318,8 @@ std::vector<const Store*> stores_of(const Step& step);
 std::vector<const Pointer*> pointers_of(const Step& step);
 /// The symbols that a call into libtorch or of a user's kernel binds.
 std::vector<Symbol> sizes_bound_by(const Step& step);
+/// Its operators, without repeats.
+std::vector<std::string> distinct_operators(const Step& step);
 std::vector<Symbol> symbols_of(const std::vector<Axis>& axes);
 
 /// The expressions of the step itself, offsets and extents included, but not of nested steps.

@@ -44,6 +44,8 @@ struct Plan {
   /// weights file's data.
   std::vector<std::int64_t> weight_offsets, state_offsets;
   std::int64_t weight_bytes = 0, state_bytes = 0;
+  /// Whether each buffer of the arena has a gap after it, and the source shows AddressSanitizer so.
+  bool guards_arena = false;
   /// Ties a weights file to the graph that it was made for. Zero if that is unknown.
   std::uint64_t graph_hash = 0;
 };

@@ -44,6 +44,6 @@ void shape_loops(Program& program);
 void schedule_branches(Program& program);
 
 /// Places every buffer.
-Plan plan_memory(Program program);
+Plan plan_memory(Program program, bool guards_arena = false);
 
 }  // namespace ingot::compiler

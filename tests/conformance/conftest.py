@@ -6,12 +6,13 @@ import pytest
 import torch
 
 from conformance.harness import DecompositionError, check
-from conformance.targets import CPU, CUDA_TARGETS
+from conformance.targets import CPU, CUDA_TARGETS, address_sanitizer
 
 
 def make_test(make_case, decompose, cuda):
-    def test(tmp_path):
-        target = CUDA_TARGETS[cuda]() if cuda else CPU
+    def test(tmp_path, pytestconfig):
+        target = address_sanitizer() if pytestconfig.getoption("sanitize") else CPU
+        target = CUDA_TARGETS[cuda]() if cuda else target
         torch.manual_seed(0)
         try:
             check(make_case(), tmp_path, decompose, target)

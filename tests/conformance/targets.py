@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import shutil
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,6 +31,22 @@ class Target:
 
 CPU = Target()
 FOR_CUDA = "--target", "cuda"
+
+
+@functools.cache
+def address_sanitizer() -> Target:
+    """The CPU, with the generated code under AddressSanitizer and UBSan."""
+    compiler = os.environ.get("CXX", "c++")
+    runtime = subprocess.check_output([compiler, "-print-file-name=libasan.so"], text=True).strip()
+    variables = {
+        "CXX": f'"{compiler}" -g1 -fsanitize=address,undefined -fno-sanitize-recover=all',
+        # `ingot` is built without the sanitizer, whose library has to be loaded first, and then
+        # needs to find the C++ library.
+        "LD_PRELOAD": f"{runtime} {Path(runtime).with_name('libstdc++.so')}",
+        "ASAN_OPTIONS": "detect_leaks=0:exitcode=86",
+        "UBSAN_OPTIONS": "exitcode=86",
+    }
+    return Target(("--guard-arena",), variables)
 
 
 def require_tool(is_present: object, reason: str) -> None:

@@ -2,6 +2,8 @@
 
 import inspect
 import json
+from collections import OrderedDict
+from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
@@ -78,6 +80,35 @@ def test_inspect_gives_the_signature_dispatch_and_costs(scorer, ingot):
     assert report["standalone"]
     assert "kernel" in [entry["dispatch"] for entry in report["operators"]]
     assert "16.4 kFLOP" in ingot("inspect", scorer).stdout
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_page_and_the_json_show_steps_buffers_and_times(export, ingot):
+    name = "<script>&amp"
+    layers = nn.Sequential(nn.Linear(8, 32), nn.Linear(32, 32), nn.Linear(32, 2))
+    archive = export(nn.Sequential(OrderedDict({name: layers})), torch.ones(4, 8))
+    [method] = json.loads(ingot("inspect", archive, "--json").stdout)["methods"]
+    assert [step["module"] for step in method["step_list"]] == [f"{name}.{i}" for i in range(3)]
+    lifetimes = [(each["first_step"], each["last_step"], each["bytes"]) for each in method["arena"]]
+    assert lifetimes == [(0, 1, 512), (1, 2, 512)]
+    assert {each["offset"] for each in method["arena"]} == {0, 512}
+
+    page = Page(ingot("inspect", archive, "--html", "--profile").stdout)
+    assert "script" not in page.tags
+    assert page.tags.count("rect") == 2
+    assert all(text in page.text for text in (name, "gemm", "aten.linear", "\u00b5s"))
 
 
 def test_verify_accepts_samples_and_files(scorer, ingot, tmp_path):

@@ -42,6 +42,12 @@ struct BenchOptions {
   bool as_json = false;
 };
 
+struct InspectOptions {
+  bool as_json = false;
+  bool as_html = false;
+  bool profiles = false;
+};
+
 struct CompileOptions {
   std::filesystem::path folder = ".";
   bool is_single_file = false;
@@ -70,7 +76,8 @@ void verify_command(const ModelOptions& model, const CallOptions& calls,
 void bench_command(const ModelOptions& model, const CallOptions& calls,
                    const BenchOptions& options);
 void build_command(const ModelOptions& model, const std::filesystem::path& weights);
-void inspect_command(const ModelOptions& model, bool as_json);
+void inspect_command(const ModelOptions& model, const CallOptions& calls,
+                     const InspectOptions& options);
 void ops_command(bool as_markdown);
 
 }  // namespace ingot::compiler

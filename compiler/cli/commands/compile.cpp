@@ -9,6 +9,7 @@
 #include "compiler/cli/cuda_flags.h"
 #include "compiler/cli/files.h"
 #include "compiler/cli/libtorch_flags.h"
+#include "compiler/cli/progress.h"
 #include "compiler/cli/report.h"
 #include "compiler/cli/weights_writer.h"
 #include "compiler/ir/error.h"
@@ -33,6 +34,8 @@ class FileSet {
   }
 
   void keep() {
+    const FolderLock lock(fs::absolute(stem_).parent_path());
+    const InterruptDelay delay;
     for (auto& [destination, file] : files_) file.keep_as(destination);
   }
 
@@ -41,16 +44,22 @@ class FileSet {
   std::map<fs::path, TemporaryFile> files_;
 };
 
+GeneratedSource source_of(const Plan& plan, const ModelOptions& model,
+                          const CompileOptions& options) {
+  const ProgressLine progress("writing the source");
+  GeneratedSource source = generate_source(
+      plan, model.name, {.has_c_api = options.has_c_api, .embeds_weights = options.embeds_weights});
+  if (options.is_single_file) {
+    make_self_contained(source, model.name, {model.pipeline.kernel_headers, read_file});
+  }
+  return source;
+}
+
 }  // namespace
 
 void compile_command(const ModelOptions& model, const CompileOptions& options) {
   const Compilation compilation = compile(read_model(model), model.pipeline);
-  GeneratedSource source =
-      generate_source(compilation.plan, model.name,
-                      {.has_c_api = options.has_c_api, .embeds_weights = options.embeds_weights});
-  if (options.is_single_file) {
-    make_self_contained(source, model.name, {model.pipeline.kernel_headers, read_file});
-  }
+  const GeneratedSource source = source_of(compilation.plan, model, options);
   const char* extension = source_extension(model.pipeline.target);
 
   make_folder(options.folder);

@@ -1,7 +1,7 @@
 // `ingot inspect`.
 #include <fmt/format.h>
 
-#include "compiler/cli/commands/requests.h"
+#include "compiler/cli/commands/repeated_calls.h"
 #include "compiler/cli/report.h"
 #include "compiler/ops/lower.h"
 
@@ -17,16 +17,34 @@ void print_stubs(const ModelOptions& model, const UnsupportedOperators& refusal,
   if (!as_json) fmt::print(stderr, "ingot: warning: {}\n", refusal.what());
 }
 
+Profiles take_profiles(const Compilation& compilation, const ModelOptions& model,
+                       const CallOptions& calls) {
+  Profiles profiles;
+  for (const RequestedCall& call : requested_calls(*compilation.model, model, calls)) {
+    profiles[call.method] = RepeatedCall{compilation, model.name, calls, call}.profile(1);
+  }
+  return profiles;
+}
+
 }  // namespace
 
-void inspect_command(const ModelOptions& model, bool as_json) {
-  try {
-    const Compilation compilation = compile(read_model(model), model.pipeline);
-    if (!as_json) print_warnings(*compilation.model);
-    fmt::print("{}", as_json ? inspection_json(compilation) : inspection_text(compilation));
-  } catch (const UnsupportedOperators& refusal) {
-    print_stubs(model, refusal, as_json);
+void inspect_command(const ModelOptions& model, const CallOptions& calls,
+                     const InspectOptions& options) try {
+  const Compilation compilation = compile(read_model(model), model.pipeline);
+  const Profiles profiles =
+      options.profiles ? take_profiles(compilation, model, calls) : Profiles();
+  if (options.as_json) {
+    fmt::print("{}", inspection_json(compilation, profiles));
+  } else if (options.as_html) {
+    fmt::print("{}", inspection_html(compilation, model.name, profiles));
+  } else {
+    print_warnings(*compilation.model);
+    fmt::print("{}", inspection_text(compilation));
+    for (const auto& [method, profile] : profiles) fmt::print("\n{}", profile_text(profile));
   }
+} catch (const UnsupportedOperators& refusal) {
+  if (options.as_html) throw;
+  print_stubs(model, refusal, options.as_json);
 }
 
 }  // namespace ingot::compiler

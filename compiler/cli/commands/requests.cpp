@@ -7,6 +7,7 @@
 
 #include "compiler/aten/schema.h"
 #include "compiler/cli/call_files.h"
+#include "compiler/cli/progress.h"
 #include "compiler/frontend/archive.h"
 #include "compiler/frontend/sample_inputs.h"
 #include "compiler/ir/error.h"
@@ -35,6 +36,7 @@ RequestedCall sample_call(const Model& model, const ModelOptions& options, int m
 
 std::unique_ptr<Model> read_model(const ModelOptions& options, std::vector<StoredName>* names) {
   for (const auto& library : options.operator_libraries) load_operator_library(library);
+  const ProgressLine progress("reading the archive");
   return read_archive(options.archive, options.shared_state, names);
 }
 

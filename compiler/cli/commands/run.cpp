@@ -1,8 +1,24 @@
 // `ingot run`.
 #include "compiler/cli/call_files.h"
 #include "compiler/cli/commands/requests.h"
+#include "compiler/cli/files.h"
 
 namespace ingot::compiler {
+namespace {
+
+namespace fs = std::filesystem;
+
+void write_results(const fs::path& path, const NamedTensors& tensors) {
+  // A link or a device, such as /dev/stdout, must not lose its name to a new file.
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(path, error);
+  if (fs::exists(status) && !fs::is_regular_file(status)) return write_safetensors(path, tensors);
+  TemporaryFile file(path);
+  write_safetensors(file.path(), tensors);
+  file.keep_as(path);
+}
+
+}  // namespace
 
 void run_command(const ModelOptions& model, const CallOptions& calls,
                  const std::vector<std::filesystem::path>& outputs) {
@@ -13,8 +29,8 @@ void run_command(const ModelOptions& model, const CallOptions& calls,
   for (std::size_t number = 0; number < requested.size(); ++number) {
     const Signature& signature =
         compilation.plan.program.functions[requested[number].method].signature;
-    write_safetensors(outputs[number],
-                      results_by_key(perform(loaded, std::move(requested[number])), signature));
+    write_results(outputs[number],
+                  results_by_key(perform(loaded, std::move(requested[number])), signature));
   }
 }
 

@@ -33,7 +33,8 @@ struct Arguments {
   std::filesystem::path built_weights;
   BenchOptions bench;
   VerifyOptions verify;
-  bool as_json = false, as_markdown = false;
+  InspectOptions inspect;
+  bool as_markdown = false;
 };
 
 std::string check_name(const std::string& name) {
@@ -65,6 +66,8 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
   command->add_flag("--standalone", model.pipeline.standalone, "Fail if the code needs libtorch");
   command->add_flag("!--no-winograd", model.pipeline.allows_winograd,
                     "Compute every convolution directly");
+  command->add_flag("--guard-arena", model.pipeline.guards_arena,
+                    "Let AddressSanitizer see each intermediate tensor");
   command->add_option("--op-library", model.operator_libraries, "Registers custom operators")
       ->type_name("FILE")
       ->allow_extra_args(false);
@@ -222,8 +225,14 @@ void add_build(CLI::App& app, Arguments& given) {
 void add_inspect(CLI::App& app, Arguments& given) {
   CLI::App* command = add_model_command(app, given.model, "inspect",
                                         "Show the signature, operators, memory and arithmetic");
-  command->add_flag("--json", given.as_json, "Print JSON");
-  command->callback([&] { inspect_command(given.model, given.as_json); });
+  CLI::Option* json = command->add_flag("--json", given.inspect.as_json, "Print JSON");
+  command->add_flag("--html", given.inspect.as_html, "Print a web page")->excludes(json);
+  command->add_flag("--profile", given.inspect.profiles, "Also run the model, and time each step");
+  add_call_options(*command, given.calls);
+  command->callback([&] {
+    count_calls(given.calls);
+    inspect_command(given.model, given.calls, given.inspect);
+  });
 }
 
 void add_ops(CLI::App& app, Arguments& given) {

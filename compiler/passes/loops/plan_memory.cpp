@@ -12,11 +12,12 @@ namespace {
 
 /// CUDA aligns its own allocations so, and its libraries choose faster kernels for it.
 constexpr std::int64_t kDeviceAlignment = 256;
+constexpr std::int64_t kGuardGap = 4 * kAlignment;
 
 class FunctionPlanner {
  public:
-  FunctionPlanner(const Function& function, std::int64_t alignment)
-      : function_(function), alignment_(alignment) {}
+  FunctionPlanner(const Function& function, std::int64_t alignment, std::int64_t gap)
+      : function_(function), alignment_(alignment), gap_(gap) {}
 
   MemoryPlan plan() && {
     scan(function_.steps);
@@ -117,6 +118,7 @@ class FunctionPlanner {
       return;
     }
     placement.bytes = ceil_div(max(*bytes, 0), alignment_) * alignment_;
+    if (buffer.storage != Storage::kOutput) placement.bytes += gap_;
     // Rounded sizes compare with no others anyway, and would make every offset above them long.
     if (placement.bytes != *bytes && !placement.bytes.constant())
       placement.bytes = derive(plan_, "bytes", placement.bytes);
@@ -127,7 +129,7 @@ class FunctionPlanner {
   }
 
   const Function& function_;
-  std::int64_t alignment_;
+  std::int64_t alignment_, gap_;
   MemoryPlan plan_;
   std::vector<const Buffer*> buffers_;  ///< In order of first use, for a deterministic plan.
   std::vector<std::pair<int, int>> loops_;
@@ -148,11 +150,12 @@ std::int64_t lay_end_to_end(const std::vector<Entry>& entries, std::int64_t alig
 
 }  // namespace
 
-Plan plan_memory(Program program) {
+Plan plan_memory(Program program, bool guards_arena) {
   const std::int64_t alignment = program.target == Target::kCuda ? kDeviceAlignment : kAlignment;
-  Plan plan{std::move(program)};
+  Plan plan{.program = std::move(program), .guards_arena = guards_arena};
   for (const Function& function : plan.program.functions)
-    plan.memory.push_back(FunctionPlanner(function, alignment).plan());
+    plan.memory.push_back(
+        FunctionPlanner(function, alignment, guards_arena ? kGuardGap : 0).plan());
   plan.weight_bytes = lay_end_to_end(plan.program.weights, alignment, plan.weight_offsets);
   plan.state_bytes = lay_end_to_end(plan.program.state, alignment, plan.state_offsets);
   return plan;
