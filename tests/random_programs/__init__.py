@@ -1,0 +1,1 @@
+"""Seeded random programs, compared with eager PyTorch."""

@@ -1,0 +1,83 @@
+"""Runs programs through Ingot, finds those that fail and shrinks them."""
+
+import copy
+import enum
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import torch
+
+from conformance import check
+from conformance.targets import CPU
+
+from .program import Program, as_case
+
+
+class Outcome(enum.Enum):
+    MATCHED = "match eager, standalone"
+    NOT_EXPORTED = "do not export for all their sizes"
+    REFUSED = "need libtorch"
+    FAILED = "fail"
+
+
+@dataclass
+class Verdict:
+    program: Program
+    outcome: Outcome
+    message: str = ""
+
+
+def _holds_at_all_sizes(case, archive):
+    """Export may assume more about a size than the program needs, and Ingot checks all of it."""
+    module = torch.export.load(archive).module()
+    try:
+        for call in case.calls:
+            module(*copy.deepcopy(call))
+    except (AssertionError, RuntimeError):
+        return False
+    return True
+
+
+def attempt(programs, target=CPU):
+    """One outcome for them all, and its message."""
+    case = as_case(programs)
+    with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ, INGOT_CACHE=name):
+        archive = Path(name, "model.pt2")
+        try:
+            check(case, Path(name), target=target)
+        except Exception as error:
+            message = str(error)
+            if not Path(name, "call0.in.safetensors").exists():
+                return Outcome.NOT_EXPORTED, message
+            if "without libtorch" in message:
+                return Outcome.REFUSED, message
+            if len(programs) == 1 and not _holds_at_all_sizes(case, archive):
+                return Outcome.NOT_EXPORTED, message
+            return Outcome.FAILED, message
+        finally:
+            torch._dynamo.reset()
+    return Outcome.MATCHED, ""
+
+
+def judge(programs, target=CPU):
+    """A verdict for each. A group that does not match is halved."""
+    outcome, message = attempt(programs, target)
+    if outcome == Outcome.MATCHED or len(programs) == 1:
+        return [Verdict(program, outcome, message) for program in programs]
+    half = len(programs) // 2
+    verdicts = judge(programs[:half], target) + judge(programs[half:], target)
+    if outcome == Outcome.FAILED and all(v.outcome == Outcome.MATCHED for v in verdicts):
+        seeds = [program.seed for program in programs]
+        verdicts[0] = Verdict(programs[0], outcome, f"only with all of {seeds}: {message}")
+    return verdicts
+
+
+def shrink(program, fails):
+    """A program that still fails, and from which no one thing can be taken."""
+    for smaller in program.smaller():
+        if smaller.runs_in_eager() and fails(smaller):
+            return shrink(smaller, fails)
+    return program
