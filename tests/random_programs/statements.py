@@ -153,7 +153,8 @@ def control_flow(draft, x):
     operands = f"{x}.clone({dense}), {y}.to({x}.dtype, copy=True, {dense})"
     return draft.rng.choice(
         [
-            f"torch.cond({y}.sum() > 0, lambda a, b: a * b, lambda a, b: a + b.flip(0), ({operands}))",
+            f"torch.cond({y}.sum() > 0, lambda a, b: a * b, lambda a, b: a + b.flip(0), "
+            f"({operands}))",
             f"torch.while_loop(lambda i, a, b: i < 3, lambda i, a, b: (i + 1, b.flip(0), a + b), "
             f"(torch.tensor(0), {operands}))[2]",
         ]
