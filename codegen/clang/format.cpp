@@ -6,8 +6,9 @@
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
+namespace {
 
-std::string format_cpp(const std::string& code) {
+std::string format_piece(llvm::StringRef code) {
   clang::format::FormatStyle style =
       clang::format::getGoogleStyle(clang::format::FormatStyle::LK_Cpp);
   style.ColumnLimit = 100;
@@ -21,6 +22,21 @@ std::string format_cpp(const std::string& code) {
       clang::tooling::applyAllReplacements(code, clang::format::reformat(style, code, everything));
   if (!formatted) internal_error(llvm::toString(formatted.takeError()));
   return *formatted;
+}
+
+}  // namespace
+
+std::string format_cpp(const std::string& code) {
+  // Clang takes a hundred bytes for each one of text, so a long file goes a few functions at a
+  // time.
+  constexpr std::size_t kPieceBytes = std::size_t{1} << 18;
+  std::string formatted;
+  for (std::size_t start = 0;;) {
+    const std::size_t end = code.find("\n}\n\n", start + kPieceBytes);
+    if (end == std::string::npos) return formatted + format_piece(code.substr(start));
+    formatted += format_piece(code.substr(start, end + 3 - start)) + '\n';
+    start = end + 4;
+  }
 }
 
 }  // namespace ingot::compiler

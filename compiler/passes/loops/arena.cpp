@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <numeric>
+#include <unordered_map>
 
 namespace ingot::compiler {
 namespace {
@@ -14,19 +15,49 @@ struct Box {
   std::int64_t bytes, offset = 0;
 
   std::int64_t end() const { return offset + bytes; }
-  bool meets(const Box& other) const {
-    return placement->first <= other.placement->last && other.placement->first <= placement->last;
+};
+
+/// The boxes of a list that have been added so far, by their lifetimes.
+class Timeline {
+ public:
+  explicit Timeline(const std::vector<Box>& boxes) : boxes_(boxes) {}
+
+  void add(std::size_t box) {
+    const Placement& life = *boxes_[box].placement;
+    for (int span = life.first / kSpanSteps; span <= life.last / kSpanSteps; ++span)
+      spans_[span].push_back(box);
   }
+
+  /// Those that are live at some time when this one is.
+  std::vector<std::size_t> met_by(std::size_t box) {
+    const Placement& life = *boxes_[box].placement;
+    std::vector<std::size_t> met;
+    for (int span = life.first / kSpanSteps; span <= life.last / kSpanSteps; ++span) {
+      for (const std::size_t other : spans_[span]) {
+        const int first = std::max(life.first, boxes_[other].placement->first);
+        const int last = std::min(life.last, boxes_[other].placement->last);
+        if (first <= last && first / kSpanSteps == span) met.push_back(other);
+      }
+    }
+    return met;
+  }
+
+ private:
+  static constexpr int kSpanSteps = 64;
+
+  const std::vector<Box>& boxes_;
+  std::unordered_map<int, std::vector<std::size_t>> spans_;
 };
 
 /// Puts each box in turn into the tightest gap that those before it leave. Returns the height.
 std::int64_t place_in_order(std::vector<Box>& boxes) {
   std::int64_t height = 0;
-  for (auto box = boxes.begin(); box != boxes.end(); ++box) {
+  Timeline placed(boxes);
+  for (std::size_t number = 0; number < boxes.size(); placed.add(number++)) {
+    Box* box = &boxes[number];
     std::vector<std::pair<std::int64_t, std::int64_t>> taken;
-    for (auto other = boxes.begin(); other != box; ++other) {
-      if (box->meets(*other)) taken.emplace_back(other->offset, other->end());
-    }
+    for (const std::size_t other : placed.met_by(number))
+      taken.emplace_back(boxes[other].offset, boxes[other].end());
     std::ranges::sort(taken);
     std::int64_t top = 0, best_gap = Range::kInfinity;
     for (const auto& [begin, end] : taken) {
@@ -149,13 +180,13 @@ void pack_arena(const std::vector<Placement*>& placements, MemoryPlan& plan) {
   std::ranges::stable_sort(boxes, {}, &Box::offset);
   Maxima maxima(plan);
   std::vector<Sym> ends;
-  for (const Box& box : boxes) {
+  Timeline placed(boxes);
+  for (std::size_t number = 0; number < boxes.size(); placed.add(number++)) {
     std::vector<Sym> below;
-    for (std::size_t k = 0; k < ends.size(); ++k) {
-      if (box.meets(boxes[k])) below.push_back(ends[k]);
-    }
-    box.placement->offset = maxima.of(below);
-    ends.push_back(box.placement->offset + box.placement->bytes);
+    for (const std::size_t other : placed.met_by(number)) below.push_back(ends[other]);
+    Placement& placement = *boxes[number].placement;
+    placement.offset = maxima.of(below);
+    ends.push_back(placement.offset + placement.bytes);
   }
   plan.arena_bytes = maxima.of(ends);
 }

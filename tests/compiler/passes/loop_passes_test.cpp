@@ -116,7 +116,7 @@ TEST_CASE("offsets planned at the hinted sizes keep live buffers apart at all si
   const Shape sizes = {n, m, n * Sym(m), n * Sym(n), 100, 16 * Sym(m) + 3};
   std::mt19937 random(3);
   std::vector<Buffer*> made = {sketch.buffer(1, Storage::kInput)};
-  for (int step = 0; step < 60; ++step) {
+  for (int step = 0; step < 140; ++step) {
     Buffer* earlier = made[made.size() - 1 - random() % std::min<std::size_t>(made.size(), 6)];
     made.push_back(sketch.fill(sketch.buffer(sizes[random() % sizes.size()]),
                                [&](Sym) { return load(earlier, 0) + load(made.back(), 0); }));
