@@ -12,7 +12,7 @@ from .program import NAME, SIZES, Program, namespace
 MOST_ELEMENTS = 20_000
 # A value beyond this is clamped, so that every sum of products stays exact.
 LARGEST = 64
-REFUSALS = RuntimeError, IndexError, TypeError, ValueError, NotImplementedError
+REFUSALS = ArithmeticError, AssertionError, IndexError, RuntimeError, TypeError, ValueError
 
 
 @dataclass
