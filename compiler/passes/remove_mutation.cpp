@@ -174,7 +174,7 @@ class MutationRemover {
     } else if (alias->kind == Alias::Kind::kView && can_replay(node)) {
       define_view({value, identify(alias->source), &node, index}, value);
     } else {
-      const Window window{value->type.shape, value->strides, value->storage_offset};
+      const StorageWindow window{value->type.shape, value->strides, value->storage_offset};
       define_view({.value = value, .parent = base_of(alias->source), .window = window}, value);
     }
   }

@@ -48,7 +48,7 @@ Value* emit_piece(GraphBuilder& builder, const ViewStep& step, Value* contents) 
                        step.value->type.shape[dim]);
 }
 
-bool leaves_storage(const Window& window, Sym elements) {
+bool leaves_storage(const StorageWindow& window, Sym elements) {
   if (element_count(window.shape) == 0) return false;
   Sym last = window.offset;
   for (std::size_t dim = 0; dim < window.shape.size(); ++dim) {
@@ -59,8 +59,8 @@ bool leaves_storage(const Window& window, Sym elements) {
 
 }  // namespace
 
-Window window_of(const Node& node, const Shape& shape) {
-  Window window{shape, {}, first_operand(node)->storage_offset};
+StorageWindow window_of(const Node& node, const Shape& shape) {
+  StorageWindow window{shape, {}, first_operand(node)->storage_offset};
   if (const auto* strides = std::get_if<std::vector<Expr>>(node.find("stride"))) {
     for (const Expr stride : *strides) window.strides.push_back(as_index(stride));
   }
@@ -73,8 +73,8 @@ Window window_of(const Node& node, const Shape& shape) {
 }
 
 Value* emit_window(GraphBuilder& builder, const Value& base, Value* contents,
-                   const Window& window) {
-  const Window relative{window.shape, window.strides, window.offset - base.storage_offset};
+                   const StorageWindow& window) {
+  const StorageWindow relative{window.shape, window.strides, window.offset - base.storage_offset};
   const Sym elements = element_count(base.type.shape);
   const auto order = storage_order(base);
   if (!order || leaves_storage(relative, elements)) {

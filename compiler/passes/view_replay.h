@@ -9,17 +9,18 @@
 namespace ingot::compiler {
 
 /// Elements picked from a storage, as `as_strided` picks them.
-struct Window {
+struct StorageWindow {
   Shape shape, strides;
   Sym offset;
 };
 
 /// The window that `as_strided` or one of its relatives asks for.
-Window window_of(const Node& node, const Shape& shape);
+StorageWindow window_of(const Node& node, const Shape& shape);
 
 /// `window` of `contents`, laid out in storage as `base` was recorded. Throws UserError if the
 /// window may hold anything but elements of `base`.
-Value* emit_window(GraphBuilder& builder, const Value& base, Value* contents, const Window& window);
+Value* emit_window(GraphBuilder& builder, const Value& base, Value* contents,
+                   const StorageWindow& window);
 
 /// One link of a chain of views.
 struct ViewStep {
@@ -28,7 +29,7 @@ struct ViewStep {
   /// The node whose result number `result` it is; null if it is a window.
   const Node* node = nullptr;
   std::size_t result = 0;
-  Window window;
+  StorageWindow window;
 };
 
 /// Whether one result of the node can be had alone, by the node itself or by a slice or select.
