@@ -121,7 +121,7 @@ class Unpickler {
 
   /// A few bytes can copy a container of any size, and so double it over and over.
   template <class Container>
-  const Container& to_copy(const Container& container) {
+  Container copy_of(const Container& container) {
     require(container.size() <= copies_left_);
     copies_left_ -= container.size();
     return container;
@@ -198,11 +198,11 @@ class Unpickler {
 
   /// The state of an object is a dict of attributes, or a tuple of them if it has slots.
   bool set_state(const Pickled& state) {
-    std::vector<const Pickled*> parts = to_copy(state.items);
+    std::vector<const Pickled*> parts = copy_of(state.items);
     parts.push_back(&state);
     for (const Pickled* part : parts) {
       if (part == &top()) continue;
-      std::ranges::copy(to_copy(part->entries), std::back_inserter(top().entries));
+      std::ranges::copy(copy_of(part->entries), std::back_inserter(top().entries));
     }
     return true;
   }
@@ -229,17 +229,17 @@ class Unpickler {
       case Opcode::kBuild:
         return set_state(*pop(1)[0]);
       case Opcode::kPersistentId:
-        return push({.kind = Kind::kPersistentId, .items = to_copy(pop(1)[0]->items)});
+        return push({.kind = Kind::kPersistentId, .items = copy_of(pop(1)[0]->items)});
       case Opcode::kStackGlobal: {
         const auto names = pop(2);
-        return push_global(to_copy(names[0]->text), to_copy(names[1]->text));
+        return push_global(copy_of(names[0]->text), copy_of(names[1]->text));
       }
       case Opcode::kReduce:
       case Opcode::kNewObject: {
         const auto call = pop(2);
         return push({.kind = Kind::kObject,
-                     .text = to_copy(call[0]->text),
-                     .items = to_copy(call[1]->items)});
+                     .text = copy_of(call[0]->text),
+                     .items = copy_of(call[1]->items)});
       }
       default:
         return false;
