@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "compiler/passes/node_queries.h"
 #include "compiler/passes/pure_overload.h"
@@ -169,6 +170,27 @@ std::vector<Value*> written_tensors(const Graph& graph) {
     for (Value* target : written_operands(node, *schema)) written.push_back(origin_of(target));
   });
   return written;
+}
+
+const Node* find_reliance_on_false_layout(const Graph& graph) {
+  std::unordered_set<const Value*> doubtful;
+  const auto is_doubtful = [&](const Value* value) { return doubtful.contains(value); };
+  const Node *by_strides = nullptr, *view_or_copy = nullptr;
+  for_each_node(graph, [&](const Node& node) {
+    const bool inherits = std::ranges::any_of(operands_of(node), is_doubtful);
+    if (!inherits && !is_aten(node, {"rrelu", "rrelu_with_noise"})) return;
+    const bool may_copy =
+        is_aten(node, {"contiguous", "flatten", "ravel", "reshape", "reshape_as", "to"});
+    if (may_copy) view_or_copy = &node;
+    if (indexes_storage(node)) by_strides = &node;
+    for (std::size_t i = 0; i < node.results.size(); ++i) {
+      const Value* result = node.results[i];
+      if (result == nullptr || result->scalar) continue;
+      if (may_copy || alias_of(node, i) || !is_contiguous(*result)) doubtful.insert(result);
+    }
+  });
+  if (by_strides != nullptr || view_or_copy == nullptr) return by_strides;
+  return std::ranges::any_of(written_tensors(graph), is_doubtful) ? view_or_copy : nullptr;
 }
 
 std::optional<std::vector<std::int64_t>> storage_order(const Value& value) {

@@ -31,6 +31,10 @@ Value* annotated_source(const Node& node, std::size_t result);
 /// that the graph itself makes.
 std::vector<Value*> written_tensors(const Graph& graph);
 
+/// Export records that `rrelu` keeps its operand's layout, but eager's result is row-major. Gives a
+/// node whose effect would depend on the difference, or null.
+const Node* find_reliance_on_false_layout(const Graph& graph);
+
 /// Whether the node changes what a tensor is rather than its elements, as `unsqueeze_` does.
 bool is_in_place_view(const Node& node, const Schema& schema);
 

@@ -354,6 +354,12 @@ class MutationRemover {
 
 void remove_mutation(Model& model) {
   for (Method& method : model.methods) {
+    if (const Node* node = find_reliance_on_false_layout(method.graph)) {
+      refuse(node->origin,
+             fmt::format("{} depends on the strides of a result of rrelu, which export "
+                         "records wrongly; give rrelu a contiguous input",
+                         node->op));
+    }
     split_off_running_statistics(model.store, method.graph);
     MutationRemover(model.store, method).run();
   }
