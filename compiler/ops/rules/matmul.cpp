@@ -2,8 +2,10 @@
 #include "compiler/ops/rules/matmul.h"
 
 #include "compiler/ops/rules.h"
+#include "compiler/ops/rules/conversions.h"
 #include "compiler/ops/rules/cuda.h"
 #include "compiler/ops/rules/precision.h"
+#include "compiler/ops/rules/reductions.h"
 
 namespace ingot::compiler {
 namespace {
@@ -264,14 +266,7 @@ void add_matmul_rules(Rules& rules) {
                   convert(argument(op, 1), DType::kInt32));
   });
   rules.add("vdot", [](Operator& op) {
-    const Tensor self = op.self();
-    const Tensor conjugate(self.dtype(), self.shape(), [&](const Indices& index) {
-      const Expr value = self.at(index);
-      return is_complex(value.dtype())
-                 ? 2.0 * cast(value.dtype(), cast(real_type(value.dtype()), value)) - value
-                 : value;
-    });
-    return matmul(op.build, conjugate, argument(op, 1));
+    return matmul(op.build, map_elements(op.self(), conjugate), argument(op, 1));
   });
   rules.add("outer ger", [](Operator& op) {
     return outer_product(op.build, op.self(), argument(op, 1),

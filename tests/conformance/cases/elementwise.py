@@ -74,6 +74,7 @@ def complex_numbers(pairs, phase):
         [f(z) for f in functions],
         *(torch.view_as_real(z * turn), z / turn, z**turn, z**2, z * 2j + phase, z.cumprod(1)),
         *(z == z.conj(), z.view(torch.float32), z.view(torch.int64), z.logsumexp(0)),
+        torch.vdot(z[0], z[1]),
     )
 
 
