@@ -1,0 +1,1 @@
+"""libFuzzer targets for the formats that Ingot reads."""
