@@ -1,4 +1,6 @@
 // Rewrites the long tail of PyTorch's operators in terms of those that have a lowering.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -52,8 +54,29 @@ class Expander {
     return is_simplified_away(store_, node) || is_native_(node);
   }
 
+  /// These alone call their operand by another name than their pure forms do. One that drops
+  /// nothing must not count as a write.
+  void append_in_place_dropout(const Node& node, std::vector<Node*>& nodes) {
+    GraphBuilder builder{store_, nodes, node.origin};
+    Value* self = first_operand(node);
+    const std::string_view name = aten_name(node.op);
+    Value* dropped = builder.call(
+        fmt::format("aten.{}.default", name.substr(0, name.size() - 1)), "", self->type,
+        {{"input", self}, {"p", *node.find("p")}, {"train", *node.find("train")}});
+    if (is_idle_dropout(*dropped->producer)) {
+      builder.define(node.results[0], "aten.alias.default", {{"self", self}});
+    } else {
+      builder.define(node.results[0], "aten.copy_.default", {{"self", self}, {"src", dropped}});
+    }
+  }
+
   /// Appends native nodes that define the node's results, or returns false.
   bool append_native(Node& node, std::vector<Node*>& nodes, int depth) {
+    if (is_aten(node,
+                {"dropout_", "feature_dropout_", "alpha_dropout_", "feature_alpha_dropout_"})) {
+      append_in_place_dropout(node, nodes);
+      return true;
+    }
     if (will_be_native(node)) {
       nodes.push_back(&node);
       return true;

@@ -16,6 +16,14 @@ def write_into_pieces(x):
     return y, left, right, rows[2]
 
 
+def dropouts_in_place(x):
+    y = x + 1
+    for drop in torch.dropout_, torch.alpha_dropout_, torch.feature_alpha_dropout_:
+        drop(y, 0.5, False).mul_(2)
+    torch.feature_dropout_(y[:, 1:], 1.0, True)
+    return y, torch.dropout_(x, 0.5, False) * 2
+
+
 def resize_in_place(x):
     y = x * 2
     whole = y.view(-1)
@@ -170,6 +178,9 @@ CASES = {
     "swap_inputs": case(swap_inputs, randn(3), randn(3)),
     "fill_last_row": lambda: Case(
         Function(fill_last_row), [(randn(n, 3),) for n in (4, 2, 7)], ({0: Dim("n", min=2)},)
+    ),
+    "dropouts_in_place": lambda: Case(
+        Function(dropouts_in_place), [(randn(n, 3, 2),) for n in (4, 7)], ({0: Dim.DYNAMIC},)
     ),
     "cache": lambda: Case(Cache(), [(randn(3),) for _ in range(3)]),
     "batch_norm_statistics": training(nn.BatchNorm1d(3)),
