@@ -77,11 +77,11 @@ def _race(
 
 
 def standard(model: Model, settings: Settings) -> Iterator[Row]:
-    return _race(model, {"ingot": contenders.ingot} | _peers(settings), settings, threads=(1, 2))
+    return _race(model, {"ingot": contenders.ingot} | _peers(settings), settings, (1, 2), rounds=9)
 
 
 def unseen(model: Model, settings: Settings) -> Iterator[Row]:
-    return _race(model, {"ingot": contenders.ingot} | _peers(settings), settings)
+    return _race(model, {"ingot": contenders.ingot} | _peers(settings), settings, rounds=9)
 
 
 def batch8(model: Model, settings: Settings) -> Iterator[Row]:

@@ -104,7 +104,10 @@ void print_epilogue(const Call& call, VectorPrinter& body) {
 
 /// Tells a product where a large result goes, if that is a matrix with adjacent columns.
 void print_destination(const Call& call, VectorPrinter& body) {
-  if (!call.kernel.starts_with("gemm") && !call.kernel.starts_with("convolution")) return;
+  if (!call.kernel.starts_with("gemm") && !call.kernel.starts_with("convolution") &&
+      call.kernel != "depthwise_convolution") {
+    return;
+  }
   const auto& [row, column, block, store] = *call.epilogue;
   if (known_lt(*row->extent * *column->extent, kMinFetchedResult)) return;
   const std::optional<Sym> stride = stride_along(store.offset, row);

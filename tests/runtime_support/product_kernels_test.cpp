@@ -163,7 +163,8 @@ void check_winograd(WinogradConvolution c) {
 
 TEST_CASE("gemm is right for every shape of register tile") {
   for (Index m = 0; m <= 17; ++m) {
-    for (const Index n : {0, 1, 16, 30, 48, 64, 77, 130}) check_gemm(m, n, 9, Layout::kPacked);
+    for (const Index n : {0, 1, 16, 24, 25, 30, 48, 64, 77, 130})
+      check_gemm(m, n, 9, Layout::kPacked);
   }
 }
 
@@ -176,6 +177,7 @@ TEST_CASE("gemm is right across blocks, passes and layouts") {
                                  {7, 33, 37},
                                  {530, 17, 20},
                                  {331, 210, 40},
+                                 {3000, 40, 24},
                                  {20, 230, 1100},
                                  {9, 20, 4200}}) {
       check_gemm(m, n, k, layout);
@@ -222,6 +224,7 @@ TEST_CASE("depthwise convolution is right for every window") {
   }
   check_depthwise({1, 600, window(9, 3, 1, 1), window(40, 3, 1, 1)});
   check_depthwise({1, 16, window(60, 3, 1, 1), window(60, 3, 1, 1)});
+  check_depthwise({1, 84, window(128, 3, 2, 1), window(128, 3, 2, 1)});  // Is prefetched.
   check_depthwise({1, 1, window(9, 3), window(9, 3)});
   check_depthwise({1, 20, window(9, 3, 1, 2, 2), window(9, 3, 1, 2, 2)});
   check_depthwise({1, 20, window(9, 3, 2, 5), window(9, 5, 1, 12)});

@@ -88,11 +88,10 @@ struct ProductBlocks {
   }
 };
 
-/// The part of `whole` from `row` and `column` on, for a product of [m, k] by [k, n]. There is none
-/// if the result likely stays in L2, or if the product is too shallow to hide any fetching.
-inline Destination worth_fetching(Destination whole, Index row, Index column, Index m, Index n,
-                                  Index k) {
-  if (whole.values == nullptr || m * n < kMinFetchedResult || k < 32) return {};
+/// The part of `whole` from `row` and `column` on. There is none if a result of that many
+/// `elements` likely stays in L2.
+inline Destination worth_fetching(Destination whole, Index row, Index column, Index elements) {
+  if (whole.values == nullptr || elements < kMinFetchedResult) return {};
   return {whole.values + row * whole.row_stride + column, whole.row_stride};
 }
 

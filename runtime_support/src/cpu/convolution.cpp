@@ -27,7 +27,7 @@ void compute_block(const Convolution& convolution, const PatchSegments& segments
   const auto table = reinterpret_cast<const float**>(scratch + kSumsFloats);
   Product product;
   product.rows = block.row_end - block.row_begin;
-  product.panels = ceil_div(block.column_end - block.column_begin, kPanelWidth);
+  set_columns(product, block.column_end - block.column_begin);
   product.a = table;
   product.b = weight + block.column_begin * k;
   product.panel_stride = k * kPanelWidth;
@@ -93,8 +93,8 @@ void convolution(Context& context, const Convolution& arguments, Epilogue epilog
     // Groups vary fastest, since neighbouring groups share cache lines of input and output.
     const Block block = blocks.block(task / groups, scratch);
     const Index group = task % groups;
-    const Destination destination = worth_fetching(
-        arguments.destination, block.row_begin, group * n + block.column_begin, m, n * groups, k);
+    const Destination destination = worth_fetching(arguments.destination, block.row_begin,
+                                                   group * n + block.column_begin, m * n * groups);
     compute_block(arguments, segments, group, block, destination, scratch);
     finish(block, group);
   });

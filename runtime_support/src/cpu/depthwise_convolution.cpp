@@ -15,6 +15,11 @@ constexpr int kMinStrip = 5;
 constexpr int kMaxStrip = 8;
 constexpr Index kMaxBlockChannels = 256;
 
+/// Below 5 MiB, the input is near enough that prefetching costs more than it saves.
+bool is_prefetched(const DepthwiseConvolution& c) {
+  return c.batch * c.height.input * c.width.input * c.channels >= Index{5} << 18;
+}
+
 /// Up to kMaxStrip neighbouring output pixels, with the kernel rows that fall inside the input.
 struct PixelStrip {
   const float* input;   ///< The start of the input row under the first of those kernel rows.
@@ -24,7 +29,20 @@ struct PixelStrip {
   float* sums;  ///< Room for kMaxStrip pixels, whatever the strip's real length.
   Index sums_stride;
   Index channel_begin, channel_end;
+  /// What to prefetch, if not zero: the strip's place in the destination, and in the input rows
+  /// that the next output row adds. They are integers since they may lie past those tensors.
+  std::uintptr_t destination, next_input;
 };
+
+/// A line of each of kCount pixels.
+template <int kCount>
+INGOT_INLINE void prefetch_pixels(std::uintptr_t first, Index channel, Index pixel_stride) {
+  std::uintptr_t address = first + channel * sizeof(float);
+#pragma GCC unroll 16
+  for (int i = 0; i < kCount; ++i, address += pixel_stride * sizeof(float)) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  }
+}
 
 INGOT_INLINE const float* channel_weights(const DepthwiseConvolution& convolution,
                                           const PixelStrip& strip, Index channel) {
@@ -75,6 +93,14 @@ INGOT_INLINE void convolve_strip(const DepthwiseConvolution& convolution, const 
   };
   const std::uint32_t inside = columns_before(convolution.width.input) & ~columns_before(0);
   for (Index channel = strip.channel_begin; channel < strip.channel_end; channel += kLanes) {
+    if (strip.next_input != 0 && channel % kPanelWidth == 0) {
+      for (int row = 0; row < kStride; ++row) {
+        prefetch_pixels<kPixels * kStride>(strip.next_input, channel + row * row_step, channels);
+      }
+    }
+    if (strip.destination != 0 && channel % kPanelWidth == 0) {
+      prefetch_pixels<kPixels>(strip.destination, channel, convolution.destination.row_stride);
+    }
     Vec sums[kPixels] = {};
     const float* weight = channel_weights(convolution, strip, channel);
     Index row_offset = max(strip.x, 0) * channels + channel;
@@ -114,6 +140,12 @@ void convolve_strips(const DepthwiseConvolution& convolution, const PixelStrip& 
     }
     strip.x += kPixels * convolution.width.stride;
     strip.sums += kPixels * strip.sums_stride;
+    if (strip.next_input != 0) {
+      strip.next_input += kPixels * kStride * convolution.channels * sizeof(float);
+    }
+    if (strip.destination != 0) {
+      strip.destination += kPixels * convolution.destination.row_stride * sizeof(float);
+    }
   }
 }
 
@@ -167,6 +199,11 @@ INGOT_INLINE void convolve_row(const DepthwiseConvolution& convolution,
       ((convolution.batch - image) * height.input - last_y() - 1) * row_floats;
   const Index ragged = floats_after < kLanes ? strip.channel_end % kLanes : 0;
   strip.x = begin * width.stride - width.padding;
+  if (is_prefetched(convolution)) {
+    const Index ahead = (image * height.input + last_y() + 1) * row_floats +
+                        (strip.x + width.kernel - width.stride) * convolution.channels;
+    strip.next_input = reinterpret_cast<std::uintptr_t>(convolution.input) + ahead * sizeof(float);
+  }
   strip.channel_end -= ragged;
   kernel.convolve(convolution, strip, end - begin);
   if (ragged == 0) return;
@@ -183,12 +220,18 @@ void compute_block(const DepthwiseConvolution& convolution, const PixelStripKern
   Index x = block.row_begin % width;
   Index y = block.row_begin / width % convolution.height.output;
   Index image = block.row_begin / width / convolution.height.output;
+  const Destination destination =
+      is_prefetched(convolution) ? convolution.destination : Destination{};
   PixelStrip strip{};
   strip.sums_stride = block.row_stride;
   strip.channel_begin = block.column_begin;
   strip.channel_end = block.column_end;
   for (Index pixel = block.row_begin; pixel < block.row_end; pixel += width - x, x = 0) {
     strip.sums = scratch + (pixel - block.row_begin) * block.row_stride;
+    if (destination.values != nullptr) {
+      strip.destination =
+          reinterpret_cast<std::uintptr_t>(destination.values + pixel * destination.row_stride);
+    }
     convolve_row(convolution, kernel, image, y, x, min(width, x + block.row_end - pixel), strip);
     if (++y == convolution.height.output) {
       y = 0;

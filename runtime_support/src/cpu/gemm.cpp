@@ -11,6 +11,12 @@ namespace {
 
 static_assert(kSumsFloats + kMaxPassDepth * kMaxBlockColumns <= kScratchFloats);
 
+/// Whether A is one long stream from beyond L2, and B so small that it never leaves that cache.
+bool streams_rows(const Gemm& gemm) {
+  return gemm.a_row_stride == gemm.k && gemm.k <= kMaxPassDepth && gemm.n <= kMaxBlockColumns &&
+         gemm.k * gemm.n <= 4 * kSmallBlockFloats && gemm.m * gemm.k >= kMinFetchedResult;
+}
+
 /// Computes one block of one batch's product into `scratch`, in passes over the depth.
 void compute_block(const Gemm& gemm, const float* a, const float* b, const Block& block,
                    Destination destination, float* scratch) {
@@ -18,7 +24,7 @@ void compute_block(const Gemm& gemm, const float* a, const float* b, const Block
   const Index columns = block.column_end - block.column_begin;
   Product product;
   product.rows = block.row_end - block.row_begin;
-  product.panels = ceil_div(columns, kPanelWidth);
+  set_columns(product, columns);
   product.a = table;
   product.c = scratch;
   product.c_row_stride = block.row_stride;
@@ -35,6 +41,7 @@ void compute_block(const Gemm& gemm, const float* a, const float* b, const Block
       const Index next_column = block.column_end < gemm.n ? block.column_end : 0;
       product.next_b = pass + 1 < passes.parts ? product.b + product.length * kPanelWidth
                                                : b + next_column * gemm.k;
+      if (streams_rows(gemm) && block.row_end < gemm.m) product.next_a = a + block.row_end * gemm.k;
     } else {
       float* packed = scratch + product.rows * block.row_stride;
       pack({b + depth * gemm.b_row_stride + block.column_begin * gemm.b_column_stride,
@@ -68,7 +75,7 @@ void gemm(Context& context, const Gemm& arguments, Epilogue epilogue) {
     Block block = blocks.block(task % per_batch, scratch);
     const Destination destination =
         worth_fetching(gemm.destination, batch * gemm.m + block.row_begin, block.column_begin,
-                       batches * gemm.m, gemm.n, gemm.k);
+                       batches * gemm.m * gemm.n);
     compute_block(gemm, gemm.a + outer * gemm.a_outer_stride + inner * gemm.a_inner_stride,
                   gemm.b + outer * gemm.b_outer_stride + inner * gemm.b_inner_stride, block,
                   destination, scratch);

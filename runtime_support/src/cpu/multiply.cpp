@@ -77,15 +77,16 @@ INGOT_INLINE void prefetch_tile(Destination matrix, Index row, Index column) {
   }
 }
 
-template <int kRows, int kPanels>
+template <int kRows, int kVectors>
 void multiply_strip(const Product& product, Strip& strip) {
+  constexpr int kPanels = ceil_div(kVectors, kVectorsPerPanel);
   const Index length = product.length;
   const Index panel_stride = product.panel_stride;
   const Index prefetch_step = strip.prefetch_step;
   std::uintptr_t prefetch = strip.prefetch;
   const Index end = strip.row + strip.tiles * kRows;
   for (Index row = strip.row; row < end; row += kRows) {
-    Vec sums[kRows][kPanels * kVectorsPerPanel] = {};
+    Vec sums[kRows][kVectors] = {};
     if (product.destination.values != nullptr) {
       prefetch_tile<kRows, kPanels>(product.destination, row, strip.panel * kPanelWidth);
     }
@@ -129,7 +130,8 @@ using StripKernel = void (*)(const Product&, Strip&);
 template <int... kShape>
 StripKernel find_kernel(Index rows, Index panels, std::integer_sequence<int, kShape...> /*all*/) {
   static constexpr StripKernel kKernels[] = {
-      &multiply_strip<kShape / 4 + 1, min(kShape % 4 + 1, max_panels(kShape / 4 + 1))>...};
+      &multiply_strip<kShape / 4 + 1,
+                      min(kShape % 4 + 1, max_panels(kShape / 4 + 1)) * kVectorsPerPanel>...};
   return kKernels[(rows - 1) * 4 + panels - 1];
 }
 
@@ -137,31 +139,66 @@ StripKernel find_kernel(Index rows, Index panels) {
   return find_kernel(rows, panels, std::make_integer_sequence<int, kTileRows * 4>{});
 }
 
+/// Where B's next panels lie.
+void prefetch_b(const Product& product, Index width, Index tiles, Strip& strip) {
+  const bool cold = product.next_b != nullptr;
+  const float* ahead = product.b + (strip.panel + (cold ? width : 0)) * product.panel_stride;
+  if (cold && strip.panel + width == product.panels) ahead = product.next_b;
+  strip.prefetch = reinterpret_cast<std::uintptr_t>(ahead);
+  strip.prefetch_step =
+      cold ? ceil_div(kPrefetchPeriod * kPanelRowBytes, max(tiles, kPrefetchPeriod)) : 0;
+}
+
+/// The share of the next A that falls to these panels.
+void prefetch_a(const Product& product, Index width, Index tiles, Strip& strip) {
+  const Index column_bytes = product.rows * Index{sizeof(float)};
+  strip.prefetch = reinterpret_cast<std::uintptr_t>(product.next_a) +
+                   column_bytes * product.length * strip.panel / product.panels;
+  strip.prefetch_step = ceil_div(kPrefetchPeriod * column_bytes * width, tiles * product.panels);
+}
+
+/// Multiplies every row by `width` panels, in tiles of nearly equal height, since a short last one
+/// would wait on the FMA latency.
+template <typename FindKernel>
+INGOT_INLINE void multiply_panels(const Product& product, Index panel, Index width, Index tiles,
+                                  Index height, FindKernel kernel_for_height) {
+  const Index short_tiles = tiles * height - product.rows;
+  Strip strip{0, tiles - short_tiles, panel, 0, 0};
+  if (product.next_a != nullptr) {
+    prefetch_a(product, width, tiles, strip);
+  } else {
+    prefetch_b(product, width, tiles, strip);
+  }
+  kernel_for_height(height)(product, strip);
+  if (short_tiles == 0) return;
+  strip.tiles = short_tiles;
+  kernel_for_height(height - 1)(product, strip);
+}
+
 }  // namespace
 
 void multiply(const Product& product) {
   if (product.rows == 0) return;
-  // Tiles of nearly equal height, since a short last one would wait on the FMA latency.
   const Index tiles = ceil_div(product.rows, kTileRows);
   const Index height = tiles == 1 ? product.rows : ceil_div(product.rows, tiles);
-  const Index short_tiles = tiles * height - product.rows;
   const Index widest = max_panels(static_cast<int>(height));
-  const bool cold = product.next_b != nullptr;
-  const Index prefetch_step =
-      cold ? ceil_div(kPrefetchPeriod * kPanelRowBytes, max(tiles, kPrefetchPeriod)) : 0;
-  for (Index panel = 0; panel < product.panels;) {
-    const Index left = product.panels - panel;
+  // With half a panel to a register, tiles of 4 or 3 rows can skip the last half.
+  const bool skips_half = kVectorsPerPanel == 2 && product.ends_in_half_panel &&
+                          product.panels >= 2 && product.rows >= 6;
+  const Index whole_panels = product.panels - (skips_half ? 2 : 0);
+  for (Index panel = 0; panel < whole_panels;) {
+    const Index left = whole_panels - panel;
     const Index width = left == widest + 1 ? ceil_div(left, 2) : min(left, widest);
-    const float* ahead = product.b + (cold ? panel + width : panel) * product.panel_stride;
-    if (cold && width == left) ahead = product.next_b;
-    Strip strip{0, tiles - short_tiles, panel, reinterpret_cast<std::uintptr_t>(ahead),
-                prefetch_step};
-    find_kernel(height, width)(product, strip);
-    if (short_tiles > 0) {
-      strip.tiles = short_tiles;
-      find_kernel(height - 1, width)(product, strip);
-    }
+    multiply_panels(product, panel, width, tiles, height,
+                    [width](Index rows) { return find_kernel(rows, width); });
     panel += width;
+  }
+  if constexpr (kVectorsPerPanel == 2) {
+    if (!skips_half) return;
+    const Index low_tiles = ceil_div(product.rows, 4);
+    multiply_panels(
+        product, whole_panels, 2, low_tiles, ceil_div(product.rows, low_tiles),
+        [](Index rows) { return rows == 4 ? &multiply_strip<4, 3> : &multiply_strip<3, 3>; });
   }
 }
 

@@ -18,12 +18,21 @@ struct Product {
   Index panel_stride = 0;
   float* c = nullptr;  ///< Whole panels are written.
   Index c_row_stride = 0;
+  /// Whether nobody needs the second half of the last panel, which may then be left unwritten.
+  bool ends_in_half_panel = false;
   bool accumulate = false;
   /// Set when B is likely not in cache: where the next product's B starts. Each panel is then
   /// prefetched during the work on the one before.
   const float* next_b = nullptr;
+  /// Set in place of that when B stays in cache: as much of this as A has is prefetched.
+  const float* next_a = nullptr;
   Destination destination;  ///< If set, each tile first prefetches its own part of this.
 };
+
+INGOT_INLINE void set_columns(Product& product, Index columns) {
+  product.panels = ceil_div(columns, kPanelWidth);
+  product.ends_in_half_panel = product.panels * kPanelWidth - columns >= kPanelWidth / 2;
+}
 
 /// Each element is summed in order of depth, so its bits do not depend on the tiling.
 void multiply(const Product& product);

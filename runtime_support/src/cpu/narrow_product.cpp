@@ -140,9 +140,8 @@ class NarrowTask {
       }
       strip.next_b = reinterpret_cast<std::uintptr_t>(b_) + next;
       if (is_last) {
-        strip.destination =
-            worth_fetching(product_.destination, result_row_, result_column_ + column, product_.m,
-                           product_.n, product_.k);
+        strip.destination = worth_fetching(product_.destination, result_row_,
+                                           result_column_ + column, product_.m * product_.n);
       }
       format_.multiply(strip);
     }

@@ -91,6 +91,7 @@ struct DepthwiseConvolution {
   Window height{}, width{};
   const float* input = nullptr;   ///< Dense [batch][height][width][channels].
   const float* weight = nullptr;  ///< A packed [height tap][width tap] x [channel].
+  Destination destination{};
 };
 
 /// result[i, j] = (input[i, j] - mean of row i) / sqrt(variance of row i + epsilon).
