@@ -203,6 +203,16 @@ TEST_CASE("a heap slot that holds an input is set aside") {
   CHECK(!overlap({heap.data(0), 64}, input.block()));
 }
 
+TEST_CASE("floor division and its remainder are Python's, and defined at the extremes") {
+  // Being constant, these would not compile if they overflowed.
+  STATIC_REQUIRE(floor_mod(Index{-7}, Index{3}) == 2);
+  STATIC_REQUIRE(floor_mod(Index{7}, Index{-3}) == -2);
+  STATIC_REQUIRE(floor_mod(Index{50}, Index{INT64_MIN}) == INT64_MIN + 50);
+  STATIC_REQUIRE(floor_mod(Index{INT64_MIN}, Index{-1}) == 0);
+  STATIC_REQUIRE(floor_div(Index{7}, Index{-1}) == -7);
+  STATIC_REQUIRE(floor_div(Index{INT64_MIN}, Index{-1}) == INT64_MIN);
+}
+
 TEST_CASE("an overflow survives further arithmetic and refuses the call") {
   const CheckedIndex huge = checked(INT64_MAX) * 2;
   CHECK(!(min(huge, 1) * 0 + 1).is_valid());
