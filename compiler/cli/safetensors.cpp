@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/cli/files.h"
+#include "compiler/frontend/json_integer.h"
 #include "compiler/frontend/refuse.h"
 
 namespace ingot::compiler {
@@ -54,8 +55,11 @@ SavedTensor parse_tensor(const std::string& key, const json& entry, const Bytes&
   if (type == kTypeNames.end()) {
     throw UserError(fmt::format("tensor {:?} has the unsupported type {:?}", key, type_name));
   }
-  SavedTensor tensor{type->dtype, entry.at("shape").get<std::vector<std::int64_t>>()};
-  const auto [begin, end] = entry.at("data_offsets").get<std::array<std::int64_t, 2>>();
+  SavedTensor tensor{type->dtype};
+  for (const json& size : entry.at("shape").get_ref<const json::array_t&>())
+    tensor.shape.push_back(integer_in(size));
+  const std::int64_t begin = integer_in(entry.at("data_offsets").at(0));
+  const std::int64_t end = integer_in(entry.at("data_offsets").at(1));
   if (begin < 0 || end < begin || !fills(tensor, end - begin)) {
     throw UserError(fmt::format("tensor {:?} is {}{}, which does not fit bytes {} to {}", key,
                                 name_of(tensor.dtype), tensor.shape, begin, end));

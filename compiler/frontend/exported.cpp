@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "compiler/frontend/json_integer.h"
 #include "compiler/frontend/refuse.h"
 #include "compiler/ir/limits.h"
 
@@ -68,7 +69,7 @@ double real_of(const Json& value) {
   return value == "NaN" ? NAN : value.get<double>();
 }
 
-std::optional<DType> dtype_of(int number) {
+std::optional<DType> dtype_of(const Json& json) {
   static const std::map<int, DType> kTypes = {
       {1, DType::kUInt8},       {2, DType::kInt8},    {3, DType::kInt16},
       {4, DType::kInt32},       {5, DType::kInt64},   {6, DType::kFloat16},
@@ -76,20 +77,22 @@ std::optional<DType> dtype_of(int number) {
       {11, DType::kComplex128}, {12, DType::kBool},   {13, DType::kBFloat16},
       {28, DType::kUInt16},     {34, DType::kUInt32}, {35, DType::kUInt64},
   };
+  const int number = integer_in<int>(json);
   return kTypes.contains(number) ? std::optional(kTypes.at(number)) : std::nullopt;
 }
 
 constexpr int kStridedLayout = 7;
 
 /// `numbers` holds c10's number for each of the archive's, which start at 1.
-Option option_of(Option::Kind kind, int number, const std::vector<int>& numbers) {
+Option option_of(Option::Kind kind, const Json& json, const std::vector<int>& numbers) {
+  const int number = integer_in<int>(json);
   require_well_formed(number >= 1 && number <= std::ssize(numbers), "unknown layout or format");
   return {kind, numbers[number - 1]};
 }
 
 std::optional<compiler::Argument> literal_of(const std::string& tag, const Json& value) {
   if (tag == "as_none") return compiler::Argument();
-  if (tag == "as_int") return integer(value.get<std::int64_t>());
+  if (tag == "as_int") return integer(integer_in(value));
   if (tag == "as_bool") return boolean(value.get<bool>());
   if (tag == "as_float") return constant(DType::kFloat64, real_of(value));
   if (tag == "as_complex") {
@@ -109,7 +112,7 @@ Scalar scalar_of(const Json& json) {
   if (tag == "as_expr") {
     const Json& hint = optional(optional(value, "hint"), "as_int");
     Scalar scalar{.expression = value.at("expr_str")};
-    if (!hint.is_null()) scalar.hint = hint.get<std::int64_t>();
+    if (!hint.is_null()) scalar.hint = integer_in(hint);
     return scalar;
   }
   const std::optional<compiler::Argument> literal = literal_of(tag, value);
@@ -318,7 +321,7 @@ std::size_t count_nodes(const Graph& graph) {
 }
 
 Program program_of(const Json& json) {
-  const int major = json.at("schema_version").at("major");
+  const int major = integer_in<int>(json.at("schema_version").at("major"));
   if (major != kSchemaMajorVersion) {
     refuse(
         "the archive has schema version {}, but Ingot reads version {}; export it with "

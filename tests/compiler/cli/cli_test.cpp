@@ -58,6 +58,8 @@ TEST_CASE("a wrong table of tensors is the user's error") {
            R"({"dtype": )",
            R"({"dtype": "F32", "shape": [1]})",
            R"({"dtype": "F8_E4M3", "shape": [4], "data_offsets": [0, 4]})",
+           R"({"dtype": "F32", "shape": [1.5], "data_offsets": [0, 4]})",
+           R"({"dtype": "F32", "shape": [1], "data_offsets": [0, 1e60]})",
            R"({"dtype": "F32", "shape": [2], "data_offsets": [0, 4]})",
            R"({"dtype": "F32", "shape": [-1, -1], "data_offsets": [0, 4]})",
            R"({"dtype": "F32", "shape": [1], "data_offsets": [-4, 0]})",

@@ -150,6 +150,13 @@ TEST_CASE("the bare infinities of PyTorch 2.6 are accepted, and left alone in st
                     ContainsSubstring("schema version 9"));
 }
 
+TEST_CASE("a number is neither rounded nor wrapped to make an integer") {
+  for (const std::string number : {"8.5", "1e60", "4294967304", "18446744073709551615", "null"}) {
+    CHECK_THROWS_WITH(exported::parse_program(R"({"schema_version": {"major": )" + number + "}}"),
+                      ContainsSubstring("where an integer of 32 bits belongs"));
+  }
+}
+
 TEST_CASE("a pickle cannot double itself over and over") {
   // Two dicts with an entry each, which then take each other's entries in turn.
   std::string doubling("}q\0NNs}q\1NNs"sv);
