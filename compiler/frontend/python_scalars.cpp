@@ -62,14 +62,23 @@ Sym valid_divisor(Sym divisor) {
 Expr real_floor_divide(Expr a, Expr b) { return function("floor_divide", {a, b}); }
 Expr real_remainder(Expr a, Expr b) { return function("remainder", {a, b}); }
 
+Expr within_limit(Expr value) {
+  if (value->index.complexity() > kMaxSizeComplexity) {
+    refuse("the formula of a size passes the limit of {} parts", kMaxSizeComplexity);
+  }
+  return value;
+}
+
 Expr power(Expr base, Expr exponent) {
   const Expr real = function("pow", {to_real(base), to_real(exponent)});
   const auto count = integer_value(exponent);
   if (is_real(base) || is_real(exponent) || count.value_or(0) < 0) return real;
   if (!count || *count > 62) return integer(to_int(function("round", {real})));
-  Sym product = 1;
-  for (std::int64_t i = 0; i < *count; ++i) product *= to_int(base);
-  return integer(product);
+  Expr product = integer(1);
+  for (std::int64_t i = 0; i < *count; ++i) {
+    product = within_limit(integer(to_int(product) * to_int(base)));
+  }
+  return product;
 }
 
 Sym power_of_two(Expr exponent) { return to_int(power(integer(2), exponent)); }
@@ -212,13 +221,6 @@ Expr constant_named(const std::string& name) {
   if (name == "nan") return constant(DType::kFloat64, NAN);
   if (name == "int_oo") return integer(Range::kInfinity);
   refuse("a size depends on {}, which is not defined", name);
-}
-
-Expr within_limit(Expr value) {
-  if (value->index.complexity() > kMaxSizeComplexity) {
-    refuse("the formula of a size passes the limit of {} parts", kMaxSizeComplexity);
-  }
-  return value;
 }
 
 using Leaf = std::function<Expr(const Syntax&)>;

@@ -46,7 +46,7 @@ def expressions() -> Iterator[bytes]:
     yield from _texts("expr_str", "guards_code")
     yield b"(s0 * s1 + 7) // (s1 % 3 + 1) ** 2 << u0 if s0 > 2 and not s1 != u0 else -s0 | 1"
     yield b"math.trunc(2.5e-1 * torch.sym_float(s1) / s0) + max(1, s0, abs(u0)) + round(zf0)"
-    yield b"Piecewise(ExprCondPair(FloorDiv(s0, 2), Equality(Mod(s1, 4), 0)), ExprCondPair(1, true))"
+    yield b"Piecewise(ExprCondPair(FloorDiv(s0, 2), Equality(s1 % 4, 0)), ExprCondPair(1, true))"
     yield b"CeilToInt(IntTrueDiv(PowByNatural(s0, 3), Min(s1, Rational(1, 2), Float('1.5'))))"
 
 
