@@ -83,6 +83,11 @@ bool can_hold(Kind kind, const Argument& value) {
 
 std::optional<Argument> convert(const Argument& value, const Parameter& parameter) {
   const SchemaType& type = parameter.type;
+  if (parameter.name == "self" && parameter.is_written && type.kind == Kind::kTensor &&
+      !type.is_list) {
+    // Elsewhere None or a number may stand for a tensor, but they have no memory to write to.
+    return can_hold(type.kind, value) ? std::optional(value) : std::nullopt;
+  }
   if (std::holds_alternative<std::monostate>(value)) {
     // An undefined tensor is recorded as None, whether or not the schema allows for it.
     const bool is_allowed = type.is_optional || type.kind == Kind::kOther ||

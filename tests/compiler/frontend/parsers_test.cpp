@@ -99,6 +99,13 @@ TEST_CASE("arguments are put in schema order, with defaults and declared types")
   CHECK(dropout[1].value == Argument(real(0)));
 }
 
+TEST_CASE("only a tensor can be changed in place") {
+  for (const Argument& self : {Argument(), Argument(real(1))}) {
+    CHECK_THROWS_WITH(bind_arguments(*find_schema("aten.relu_.default"), {{"self", self}}),
+                      ContainsSubstring("`self` is missing or has the wrong type"));
+  }
+}
+
 TEST_CASE("pickles are read as data") {
   // {"a": (-300, 2**40, 1.5), 7: os.system("x")}
   constexpr auto kPickle =
