@@ -1,4 +1,4 @@
-"""Moves exported programs to and from the archives that the compiler reads."""
+"""Saves exported programs as an archive for the compiler."""
 
 import collections
 import copy
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from torch.export import ExportedProgram
-from torch.export.pt2_archive._package import load_pt2, package_pt2
+from torch.export.pt2_archive._package import package_pt2
 from torch.utils import _pytree as pytree
 
 from ingot._errors import CompileError
@@ -22,13 +22,6 @@ def save(programs: Mapping[str, ExportedProgram], path: Path) -> None:
         package_pt2(path, exported_programs=saveable)
     except Exception as error:  # PyTorch has no exception class of its own for archives.
         raise CompileError(f"PyTorch cannot save the program: {error!r}") from error
-
-
-def load(path: Path) -> dict[str, ExportedProgram]:
-    try:
-        return load_pt2(path).exported_programs
-    except Exception as error:
-        raise CompileError(f"PyTorch cannot load {path}: {error}") from error
 
 
 def _saveable(program: ExportedProgram) -> ExportedProgram:

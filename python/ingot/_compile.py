@@ -19,6 +19,7 @@ from ingot import _archive
 from ingot._c_api import Library, Weights
 from ingot._errors import CompileError
 from ingot._model import Model
+from ingot._program import Program, read_programs
 from ingot._signature import Signature
 
 Text = str | os.PathLike[str]
@@ -58,24 +59,23 @@ def compile(
     # The weights stay mapped after their file is gone.
     with tempfile.TemporaryDirectory(prefix="ingot-") as folder:
         archive, weights_file = Path(folder, "model.pt2"), Path(folder, "model.weights")
-        programs = None
+        exported: dict[str, ExportedProgram] = {}
         if isinstance(program, str | os.PathLike):
             archive = Path(program)
         else:
-            programs = dict(program) if isinstance(program, Mapping) else {"forward": program}
-            _archive.save(programs, archive)
+            exported = dict(program) if isinstance(program, Mapping) else {"forward": program}
+            _archive.save(exported, archive)
         built = _build(archive, weights_file, flags)
         for path in op_libraries:
             torch.ops.load_library(path)
         weights = Weights(_load_library(built), weights_file)
+        programs = read_programs(archive)
 
     for warning in built["warnings"]:
         warnings.warn(warning, stacklevel=2)
-    if programs is None:
-        programs = _archive.load(archive)
-        if len(programs) == 1:
-            programs = {"forward": programs.popitem()[1]}
-    return Model(weights, _signatures(weights.library, programs), threads, seed)
+    if not exported and len(programs) == 1:
+        programs = {"forward": programs.popitem()[1]}
+    return Model(weights, _signatures(weights.library, programs, exported), threads, seed)
 
 
 def _each(values: Text | Iterable[Text]) -> list[str]:
@@ -117,11 +117,16 @@ def _load_library(built: Mapping[str, Any]) -> Library:
         raise CompileError(f"cannot load the built model: {error}") from error
 
 
-def _signatures(library: Library, programs: Mapping[str, ExportedProgram]) -> dict[str, Signature]:
+def _signatures(
+    library: Library, programs: Mapping[str, Program], exported: Mapping[str, ExportedProgram]
+) -> dict[str, Signature]:
     methods = library.info.methods[: library.info.method_count]
     # The compiler calls an only method "forward", whatever its name in the archive.
     names = list(programs) if len(programs) == 1 else [method.name.decode() for method in methods]
-    return {
-        name: Signature(programs[name], number, methods[number])
-        for number, name in enumerate(names)
-    }
+    signatures = {}
+    for number, name in enumerate(names):
+        # An exported program also has the classes that an archive cannot name.
+        call = exported[name].module_call_graph[0].signature if exported else None
+        trees = (call.in_spec, call.out_spec) if call else programs[name].trees()
+        signatures[name] = Signature(programs[name], *trees, number, methods[number])
+    return signatures

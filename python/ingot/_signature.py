@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from ingot._archive import keys_of
 from ingot._c_api import MethodInfo
 from ingot._errors import InputError
+from ingot._program import Program
 
 
 class _Node:
@@ -74,11 +73,16 @@ def _is_same_constant(value: Any, constant: Any) -> bool:
 
 
 class Signature:
-    def __init__(self, program: ExportedProgram, number: int, info: MethodInfo) -> None:
+    def __init__(
+        self,
+        program: Program,
+        arguments: pytree.TreeSpec,
+        result: pytree.TreeSpec,
+        number: int,
+        info: MethodInfo,
+    ) -> None:
         self.number, self.info = number, info
-        call = program.module_call_graph[0].signature
-        assert call is not None
-        positional, keywords = call.in_spec.children()
+        positional, keywords = arguments.children()
         tree = info.input_tree.contents
         self._names = [child.key.decode() for child in tree.children[: tree.child_count]]
         self._positional_count = positional.num_children
@@ -87,8 +91,8 @@ class Signature:
         self._arguments = [_Node(*pair, leaves) for pair in zip(specs, self._names, strict=True)]
         places = _describe_inputs(program, leaves, list(tree.leaves()))
 
-        self._result_spec = call.out_spec
-        self._is_single = call.out_spec.is_leaf()
+        self._result_spec = result
+        self._is_single = result.is_leaf()
         # A call's values are its inputs, the outputs in `needed_outputs` and the constants.
         self.needed_outputs: list[int] = []
         self._constants: list[Any] = []
@@ -122,22 +126,19 @@ class Signature:
             raise InputError(f"the argument {missing.args[0]} is missing") from None
 
     def _describe_outputs(
-        self, program: ExportedProgram, input_places: dict[str, int]
+        self, program: Program, input_places: dict[str, int]
     ) -> list[tuple[int, int]]:
         """Where each leaf of the result is: among the inputs, outputs or constants, and where."""
-        specs = program.graph_signature.output_specs
-        nodes = {node.name: node for node in program.graph.nodes}
-        # After run_decompositions(), an input's last value is a node of its own.
-        updated = {s.arg.name: s.target for s in specs if s.kind == OutputKind.USER_INPUT_MUTATION}
         known = {name: (0, place) for name, place in input_places.items()}
-        returned = [spec.arg for spec in specs if spec.kind == OutputKind.USER_OUTPUT]
         sources = []
-        for argument, place in zip(returned, self.info.output_tree.contents.leaves(), strict=True):
-            if isinstance(argument, ConstantArgument):
+        for leaf, place in zip(
+            program.outputs(), self.info.output_tree.contents.leaves(), strict=True
+        ):
+            name = leaf.name
+            if name is None:
                 sources.append((2, len(self._constants)))
-                self._constants.append(argument.value)
+                self._constants.append(leaf.value)
                 continue
-            name = updated.get(argument.name) or _first_name(nodes[argument.name])
             if name not in known:
                 known[name] = (1, len(self.needed_outputs))
                 self.needed_outputs.append(place)
@@ -146,37 +147,13 @@ class Signature:
 
 
 def _describe_inputs(
-    program: ExportedProgram, leaves: list[_Node], places: list[int | None]
+    program: Program, leaves: list[_Node], places: list[int | None]
 ) -> dict[str, int]:
     """Marks the constant leaves. Gives the others' places, by their names in the graph."""
-    nodes = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
-    specs = [s for s in program.graph_signature.input_specs if s.kind == InputKind.USER_INPUT]
     named = {}
-    for leaf, place, spec in zip(leaves, places, specs, strict=True):
-        if place is not None:
-            named[spec.arg.name] = place
-        elif isinstance(spec.arg, ConstantArgument):
-            leaf.is_constant, leaf.constant = True, spec.arg.value
-        else:  # A dynamic int that the program turned out to fix.
-            leaf.is_constant, leaf.constant = True, int(nodes[spec.arg.name].meta["val"])
+    for leaf, place, recorded in zip(leaves, places, program.inputs(), strict=True):
+        if place is not None and recorded.name is not None:
+            named[recorded.name] = place
+        else:  # That includes a dynamic int that the program turned out to fix.
+            leaf.is_constant, leaf.constant = True, recorded.value
     return named
-
-
-def _first_name(node: torch.fx.Node) -> str:
-    """Follows in-place operators, which return their argument, back to where that came from."""
-    while isinstance(node.target, torch._ops.OpOverload):
-        schema = node.target._schema
-        alias = schema.returns[0].alias_info if len(schema.returns) == 1 else None
-        # A call cannot change the shape of the caller's tensor.
-        if alias is None or not alias.is_write or torch.Tag.inplace_view in node.target.tags:
-            break
-        given = dict(zip((a.name for a in schema.arguments), node.args, strict=False)) | node.kwargs
-        written = next(
-            given[argument.name]
-            for argument in schema.arguments
-            if argument.alias_info and argument.alias_info.before_set == alias.before_set
-        )
-        if not isinstance(written, torch.fx.Node):
-            break
-        node = written
-    return node.name
