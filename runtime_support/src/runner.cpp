@@ -44,7 +44,9 @@ Error RunnerStorage::attach(Frame& frame) {
   if (frame.heap_slots > 0) {
     if (Error error = heap_.prepare(frame.heap_slots, frame.inputs)) return error;
   }
-  if (Error error = make_room(frame.sizes, frame.inputs)) return error;
+  const bool reads_outputs = frame.inputs.find_overlap(outputs_.block()) != nullptr;
+  if (Error error = make_room(frame.sizes, frame.inputs, reads_outputs)) return error;
+  are_outputs_used_ = true;
   if (frame.inputs.find_overlap(output_half(half_in_use_)) != nullptr) {
     const int other = 1 - half_in_use_;
     if (const Input* stale = frame.inputs.find_overlap(output_half(other))) {
@@ -57,24 +59,23 @@ Error RunnerStorage::attach(Frame& frame) {
   return {};
 }
 
-Error RunnerStorage::reserve(const MemorySizes& sizes) { return make_room(sizes, {}); }
+Error RunnerStorage::reserve(const MemorySizes& sizes) { return make_room(sizes, {}, true); }
 
-Error RunnerStorage::make_room(const MemorySizes& sizes, const Inputs& inputs) {
+Error RunnerStorage::make_room(const MemorySizes& sizes, const Inputs& inputs, bool keeps_outputs) {
   const Index workspace_bytes = sizes.workspace_bytes(threads_);
   if (!workspace_.reserve(workspace_bytes)) return out_of_memory("workspace", workspace_bytes);
 
   const Index half_bytes = outputs_.bytes() / 2;
   if (sizes.output_bytes <= half_bytes) return {};
-  if (const Input* stale = inputs.find_overlap(outgrown_outputs_.block())) {
-    return stale_output(*stale);
-  }
+  const Input* stale = inputs.find_overlap(outgrown_outputs_.block());
+  if (stale != nullptr && are_outputs_used_) return stale_output(*stale);
   // Growing by half keeps a sequence that lengthens with each call from allocating in each.
   const Index bytes = max(sizes.output_bytes, half_bytes + half_bytes / 2);
   Allocation larger(2 * round_up(bytes, kBlockAlignment));
   if (larger.data() == nullptr) return out_of_memory("outputs", sizes.output_bytes);
-  const bool holds_inputs = inputs.find_overlap(outputs_.block()) != nullptr;
-  outgrown_outputs_ = holds_inputs ? std::move(outputs_) : Allocation();
+  if (are_outputs_used_) outgrown_outputs_ = keeps_outputs ? std::move(outputs_) : Allocation();
   outputs_ = std::move(larger);
+  are_outputs_used_ = false;
   return {};
 }
 

@@ -5,6 +5,7 @@
 #include <ingot/weights_format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <cstring>
 #include <filesystem>
@@ -134,6 +135,15 @@ TEST_CASE("sizes that were seen or reserved move nothing") {
   const float* first = attach(storage, {}, 1);
   CHECK(attach(storage, {}, 1024) == first);
   CHECK(attach(storage, {}, 3) == first);
+}
+
+TEST_CASE("the last outputs outlive any number of reservations") {
+  RunnerStorage storage = make_storage();
+  float* output = attach(storage, {}, 64);
+  std::fill_n(output, 64, 7.0F);
+  for (const Index bytes : {4096, 65536}) REQUIRE(!storage.reserve({0, 0, bytes}));
+  std::fill_n(attach(storage, {output, {64}}, 100'000), 100'000, 0.0F);
+  CHECK(std::count(output, output + 64, 7.0F) == 64);
 }
 
 TEST_CASE("state can be saved, restored, copied and reset") {

@@ -57,7 +57,7 @@ class RunnerStorage {
 
   Error check_ready() const;
   Error check_state_copy(const void* data, Index bytes) const;
-  Error make_room(const MemorySizes& sizes, const Inputs& inputs);
+  Error make_room(const MemorySizes& sizes, const Inputs& inputs, bool keeps_outputs);
   MemoryBlock output_half(int half) const;
 
   const std::byte* weights_;
@@ -71,7 +71,8 @@ class RunnerStorage {
   /// In two halves, so that a call can read the last call's outputs while it writes its own.
   Allocation outputs_;
   int half_in_use_ = 0;
-  /// The block that `outputs_` replaced, if that held inputs of the call that outgrew it.
+  bool are_outputs_used_ = false;  ///< Whether any call has had this block.
+  /// The block that `outputs_` replaced, if the caller could still need what was in it.
   Allocation outgrown_outputs_;
   Heap heap_;
 };

@@ -157,6 +157,18 @@ void outputs_as_inputs() {
   REQUIRE(all_are(values_of(second), 17));
   REQUIRE(all_are(values_of(Batch(2).run(runner, second->data + kWidth)), 40));
 
+  const auto last = batch.run(runner);
+  const ingot::View<float, 1> total = {const_cast<float*>(last->data), {2}};
+  const auto refused =
+      runner.forward({batch.x.data(), {4, kWidth}}, {batch.ids.data(), {4}}, total);
+  REQUIRE(is(refused.error(), ErrorCode::kInvalidInput, "must not be an output"));
+  for (const Index rows : {100, 1000}) {
+    const auto sizes =
+        tally::forward_memory({nullptr, {rows, kWidth}}, {nullptr, {rows}}, {nullptr, {2}});
+    REQUIRE_OK(runner.reserve(*sizes));
+  }
+  REQUIRE(all_are(values_of(last), 9));
+
   // Each output is twice its input, so the memory that holds that input is outgrown.
   const auto repeat_weights = load<repeat::Weights>("repeat.weights");
   for (const RunnerOptions& options : {RunnerOptions(), host_outputs()}) {

@@ -30,6 +30,7 @@ class RunnerStorage {
   Error run(Frame& call, Steps steps, Key key) {
     return enter([&]() -> Error {
       if (Error error = check_data(call.inputs)) return error;
+      if (Error error = check_mutated(call.inputs)) return error;
       const Result<bool> must_wait = needs_host(call.inputs);
       if (!must_wait) return must_wait.error();
       if (*must_wait || !steps.can_capture) {
@@ -49,6 +50,10 @@ class RunnerStorage {
   Error reserve(const MemorySizes& sizes) {
     return enter([&]() -> Error {
       if (Error error = grow(inputs_, sizes.input_bytes, "inputs")) return error;
+      if (sizes.output_bytes > outputs_.bytes() && std::exchange(are_outputs_used_, false))
+        outgrown_outputs_ = outputs_.release();
+      if (sizes.output_bytes > host_outputs_.bytes() && std::exchange(are_copies_used_, false))
+        outgrown_copies_ = host_outputs_.release();
       return make_room(sizes);
     });
   }
@@ -130,6 +135,21 @@ class RunnerStorage {
     return outcome;
   }
 
+  /// Copying such an input back would overwrite the new outputs.
+  Error check_mutated(Inputs inputs) {
+    for (const Input& input : inputs) {
+      const auto holds = [&](const OwnedBlock& own) { return overlap(input.block(), own.block()); };
+      bool is_output = holds(outputs_) || holds(host_outputs_);
+      for (const HeapSlot& slot : queue_->heap())
+        is_output |= holds(slot.device) || holds(slot.host);
+      if (!input.is_mutated || !is_output) continue;
+      return Error::make(ErrorCode::kInvalidInput,
+                         "%s: the model writes to it, so it must not be an output of this runner",
+                         input.name);
+    }
+    return {};
+  }
+
   /// Whether a call has to end by waiting. CUDA does not promise when it is done with pageable
   /// memory; every other kind is read and written in the order of the stream.
   Result<bool> needs_host(Inputs inputs) const {
@@ -161,6 +181,7 @@ class RunnerStorage {
     // The inputs go first, since they may lie in outputs that are about to be outgrown.
     if (Error error = copy_inputs(call)) return error;
     if (Error error = make_room(call.sizes)) return error;
+    are_outputs_used_ = are_copies_used_ = true;
     Memory memory;
     memory.state = state_.block();
     memory.workspace = arena_.block();
@@ -207,6 +228,9 @@ class RunnerStorage {
   Error deferred_;
   OwnedBlock state_, inputs_, arena_, outputs_;
   OwnedBlock host_outputs_{Place::kPinnedHost};
+  /// Whether a call has had those blocks. If so `reserve` keeps them, for its outputs are in there.
+  bool are_outputs_used_ = false, are_copies_used_ = false;
+  Owned<void*> outgrown_outputs_, outgrown_copies_;
   std::vector<Input> copies_;
   Graphs graphs_;
   /// The first weights decide its device. It comes last, so that its destructor waits for the
