@@ -1,4 +1,4 @@
-// The generated source file for CPUs.
+// The generated source file.
 #pragma once
 
 #include <string>

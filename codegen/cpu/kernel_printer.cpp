@@ -8,6 +8,7 @@
 
 #include "codegen/cpu/vector_printer.h"
 #include "codegen/cpu/vectorization.h"
+#include "compiler/ir/loop_queries.h"
 
 namespace ingot::compiler {
 namespace {
@@ -17,6 +18,7 @@ class LoopPrinter {
   LoopPrinter(const Loop& loop, VectorPrinter& body) : loop_(loop), body_(body) {}
 
   void print() {
+    skip_checks_if_empty();
     if (loop_.axes.empty() || loop_.axes[0].is_ordered) {
       print_from(0, nullptr);
       return;
@@ -31,6 +33,15 @@ class LoopPrinter {
   }
 
  private:
+  /// A check moves out of the loops that it does not depend on, but must not fail if those are
+  /// empty.
+  void skip_checks_if_empty() {
+    const Sym iterations = iterations_of(symbols_of(loop_.axes));
+    const auto can_fault = [](Expr each) { return each->can_fault; };
+    if (known_lt(0, iterations) || std::ranges::none_of(expressions_of({loop_}), can_fault)) return;
+    body_.scopes().add(fmt::format("if ({} == 0) return;", body_.index(iterations).text));
+  }
+
   bool is_vector(std::size_t level) const {
     const Axis& axis = loop_.axes[level];
     return level + 1 == loop_.axes.size() && !axis.is_ordered &&
@@ -104,10 +115,6 @@ void print_epilogue(const Call& call, VectorPrinter& body) {
 
 /// Tells a product where a large result goes, if that is a matrix with adjacent columns.
 void print_destination(const Call& call, VectorPrinter& body) {
-  if (!call.kernel.starts_with("gemm") && !call.kernel.starts_with("convolution") &&
-      call.kernel != "depthwise_convolution") {
-    return;
-  }
   const auto& [row, column, block, store] = *call.epilogue;
   if (known_lt(*row->extent * *column->extent, kMinFetchedResult)) return;
   const std::optional<Sym> stride = stride_along(store.offset, row);
@@ -142,7 +149,7 @@ void print_call(const Call& call, VectorPrinter& body) {
     scopes.add(head + ");");
     return;
   }
-  print_destination(call, body);
+  if (call.takes_destination) print_destination(call, body);
   // Guarded, because a kernel with an empty result never calls it.
   scopes.open(true);
   print_epilogue(call, body);

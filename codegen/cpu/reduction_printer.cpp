@@ -26,12 +26,15 @@ Code VectorPrinter::reduction_value(Expr value) {
 
 Code VectorPrinter::vector_reduction(Expr value, const Lanes* lanes) {
   const Accumulator into{value, scopes().fresh_name(reduction_name(value->reduction)), lanes};
+  const auto outer_axes = std::span(value->axes).first(value->axes.size() - 1);
+  if (is_long_sum(value)) {
+    scopes().add(fmt::format("WideVec {}{{}};", into.name));
+    loops(outer_axes, kReductionNames, [&] { accumulate_in_blocks(into); });
+    return call("narrowed", {{into.name}});
+  }
   const Code start = scalar(identity_of(value->reduction, DType::kFloat32));
   scopes().add(fmt::format("Vec {} = broadcast({});", into.name, start.text));
-  loops(std::span(value->axes).first(value->axes.size() - 1), kReductionNames, [&] {
-    is_long_sum(value) ? accumulate_in_blocks(into)
-                       : accumulate_over(into, span_of(value->axes.back()));
-  });
+  loops(outer_axes, kReductionNames, [&] { accumulate_over(into, span_of(value->axes.back())); });
   return {into.name};
 }
 
@@ -44,7 +47,7 @@ void VectorPrinter::accumulate_in_blocks(const Accumulator& into) {
   scopes().open();
   scopes().add(fmt::format("Vec {}{{}};", partial.name));
   accumulate_over(partial, {{first}, end, span.is_whole});
-  scopes().add(into.update({partial.name}));
+  scopes().add(fmt::format("add_to({}, {});", into.name, partial.name));
   scopes().close_as(fmt::format("for (Index {0} = 0; {0} < {1}; {0} += {2})", first,
                                 span.end.within(Binding::kSum), kSumBlock));
 }

@@ -10,34 +10,6 @@
 namespace ingot::compiler {
 namespace {
 
-/// Empty if the operation is not an operator of C++.
-std::string_view sign_of(Op op) {
-  switch (op) {
-    case Op::kAdd:
-      return "+";
-    case Op::kSubtract:
-      return "-";
-    case Op::kMultiply:
-      return "*";
-    case Op::kDivide:
-      return "/";
-    case Op::kLess:
-      return "<";
-    case Op::kLessEqual:
-      return "<=";
-    case Op::kEqual:
-      return "==";
-    case Op::kAnd:
-      return "&";
-    case Op::kOr:
-      return "|";
-    case Op::kXor:
-      return "^";
-    default:
-      return {};
-  }
-}
-
 const char* vector_type(DType dtype) { return dtype == DType::kBool ? "Mask" : "Vec"; }
 
 bool is_ordinary_number(Expr value) {
@@ -94,10 +66,14 @@ Code VectorPrinter::vector_operation(Expr value, const Lanes& lanes) {
   if (value->op == Op::kLoad) return vector_load(value, lanes);
   if (is_position(value, lanes.axis)) return infix({"iota()"}, "+", scalar(value));
   if (const std::optional<Sym> margin = margin_of(value)) {
-    if (stride_along(*margin, lanes.axis) == Sym(-1)) return call("first_lanes", {index(*margin)});
-    return prefix("~", call("first_lanes", {index(1 - *margin)}));
+    // The sides stay apart, since either may be as large as an integer can be.
+    const Code left = scalar(value->operands[0]), right = scalar(value->operands[1]);
+    const bool is_strict = value->op == Op::kLess;
+    if (stride_along(*margin, lanes.axis) == Sym(-1))
+      return call(is_strict ? "lanes_below" : "lanes_up_to", {left, right});
+    return prefix("~", call(is_strict ? "lanes_up_to" : "lanes_below", {right, left}));
   }
-  const std::string_view sign = sign_of(value->op);
+  const std::string_view sign = infix_of(value->op);
   std::vector<Code> operands;
   for (const Expr operand : value->operands) {
     // C++ broadcasts a float that meets a vector in an operator.

@@ -9,7 +9,7 @@
 
 namespace ingot::compiler {
 
-/// Steps that differ only in their buffers and symbols have equal `parameters` and `body`.
+/// Steps that differ only in their buffers and symbols have equal texts.
 struct KernelFunction {
   /// What stands before the name.
   std::string specifiers = "void";

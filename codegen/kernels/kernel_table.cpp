@@ -38,7 +38,7 @@ std::string describe_step(const Step& step) {
 
 std::string KernelTable::add(const Step& step, const KernelFunction& kernel) {
   const auto [place, is_new] =
-      by_text_.try_emplace({kernel.parameters, kernel.body}, entries_.size());
+      by_text_.try_emplace({kernel.specifiers + kernel.parameters, kernel.body}, entries_.size());
   if (is_new) {
     // Even the first has a number, or `softmax` would hide the library's function that it calls.
     const std::string stem = name_stem(step);

@@ -1,7 +1,7 @@
 # Adds this folder to ingot_codegen, with the text of runtime_support as a table. The table is made
 # at build time, so that an edit of the support library does not configure the project again.
 set(support ${PROJECT_SOURCE_DIR}/runtime_support)
-file(GLOB_RECURSE support_files CONFIGURE_DEPENDS ${support}/*.h ${support}/*.cuh ${support}/*.cpp)
+file(GLOB_RECURSE support_files CONFIGURE_DEPENDS ${support}/*.h ${support}/*.cpp)
 add_custom_command(
   OUTPUT embedded_support.inc
   COMMAND ${CMAKE_COMMAND} "-Dfiles=${support_files}" -Dsupport=${support}

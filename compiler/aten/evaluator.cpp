@@ -157,8 +157,7 @@ Evaluator::Evaluator(const Model& model) : model_(model), tensors_(std::make_uni
 
 Evaluator::~Evaluator() = default;
 
-Evaluation Evaluator::call(const Method& method, const std::vector<HostTensor>& inputs,
-                           const Observer& observer) {
+Evaluation Evaluator::call(const Method& method, const std::vector<HostTensor>& inputs) {
   Interpreter interpreter(model_.is_pure);
   // Aliases, since operators such as `t_` change a tensor's shape in place.
   for (const auto& [value, tensor] : tensors_->contents)
@@ -173,11 +172,6 @@ Evaluation Evaluator::call(const Method& method, const std::vector<HostTensor>& 
     if (input.value == nullptr || model_.is_pure) continue;
     input.tensor = in_recorded_layout(interpreter.bindings, *input.value, input.tensor);
     interpreter.define(*input.value, input.tensor.alias());
-  }
-  if (observer) {
-    interpreter.observer = [&](const Value& value, const at::Tensor& tensor) {
-      observer(value, to_host(tensor));
-    };
   }
 
   std::vector<Value*> kept = method.graph.outputs;

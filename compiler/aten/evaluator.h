@@ -2,7 +2,6 @@
 // generate.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -18,9 +17,6 @@ struct Evaluation {
   std::vector<HostTensor> inputs;
 };
 
-/// Sees each result of each node, as it is computed.
-using Observer = std::function<void(const Value&, const HostTensor&)>;
-
 /// Takes a model as read, or after any of the graph passes. The model must outlive it unchanged.
 class Evaluator {
  public:
@@ -29,8 +25,7 @@ class Evaluator {
 
   /// `inputs` has an entry for each input port that is not kAbsent. State carries over from call to
   /// call. Throws UserError if the inputs do not fit the signature or an operator raises.
-  Evaluation call(const Method& method, const std::vector<HostTensor>& inputs,
-                  const Observer& observer = {});
+  Evaluation call(const Method& method, const std::vector<HostTensor>& inputs);
 
  private:
   struct Tensors;

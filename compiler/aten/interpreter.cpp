@@ -49,10 +49,6 @@ bool depends_on_layout(const std::string& op) {
          op.starts_with("aten.as_strided.");
 }
 
-bool leaves_uninitialized(const std::string& op) {
-  return op.starts_with("aten.empty") || op.starts_with("aten.new_empty");
-}
-
 const Graph& region(const Node& node, std::string_view name) {
   return *std::get<Graph*>(*node.find(name));
 }
@@ -138,7 +134,6 @@ void Interpreter::run(const Node& node) {
       result = result.resolve_conj().resolve_neg().to(scalar_type_of(value->type.dtype));
     }
     define(*value, result);
-    if (observer && !is_picking_) observer(*value, result);
   }
 }
 
@@ -152,7 +147,7 @@ void Interpreter::run(const Graph& graph, const std::vector<Value*>& kept) {
 
 TensorList Interpreter::lookup(const Node& node, std::string_view name) const {
   TensorList result;
-  for (const Value* value : operands_of(Node{.arguments = {{{}, *node.find(name)}}})) {
+  for (const Value* value : tensors_in(*node.find(name))) {
     result.push_back(tensors.at(value));
   }
   return result;

@@ -33,8 +33,6 @@ class Interpreter {
   /// A Python scalar is a tensor of rank 0.
   std::unordered_map<const Value*, at::Tensor> tensors;
   Bindings bindings;
-  /// Sees each result, if set.
-  std::function<void(const Value&, const at::Tensor&)> observer;
 
  private:
   TensorList lookup(const Node& node, std::string_view name) const;

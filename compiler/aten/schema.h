@@ -66,6 +66,11 @@ struct Schema {
 /// Null if libtorch does not know the operator. A schema lives as long as the process.
 const Schema* find_schema(std::string_view op);
 
+/// True of `empty` and its kin.
+inline bool leaves_uninitialized(std::string_view op) {
+  return op.starts_with("aten.empty") || op.starts_with("aten.new_empty");
+}
+
 /// The overloads of a name such as "aten.add", sorted by `op`.
 std::vector<const Schema*> overloads_of(std::string_view name);
 

@@ -44,12 +44,11 @@ HostTensor take_input(NamedTensors& tensors, const KeyedPort& input) {
 std::vector<KeyedPort> keyed_ports(const std::vector<Port>& ports) {
   std::vector<KeyedPort> keyed;
   int tensors = 0, scalars = 0;
-  for (std::size_t number = 0; number < ports.size(); ++number) {
-    const Port& port = ports[number];
+  for (const Port& port : ports) {
     if (port.kind == Port::Kind::kTensor) {
-      keyed.push_back({&port, number, fmt::to_string(tensors++), port.type});
+      keyed.push_back({&port, fmt::to_string(tensors++), port.type});
     } else if (port.kind == Port::Kind::kScalar) {
-      keyed.push_back({&port, number, fmt::format("scalar.{}", scalars++), {port.scalar.dtype()}});
+      keyed.push_back({&port, fmt::format("scalar.{}", scalars++), {port.scalar.dtype()}});
     }
   }
   return keyed;

@@ -14,7 +14,6 @@ namespace ingot::compiler {
 /// A port that carries a value.
 struct KeyedPort {
   const Port* port;
-  std::size_t number;  ///< Its place among all the ports, the absent ones included.
   /// The position among the tensors, as in "0", or among the scalars, as in "scalar.0".
   std::string key;
   TensorType type;  ///< A scalar has no dimensions.

@@ -15,19 +15,6 @@ namespace fs = std::filesystem;
 
 constexpr auto kNowhere = std::string::npos;
 
-std::vector<fs::path> files_at(const fs::path& path) {
-  std::error_code error;
-  if (!fs::is_directory(path, error)) return {path};
-  std::vector<fs::path> files;
-  for (const fs::path& file : fs::directory_iterator(path)) {
-    const bool is_hidden = file.filename().string().starts_with('.');
-    if (file.extension() == ".safetensors" && !is_hidden) files.push_back(file);
-  }
-  if (files.empty()) refuse("{} holds no .safetensors file", path.string());
-  std::ranges::sort(files);
-  return files;
-}
-
 /// torch.compile wraps a module, at any depth, in one whose child is called _orig_mod.
 std::string without_compile_wrappers(const std::string& name) {
   constexpr std::string_view kWrapper = "._orig_mod";
@@ -111,11 +98,24 @@ class MethodMatcher {
 
 }  // namespace
 
+std::vector<fs::path> checkpoint_files(const fs::path& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return {path};
+  std::vector<fs::path> files;
+  for (const fs::path& file : fs::directory_iterator(path)) {
+    const bool is_hidden = file.filename().string().starts_with('.');
+    if (file.extension() == ".safetensors" && !is_hidden) files.push_back(file);
+  }
+  if (files.empty()) refuse("{} holds no .safetensors file", path.string());
+  std::ranges::sort(files);
+  return files;
+}
+
 Checkpoint read_checkpoint(const std::vector<fs::path>& paths,
                            const std::vector<std::string>& renames) {
   Checkpoint checkpoint;
   for (const fs::path& path : paths) {
-    for (const fs::path& file : files_at(path)) {
+    for (const fs::path& file : checkpoint_files(path)) {
       for (auto& [key, saved] : map_safetensors(file)) {
         const auto [entry, is_new] =
             checkpoint.try_emplace(renamed(key, renames), key, std::move(saved));

@@ -18,7 +18,10 @@ struct CheckpointTensor {
 /// By key, after renaming, and without what DataParallel and torch.compile put into keys.
 using Checkpoint = std::map<std::string, CheckpointTensor>;
 
-/// Maps the files; a folder stands for its safetensors files. Each of `renames` is "OLD=NEW", and
+/// The file itself, or the safetensors files of a folder.
+std::vector<std::filesystem::path> checkpoint_files(const std::filesystem::path& path);
+
+/// Maps the files of each path. Each of `renames` is "OLD=NEW", and
 /// replaces the first OLD in each key.
 Checkpoint read_checkpoint(const std::vector<std::filesystem::path>& paths,
                            const std::vector<std::string>& renames);

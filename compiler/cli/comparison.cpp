@@ -54,11 +54,13 @@ long double number_at(const HostTensor& tensor, std::size_t index) {
 
 /// The largest magnitude, leaving out the huge values that masks use.
 double magnitude_of(const HostTensor& tensor, std::size_t count) {
+  constexpr double kNegativeMask = -0.99e9;  // What bfloat16 makes of -1e9 is below this.
   const double mask = tensor.dtype == DType::kFloat16 ? 65504 : 1e30;
   double largest = 0;
   for (std::size_t index = 0; index < count; ++index) {
-    const double magnitude = std::abs(number_at(tensor, index));
-    if (magnitude < mask) largest = std::max(largest, magnitude);
+    const double number = number_at(tensor, index);
+    if (std::abs(number) < mask && number > kNegativeMask)
+      largest = std::max(largest, std::abs(number));
   }
   return largest;
 }

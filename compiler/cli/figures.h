@@ -41,7 +41,7 @@ std::string printable(std::string_view name);
 /// Three digits and a decimal prefix, as in "46.8 MB".
 std::string quantity(std::int64_t count, std::string_view unit);
 
-/// "view", "loops", "kernel" or "libtorch".
+/// "view", "loops", "kernel", "libtorch", "user" or "host".
 std::string_view name_of(Dispatch::Kind kind);
 
 }  // namespace ingot::compiler

@@ -53,6 +53,16 @@ void write_file(const fs::path& path, std::string_view contents) {
   file.close();
 }
 
+void require_replaceable(const fs::path& path, const std::vector<fs::path>& inputs) {
+  std::error_code error;
+  if (fs::exists(path, error) && !fs::is_regular_file(path, error))
+    throw UserError(fmt::format("cannot write {}: it is not a regular file", path.string()));
+  for (const fs::path& input : inputs) {
+    if (fs::equivalent(path, input, error))
+      throw UserError(fmt::format("cannot write {}: it is an input", path.string()));
+  }
+}
+
 void make_folder(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);

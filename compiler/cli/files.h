@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "compiler/cli/signals.h"
 
@@ -16,6 +17,9 @@ namespace ingot::compiler {
 
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, std::string_view contents);
+/// Refuses a `path` that a new file must not take the name of: a device, or one of `inputs`.
+void require_replaceable(const std::filesystem::path& path,
+                         const std::vector<std::filesystem::path>& inputs);
 void make_folder(const std::filesystem::path& path);
 
 /// A file that is written from its start to its end.

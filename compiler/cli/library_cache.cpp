@@ -133,6 +133,19 @@ class Fingerprint {
     }
   }
 
+  /// Adds the archives and objects that the flags name, in full or by -l and -L.
+  void add_linked_files(const Command& flags) {
+    std::error_code too_long;
+    for (const std::string& flag : flags) {
+      if (fs::is_regular_file(flag, too_long)) add(read_file(flag));
+      for (const std::string& folder : flags) {
+        if (!flag.starts_with("-l") || !folder.starts_with("-L")) continue;
+        const fs::path archive = fs::path(folder.substr(2)) / ("lib" + flag.substr(2) + ".a");
+        if (fs::is_regular_file(archive, too_long)) add(read_file(archive));
+      }
+    }
+  }
+
   std::string text() const { return fmt::format("{:016x}", hash_(parts_)); }
 
  private:
@@ -241,6 +254,7 @@ fs::path cached_library(Target target, const GeneratedSource& source, const std:
   fingerprint.add(builder.library_flags);
   fingerprint.add(support);
   fingerprint.add(kernels.flags);
+  fingerprint.add_linked_files(kernels.flags);
   fingerprint.add(preprocessed(builder, support, kernels));
   for (const auto* text : {&source.header, &source.source, &source.c_header})
     fingerprint.add(*text);

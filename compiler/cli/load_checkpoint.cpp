@@ -49,6 +49,7 @@ class Loader {
         matches_(match_keys(checkpoint, names)) {
     for (const Weight& weight : compilation.plan.program.weights) {
       collect_sources(weight.source, needed_);
+      for (const Value* parameter : weight.parameters) collect_sources(parameter, needed_);
     }
   }
 

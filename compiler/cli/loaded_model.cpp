@@ -3,8 +3,12 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <deque>
+
 #include "codegen/c_api_printer.h"
 #include "codegen/generate.h"
+#include "compiler/cli/fenced_copy.h"
 #include "compiler/cli/files.h"
 #include "compiler/cli/library_cache.h"
 #include "compiler/cli/libtorch_flags.h"
@@ -73,6 +77,7 @@ LoadedModel::LoadedModel(const Compilation& compilation, const std::string& name
     : library_(loaded(dlopen(build_library(compilation, name, settings.is_profiled).c_str(),
                              RTLD_NOW | RTLD_LOCAL))),
       target_(compilation.plan.program.target),
+      fences_inputs_(!compilation.plan.guards_arena),
       prefix_(c_prefix_for(name)),
       info_(find<const ingot_model_info* (*)()>("describe")()),
       call_(find<decltype(call_)>("call")),
@@ -138,9 +143,15 @@ std::vector<ingot_tensor> LoadedModel::place(int method, std::vector<HostTensor>
 
 Evaluation LoadedModel::call(int method, std::vector<HostTensor> inputs) {
   const CrashContext context("the generated code");
-  if (!try_call(method, views_of(inputs))) throw UserError(error_.message);
+  std::vector<ingot_tensor> views = views_of(inputs);
+  std::deque<FencedCopy> copies;
+  for (std::size_t number = 0; fences_inputs_ && number < views.size(); ++number)
+    views[number].data = copies.emplace_back(inputs[number].bytes).bytes().data();
+  if (!try_call(method, views)) throw UserError(error_.message);
   Evaluation evaluation;
   for (const ingot_tensor& output : outputs_) evaluation.outputs.push_back(copy_of(output));
+  for (std::size_t number = 0; number < copies.size(); ++number)
+    std::ranges::copy(copies[number].bytes(), inputs[number].bytes.begin());
   evaluation.inputs = std::move(inputs);
   return evaluation;
 }

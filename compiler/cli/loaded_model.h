@@ -32,7 +32,7 @@ class LoadedModel {
   LoadedModel(const Compilation& compilation, const std::string& name, RunnerSettings settings);
 
   /// `inputs` has an entry for each port that is not kAbsent. Throws UserError with the model's
-  /// message if it fails.
+  /// message if it fails. The model sees each input end at the edge of a page.
   Evaluation call(int method, std::vector<HostTensor> inputs);
 
   /// Views of the inputs where the model computes: of themselves, or of copies on the device. They
@@ -56,6 +56,8 @@ class LoadedModel {
 
   void* library_;
   Target target_;
+  /// Not for AddressSanitizer, which watches both ends of memory from the heap.
+  bool fences_inputs_;
   std::string prefix_;
   const ingot_model_info* info_;
   ingot_status (*call_)(ingot_runner*, size_t, const ingot_tensor*, size_t, ingot_tensor*, size_t,

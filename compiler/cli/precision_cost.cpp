@@ -143,22 +143,14 @@ void print_worst_layers(SwitchedModel& model, std::size_t shown) {
 
 class CostReport {
  public:
-  CostReport(const ModelOptions& options, CallOptions calls)
+  CostReport(const ModelOptions& options, const CallOptions& calls)
       : options_(options),
         original_(read_model(options)),
-        settings_{calls.threads, calls.allows_tf32} {
-    if (calls.inputs.empty() && calls.methods.empty()) {
-      for (const Method& method : original_->methods) calls.methods.push_back(method.name);
-    }
-    calls_ = requested_calls(*original_, options, calls);
-  }
+        settings_{calls.threads, calls.allows_tf32},
+        calls_(calls_to_verify(*original_, options, calls)) {}
 
   /// Returns the largest error, labelled with its call and result.
-  Result print_results() {
-    const Compilation compilation = compile(read_model(options_), options_.pipeline);
-    has_narrow_layers_ =
-        std::ranges::any_of(compilation.plan.program.layers,
-                            [](const auto& layer) { return is_narrow(layer.precision); });
+  Result print_results(const Compilation& compilation) {
     LoadedModel loaded(compilation, options_.name, settings_);
     Evaluator evaluator(*original_);
     Result worst;
@@ -178,7 +170,7 @@ class CostReport {
 
   /// Returns the largest error that remains with no layer narrow.
   double print_layers(std::size_t shown) const {
-    if (!has_narrow_layers_ || shown == 0) return 0;
+    if (shown == 0) return 0;
     std::fflush(stdout);  // This takes a call for each layer.
     SwitchedModel model(options_, settings_, calls_);
     if (!model.layers().empty()) print_worst_layers(model, shown);
@@ -198,21 +190,27 @@ class CostReport {
   /// Parallel to `calls_`.
   std::vector<Evaluation> expected_;
   std::vector<Signature> signatures_;
-  bool has_narrow_layers_ = false;
 };
 
 }  // namespace
 
-bool reduces_precision(const PipelineOptions& options) { return is_narrow(narrowest_of(options)); }
-
-void report_precision_cost(const ModelOptions& model, CallOptions calls,
+bool report_precision_cost(const ModelOptions& model, const CallOptions& calls,
                            const VerifyOptions& options) {
-  const double tolerance =
-      options.tolerance.value_or(default_tolerance(narrowest_of(model.pipeline)));
-  CostReport report(model, std::move(calls));
-  const Result worst = report.print_results();
+  const Precision requested = narrowest_of(model.pipeline);
+  if (!is_narrow(requested)) return false;
+  const Compilation compilation = compile(read_model(model), model.pipeline);
+  // A layer may be wider than was asked for, and then deserves no more allowance than it needs.
+  Precision narrowest = Precision::kArchive;
+  for (const WeightedLayer& layer : compilation.plan.program.layers)
+    narrowest = std::max(narrowest, std::min(layer.precision, requested));
+  if (!is_narrow(narrowest)) return false;
+  print_warnings(*compilation.model);
+
+  const double tolerance = options.tolerance.value_or(default_tolerance(narrowest));
+  CostReport report(model, calls);
+  const Result worst = report.print_results(compilation);
   const double unexplained = report.print_layers(options.worst_layers);
-  if (worst.deviation.error <= tolerance) return;
+  if (worst.deviation.error <= tolerance) return true;
   throw UserError(fmt::format(
       "{} is beyond the tolerance of {}: {}; {}", worst.label, tolerance, worst.deviation.text,
       unexplained > tolerance ? "it is so at full precision too, so verify without --precision"

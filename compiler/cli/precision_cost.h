@@ -5,12 +5,10 @@
 
 namespace ingot::compiler {
 
-/// Whether the options ask for a narrow precision, for all layers or for some.
-bool reduces_precision(const PipelineOptions& options);
-
 /// Prints the error of each result, then the layers that cause most of it. Throws UserError after
-/// that if an error is beyond the tolerance.
-void report_precision_cost(const ModelOptions& model, CallOptions calls,
+/// that if an error is beyond the tolerance. Does nothing, and returns false, if no layer is
+/// narrow.
+bool report_precision_cost(const ModelOptions& model, const CallOptions& calls,
                            const VerifyOptions& options);
 
 }  // namespace ingot::compiler

@@ -14,7 +14,7 @@ using ValueSet = std::unordered_set<const Value*>;
 
 /// True of `empty` and its kin, and of views of what they give.
 bool gives_undefined_contents(const Node& node, const ValueSet& undefined) {
-  if (node.op.starts_with("aten.empty") || node.op.starts_with("aten.new_empty")) return true;
+  if (leaves_uninitialized(node.op)) return true;
   const Schema* schema = find_schema(node.op);
   if (schema == nullptr || schema->returns.empty()) return false;
   const Return& result = schema->returns.front();

@@ -10,8 +10,6 @@
 namespace ingot::compiler {
 namespace {
 
-bool is_empty(const SavedTensor& tensor) { return std::ranges::count(tensor.shape, 0) > 0; }
-
 /// In elements, from the start of the storage.
 std::int64_t end_of(const SavedTensor& tensor) {
   std::int64_t last = tensor.offset;

@@ -8,8 +8,8 @@
 #include <string>
 
 #include "codegen/weights_file.h"
+#include "compiler/frontend/bytes.h"
 #include "compiler/frontend/refuse.h"
-#include "compiler/frontend/zip_file.h"
 
 namespace ingot::compiler {
 namespace {
@@ -72,6 +72,11 @@ std::string first_difference(std::string_view shipped, std::string_view table) {
 
 }  // namespace
 
+bool is_weights_file(const std::filesystem::path& path) {
+  const Bytes file = naming_file(path, [&] { return map_file(path); });
+  return file.text().starts_with({kWeightsMagic, sizeof(kWeightsMagic)});
+}
+
 void check_against(const Plan& plan, const std::filesystem::path& shipped) {
   const std::string prefix = weights_file_prefix(plan);
   const Requirements own = read_weights_file(prefix);
@@ -79,8 +84,8 @@ void check_against(const Plan& plan, const std::filesystem::path& shipped) {
     std::error_code error;
     if (std::filesystem::is_directory(shipped, error)) refuse("this is a folder, not a file");
     const Bytes file = map_file(shipped);
-    const bool is_weights = file.text().starts_with({kWeightsMagic, sizeof(kWeightsMagic)});
-    const Requirements required = (is_weights ? read_weights_file : read_source)(file.text());
+    const Requirements required =
+        (is_weights_file(shipped) ? read_weights_file : read_source)(file.text());
     if (required.layout_hash != own.layout_hash) {
       refuse("its layout is of another model, other options or another version of Ingot{}",
              first_difference(required.table, own.table));

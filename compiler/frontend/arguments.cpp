@@ -90,8 +90,9 @@ std::optional<Argument> convert(const Argument& value, const Parameter& paramete
   }
   if (std::holds_alternative<std::monostate>(value)) {
     // An undefined tensor is recorded as None, whether or not the schema allows for it.
+    const bool is_subject = parameter.name == "self" || parameter.name == "input";
     const bool is_allowed = type.is_optional || type.kind == Kind::kOther ||
-                            (type.kind == Kind::kTensor && !type.is_list);
+                            (type.kind == Kind::kTensor && !type.is_list && !is_subject);
     return is_allowed ? std::optional(value) : std::nullopt;
   }
   if (type.is_list) return convert_list(value, parameter);

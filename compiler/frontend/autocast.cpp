@@ -33,6 +33,7 @@ bool runs_in_low_precision(const std::string& op) {
                                                "gru_cell",
                                                "inner",
                                                "linalg_matmul",
+                                               "linalg_matrix_power",
                                                "linalg_multi_dot",
                                                "linalg_vecdot",
                                                "linear",
@@ -65,8 +66,12 @@ bool accepts_copies(const std::string& op) {
 }  // namespace
 
 void autocast_operands(Emitter& emitter, Node& call, DType result) {
-  const bool narrows = result == emitter.autocast && runs_in_low_precision(call.op);
-  const bool widens = result == DType::kFloat32 && accepts_copies(call.op);
+  // An export that is itself under autocast records no region, only the types. But attention takes
+  // a float32 mask without any autocast.
+  const bool narrows = result != compute_type(result) && runs_in_low_precision(call.op) &&
+                       (emitter.autocast || call.find("attn_mask") == nullptr);
+  result = real_type(result);
+  const bool widens = emitter.autocast && result == DType::kFloat32 && accepts_copies(call.op);
   if (!narrows && !widens) return;
   for_each_operand(call, [&](Value*& operand) {
     const DType dtype = operand->type.dtype;

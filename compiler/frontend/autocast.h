@@ -5,7 +5,8 @@
 
 namespace ingot::compiler {
 
-/// Converts the operands of a call in an autocast region, given the type of its first result.
+/// Converts the operands of a call as autocast has done, if it has, given the type of its first
+/// result.
 void autocast_operands(Emitter& emitter, Node& call, DType result);
 
 }  // namespace ingot::compiler

@@ -105,8 +105,4 @@ void Emitter::require(Expr condition, const std::string& message) {
 
 void Emitter::waive_minimum(Expr size) { waived_.push_back(call_python("ge", {size, integer(2)})); }
 
-void Emitter::warn(const std::string& warning) {
-  if (std::ranges::count(model.warnings, warning) == 0) model.warnings.push_back(warning);
-}
-
 }  // namespace ingot::compiler

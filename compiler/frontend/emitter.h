@@ -31,7 +31,6 @@ class Emitter {
   void require(Expr condition, const std::string& message);
   /// Has `require` drop the assertion that `size` is at least 2, which only tracing assumed.
   void waive_minimum(Expr size);
-  void warn(const std::string& warning);
 
   Model& model;
   SymbolTable& symbols;

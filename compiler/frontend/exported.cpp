@@ -303,7 +303,12 @@ Range range_of(const Json& json) {
   Range range;
   const auto read_bound = [&](const char* key, std::int64_t& bound) {
     const Json& value = optional(json, key);
-    if (value.is_number_integer()) bound = std::max(value.get<std::int64_t>(), -Range::kInfinity);
+    if (value.is_number_unsigned()) {
+      bound = static_cast<std::int64_t>(
+          std::min<std::uint64_t>(value.get<std::uint64_t>(), Range::kInfinity));
+    } else if (value.is_number_integer()) {
+      bound = std::max(value.get<std::int64_t>(), -Range::kInfinity);
+    }
   };
   read_bound("min_val", range.min);
   read_bound("max_val", range.max);

@@ -1,6 +1,7 @@
 #include "compiler/frontend/functionalized.h"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/frontend/arguments.h"
 #include "compiler/frontend/python_scalars.h"
@@ -15,8 +16,6 @@ using Tensors = std::vector<Value*>;
 void require_fit(bool holds) {
   require_well_formed(holds, "auto_functionalized has the wrong arguments or results");
 }
-
-Tensors tensors_in(const Argument& value) { return operands_of({.arguments = {{"", value}}}); }
 
 /// The views that the operator writes are described by strides, so the copy keeps the layout.
 Value* emit_copy(Emitter& emitter, Value* source) {
@@ -44,7 +43,6 @@ class ViewBuilder {
       const std::string prefix =
           name.substr(0, name.rfind(name.ends_with("_index") ? "_base" : "_"));
       if (!name.ends_with("_base_index") && !name.ends_with("_length")) continue;
-      prefixes_.push_back(prefix + "_");
       written.push_back(
           {prefix.substr(1), name.ends_with("_length") ? list(prefix) : view(prefix)});
     }
@@ -55,21 +53,13 @@ class ViewBuilder {
   }
 
  private:
-  bool is_consumed(const std::string& name) const {
-    if (name == "_all_bases") return true;
-    // The fields of `x` are told from those of `x_scale` by what follows the prefix.
-    return std::ranges::any_of(prefixes_, [&](const std::string& prefix) {
-      if (!name.starts_with(prefix)) return false;
-      const std::string rest = name.substr(prefix.size());
-      return rest.find_first_of("0123456789") == 0 || rest.starts_with("slice_") ||
-             rest == "base_index" || rest == "length" || rest == "alias" || rest == "size" ||
-             rest == "stride" || rest == "storage_offset";
-    });
-  }
+  /// Only the fields that have been read are, so those of `x` are told from those of `x_2`.
+  bool is_consumed(const std::string& name) const { return consumed_.contains(name); }
 
-  const Argument& field(const std::string& name) const {
+  const Argument& field(const std::string& name) {
     const Argument* value = call_.find(name);
     require_fit(value != nullptr);
+    consumed_.insert(name);
     return *value;
   }
 
@@ -86,6 +76,7 @@ class ViewBuilder {
 
   Argument view(const std::string& prefix) {
     const Argument& index = field(prefix + "_base_index");
+    consumed_.insert(prefix + "_alias");
     if (std::holds_alternative<std::monostate>(index)) return {};
     require_fit(as_constant(index) >= 0 && as_constant(index) < std::ssize(copies_));
     Value* base = copies_[as_constant(index)];
@@ -105,7 +96,7 @@ class ViewBuilder {
         {{"self", base}, {"dim", integer(dim)}, {"start", start}, {"end", end}}, type);
   }
 
-  Shape sizes(const std::string& name) const {
+  Shape sizes(const std::string& name) {
     const auto* scalars = std::get_if<std::vector<Expr>>(&field(name));
     require_fit(scalars != nullptr);
     Shape shape;
@@ -130,7 +121,7 @@ class ViewBuilder {
   Emitter& emitter_;
   const Node& call_;
   Tensors copies_, views_;
-  std::vector<std::string> prefixes_;
+  std::set<std::string> consumed_;
 };
 
 /// Puts copies in place of the written operands of the first version, and returns them.

@@ -97,8 +97,8 @@ void import_guards(const exported::Program& program, Emitter& emitter, Signature
     try {
       import_guard(code, signature);
     } catch (const UserError& error) {
-      emitter.warn(fmt::format("calls cannot be checked against the archive's guard `{}`: {}", code,
-                               error.what()));
+      emitter.model.warn(fmt::format("calls cannot be checked against the archive's guard `{}`: {}",
+                                     code, error.what()));
     }
   }
 }

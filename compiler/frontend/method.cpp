@@ -140,7 +140,7 @@ class MethodImporter {
   }
 
   void warn_of_unused(const Port& port) {
-    emitter_.warn(fmt::format(
+    emitter_.model.warn(fmt::format(
         "{} does not use its input {}; export merges two inputs whose samples are one tensor",
         method_.name, port.name));
   }

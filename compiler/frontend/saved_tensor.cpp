@@ -58,9 +58,9 @@ void gather(const SavedTensor& tensor, std::size_t dim, std::int64_t offset,
   }
 }
 
-bool is_empty(const SavedTensor& tensor) { return std::ranges::count(tensor.shape, 0) > 0; }
-
 }  // namespace
+
+bool is_empty(const SavedTensor& tensor) { return std::ranges::count(tensor.shape, 0) > 0; }
 
 void check_bounds(const SavedTensor& tensor, const std::string& name) {
   require_well_formed(tensor.shape.size() == tensor.strides.size(), name + " lacks strides");

@@ -20,6 +20,7 @@ struct SavedTensor {
   Bytes storage;
 };
 
+bool is_empty(const SavedTensor& tensor);
 /// Refuses a tensor with elements outside its storage, calling it `name`.
 void check_bounds(const SavedTensor& tensor, const std::string& name);
 HostTensor to_dense(const SavedTensor& tensor);

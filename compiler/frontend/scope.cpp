@@ -116,6 +116,10 @@ void Scope::define(Outputs named, const std::vector<Argument>& values) {
   for (std::size_t i = 0; i < named.size(); ++i) define(named[i], values[i]);
 }
 
+void Scope::hide_results(const Graph& body) {
+  for (const Node* node : body.nodes) hidden_.insert(node->results.begin(), node->results.end());
+}
+
 Argument Scope::make_list(const std::vector<Argument>& items) {
   if (std::ranges::all_of(items, [](auto& item) { return std::holds_alternative<Expr>(item); })) {
     std::vector<Expr> scalars;
@@ -136,7 +140,9 @@ Argument Scope::resolve(const exported::Argument& argument) {
       return argument.literal;
     case Kind::kName:
       if (const auto found = values_.find(argument.text); found != values_.end()) {
-        return found->second;
+        const auto* tensor = std::get_if<Value*>(&found->second);
+        if (tensor == nullptr || !hidden_.contains(*tensor)) return found->second;
+        refuse("{} comes out of vmap without being batched; compute it outside", argument.text);
       }
       refuse("the archive is malformed: {} is used but not defined", argument.text);
     case Kind::kList: {
@@ -199,11 +205,11 @@ void Scope::import_call(const std::string& op, Inputs inputs, Outputs outputs) {
   }
   Node call{.op = op, .arguments = resolve_call(op, inputs)};
   if (shows_training_mode(call)) {
-    emitter.warn(
+    emitter.model.warn(
         "the model was exported in training mode, so its dropout is active and its norms use each "
         "batch's statistics; for inference, export model.eval()");
   }
-  if (emitter.autocast && !outputs.empty() && graph_.tensors.contains(outputs[0].text)) {
+  if (!outputs.empty() && graph_.tensors.contains(outputs[0].text)) {
     if (const auto dtype = tensor_named(outputs[0].text).dtype)
       autocast_operands(emitter, call, *dtype);
   }
@@ -276,7 +282,7 @@ void Scope::import_node(const exported::Node& node) {
   // torchvision's shape function uses an old API, whose sizes start at 2.
   if (node.target == "torchvision.nms.default" && node.outputs.size() == 1 &&
       allow_small_sizes(node.outputs[0])) {
-    emitter.warn(
+    emitter.model.warn(
         "the archive asserts that at least 2 boxes survive torchvision's nms; that is false in "
         "general, so the assertion is dropped");
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,6 +35,8 @@ class Scope {
   /// Defines an input's or output's name as something that exists already.
   void define(const exported::Argument& named, const Argument& value);
   void define(Outputs named, const std::vector<Argument>& values);
+  /// Refuses any later use of a tensor that the body of a vmap has made.
+  void hide_results(const Graph& body);
   bool is_scalar(const exported::Argument& argument) const;
   /// Before `define_result`: lets the new sizes of a tensor that are recorded as at least 2 be 0
   /// or 1. Returns whether it has any.
@@ -55,6 +58,7 @@ class Scope {
 
   const exported::Graph& graph_;
   std::map<std::string, Argument> values_;
+  std::set<const Value*> hidden_;
 };
 
 }  // namespace ingot::compiler

@@ -12,10 +12,6 @@
 namespace ingot::compiler {
 namespace {
 
-std::vector<Value*> tensors_in(const NamedArgument& argument) {
-  return operands_of({.arguments = {argument}});
-}
-
 bool is_set(const Node& node, std::string_view flag) {
   const Argument* value = node.find(flag);
   return value != nullptr && *value == Argument(boolean(true));
@@ -24,8 +20,9 @@ bool is_set(const Node& node, std::string_view flag) {
 /// Errs towards yes: schemas leave out some aliases, as those of `dropout` and `type_as`.
 bool may_alias(const Node& node, const Schema* schema) {
   if (schema == nullptr) return true;
-  for (const char* part : {"dropout", "type_as", "_unsafe_", "atleast_", "broadcast_tensors",
-                           "meshgrid", "einsum", "cartesian_prod", "to_dense", "sum_to_size"}) {
+  for (const char* part :
+       {"dropout", "type_as", "_unsafe_", "atleast_", "broadcast_tensors", "meshgrid", "einsum",
+        "cartesian_prod", "to_dense", "sum_to_size", "conj_physical"}) {
     if (node.op.find(part) != std::string::npos) return true;
   }
   return std::ranges::any_of(schema->returns, [](const Return& r) { return !r.alias_set.empty(); });
@@ -53,7 +50,7 @@ void collect_written(const Method& method, std::set<const Value*>& written) {
         });
     for (std::size_t i = 0; i < node->arguments.size(); ++i) {
       if (!passes_on && !may_write(*node, schema, i)) continue;
-      for (const Value* operand : tensors_in(node->arguments[i])) written.insert(operand);
+      for (const Value* operand : tensors_in(node->arguments[i].value)) written.insert(operand);
     }
   }
 }
@@ -103,6 +100,15 @@ class Sharer {
       collect_written(method, written_);
       for (const Value* input : method.graph.inputs) owners_[input] = &method;
     }
+    // A write may also reach whatever else lies in that storage.
+    std::set<std::pair<const Method*, const std::byte*>> storages;
+    for (const auto& [value, storage, owner] : model.tensors) {
+      if (written_.contains(value) && !storage.empty())
+        storages.emplace(owners_.at(value), storage.data());
+    }
+    for (const auto& [value, storage, owner] : model.tensors) {
+      if (storages.contains({owners_.at(value), storage.data()})) written_.insert(value);
+    }
   }
 
   Replacements run() {
@@ -151,7 +157,7 @@ class Sharer {
     if (is_shared)
       refuse("cannot share {}: its type or initial value differs between methods", name);
     if (looks_shared) {
-      model_.warnings.push_back(fmt::format(
+      model_.warn(fmt::format(
           "{} is state, so each method has its own copy of it; to have one, give --share-state {}",
           name, name));
     }

@@ -80,10 +80,13 @@ void VmapImporter::end() {
     type.shape.insert(type.shape.begin(), level.rows);
     stacked.push_back(emitter_.make_value(row->name, type));
   }
-  emitter_.emit(
-      "ingot.scan",
-      {{"carried", std::vector<Value*>()}, {"sliced", level.sliced}, {"body", level.body}},
-      stacked);
+  emitter_.emit("ingot.scan",
+                {{"carried", std::vector<Value*>()},
+                 {"sliced", level.sliced},
+                 {"body", level.body},
+                 {"is_vmap", boolean(true)}},
+                stacked);
+  scope_.hide_results(*level.body);
   for (std::size_t i = 0; i < stacked.size(); ++i) {
     const auto& [name, dim] = level.outputs[i];
     emitter_.emit("aten.movedim.int",

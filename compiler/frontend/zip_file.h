@@ -3,26 +3,15 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "compiler/frontend/bytes.h"
+
 namespace ingot::compiler {
-
-struct Bytes {
-  std::span<const std::byte> span;
-  std::shared_ptr<const void> owner;
-
-  std::string_view text() const {
-    return {reinterpret_cast<const char*>(span.data()), span.size()};
-  }
-};
-
-Bytes map_file(const std::filesystem::path& path);
 
 /// Throws UserError for whatever is damaged or missing.
 class ZipFile {

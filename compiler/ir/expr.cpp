@@ -83,12 +83,38 @@ double rounded(DType dtype, double value) {
   return dtype == DType::kBFloat16 ? static_cast<float>(BFloat16(single)) : single;
 }
 
-/// The value as a symbolic integer, if it is one and too small for arithmetic on it to wrap.
+/// Whether it differs from element to element, as the values of `arange` do. Unlike a size, such an
+/// integer may be mixed and multiplied without end.
+bool varies(Sym value) {
+  return std::ranges::any_of(value.symbols(), [](Symbol symbol) { return !!symbol->extent; });
+}
+
+/// A bound on the value and on all its parts, if no size without a bound of its own passes 2^31.
+double magnitude_of(Sym value) {
+  double sum = 0;
+  for (const Term& term : value.terms()) {
+    double product = std::abs(static_cast<double>(term.coefficient));
+    for (const Atom* atom : term.factors) {
+      const Range range = Sym(atom).range();
+      if (range.min > -Range::kInfinity && range.max < Range::kInfinity) {
+        product *= static_cast<double>(std::max(-range.min, range.max));
+      } else {
+        product *=
+            atom->symbol ? 0x1p31 : std::max(magnitude_of(atom->left), magnitude_of(atom->right));
+      }
+    }
+    sum += product;
+  }
+  return sum;
+}
+
+/// The value as a symbolic integer, if it is one and simple enough to calculate with.
 std::optional<Sym> small_index(Expr value) {
   if (value.dtype() != DType::kInt64) return std::nullopt;
   if (value->op != Op::kIndex && !is_constant(value)) return std::nullopt;
   const Sym index = is_constant(value) ? Sym(value->integer) : value->index;
-  constexpr std::int64_t kLimit = std::int64_t{1} << 30;
+  constexpr std::int64_t kLimit = std::int64_t{1} << 30, kMaxComplexity = 100;
+  if (index.complexity() > kMaxComplexity && varies(index)) return std::nullopt;
   for (const Term& term : index.terms()) {
     if (term.coefficient > kLimit || term.coefficient < -kLimit) return std::nullopt;
   }
@@ -111,7 +137,11 @@ Expr arithmetic(Op op, Expr a, Expr b, const Apply& apply) {
                                 static_cast<std::uint64_t>(b->integer)));
   }
   const std::optional<Sym> left = small_index(a), right = small_index(b);
-  return left && right ? integer(apply(*left, *right)) : make(op, dtype, {a, b});
+  if (!left || !right) return make(op, dtype, {a, b});
+  // Symbolic integers never wrap around, so one that might stays an expression.
+  const Sym result = apply(*left, *right);
+  return varies(result) && magnitude_of(result) >= 0x1p63 ? make(op, dtype, {a, b})
+                                                          : integer(result);
 }
 
 /// -1, 0 or 1 for two real constants; empty otherwise, and for NaN.

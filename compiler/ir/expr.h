@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -126,6 +127,12 @@ inline Expr operator/(double a, Expr b) { return constant(b.dtype(), a) / b; }
 inline Expr less(Sym a, Sym b) { return less(integer(a), integer(b)); }
 inline Expr less_equal(Sym a, Sym b) { return less_equal(integer(a), integer(b)); }
 inline Expr equal(Sym a, Sym b) { return equal(integer(a), integer(b)); }
+/// 0 <= position < size.
+inline Expr is_inside(Expr position, Sym size) {
+  const DType dtype = position.dtype();
+  return less_equal(constant(dtype, 0), position) & less(position, cast(dtype, integer(size)));
+}
+inline Expr is_inside(Sym position, Sym size) { return is_inside(integer(position), size); }
 
 Expr select(Expr condition, Expr if_true, Expr if_false);
 Expr branch(Expr condition, Expr if_true, Expr if_false);
@@ -174,6 +181,8 @@ bool are_contiguous(const std::vector<Expr>& values, Symbol outer, Symbol inner)
 /// For `<` or `<=` between symbolic integers, a value that is positive just where it holds.
 std::optional<Sym> margin_of(Expr comparison);
 
+/// The sign that Python and C++ both write between its operands, or nothing.
+std::string_view infix_of(Op op);
 std::string to_string(Expr value);
 
 }  // namespace ingot::compiler

@@ -108,23 +108,6 @@ void visit_new(Expr value, std::unordered_set<Expr>& seen,
   visitor(value);
 }
 
-std::string_view infix_of(Op op) {
-  constexpr std::array<std::pair<Op, std::string_view>, 10> kOperators = {{{Op::kAdd, "+"},
-                                                                           {Op::kSubtract, "-"},
-                                                                           {Op::kMultiply, "*"},
-                                                                           {Op::kDivide, "/"},
-                                                                           {Op::kLess, "<"},
-                                                                           {Op::kLessEqual, "<="},
-                                                                           {Op::kEqual, "=="},
-                                                                           {Op::kAnd, "&"},
-                                                                           {Op::kOr, "|"},
-                                                                           {Op::kXor, "^"}}};
-  for (const auto& [candidate, text] : kOperators) {
-    if (candidate == op) return text;
-  }
-  return {};
-}
-
 std::string constant_text(Expr value) {
   if (value.dtype() == DType::kBool) return is_true(value) ? "True" : "False";
   if (is_integer(value.dtype())) return std::to_string(value->integer);
@@ -261,6 +244,23 @@ std::optional<Sym> margin_of(Expr comparison) {
   const Expr difference = comparison->operands[1] - comparison->operands[0];
   if (difference->op != Op::kIndex) return std::nullopt;
   return difference->index + (comparison->op == Op::kLessEqual ? 1 : 0);
+}
+
+std::string_view infix_of(Op op) {
+  constexpr std::array<std::pair<Op, std::string_view>, 10> kOperators = {{{Op::kAdd, "+"},
+                                                                           {Op::kSubtract, "-"},
+                                                                           {Op::kMultiply, "*"},
+                                                                           {Op::kDivide, "/"},
+                                                                           {Op::kLess, "<"},
+                                                                           {Op::kLessEqual, "<="},
+                                                                           {Op::kEqual, "=="},
+                                                                           {Op::kAnd, "&"},
+                                                                           {Op::kOr, "|"},
+                                                                           {Op::kXor, "^"}}};
+  for (const auto& [candidate, text] : kOperators) {
+    if (candidate == op) return text;
+  }
+  return {};
 }
 
 std::string to_string(Expr value) {

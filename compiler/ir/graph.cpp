@@ -114,6 +114,10 @@ std::vector<Value*> operands_of(const Node& node) {
   return operands;
 }
 
+std::vector<Value*> tensors_in(const Argument& argument) {
+  return operands_of({.arguments = {{"", argument}}});
+}
+
 void for_each_operand(Node& node, const std::function<void(Value*&)>& action) {
   for (NamedArgument& argument : node.arguments) {
     if (auto* value = std::get_if<Value*>(&argument.value); value && *value) action(*value);

@@ -120,6 +120,7 @@ class GraphStore {
 
 /// The tensors among a node's own arguments, with repeats; `for_each_operand` may replace them.
 std::vector<Value*> operands_of(const Node& node);
+std::vector<Value*> tensors_in(const Argument& argument);
 void for_each_operand(Node& node, const std::function<void(Value*&)>& action);
 std::vector<Graph*> regions_of(const Node& node);
 /// Visits the nodes in order, each before those of its regions.

@@ -90,6 +90,8 @@ struct Call {
   Sym flops;
   /// The epilogue's blocks start at whole panels from the start of each of this many groups.
   Sym column_groups = 1;
+  /// Whether the struct has a `destination`, with which the kernel fetches the result's memory.
+  bool takes_destination = false;
 };
 
 /// Row-major elements, as libtorch takes and gives them.

@@ -15,6 +15,10 @@ std::size_t count_tensors(const std::vector<Port>& ports) {
 
 }  // namespace
 
+void Model::warn(const std::string& warning) {
+  if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+}
+
 std::string to_string(const Model& model) {
   std::string text;
   for (const Value* state : model.state) {

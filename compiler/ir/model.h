@@ -46,6 +46,9 @@ struct Model {
   /// Set once mutation is removed. From then on no value aliases another, and strides mean nothing.
   bool is_pure = false;
   std::vector<std::string> warnings;
+
+  /// Adds the warning, unless it is there.
+  void warn(const std::string& warning);
 };
 
 std::string to_string(const Model& model);

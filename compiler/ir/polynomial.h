@@ -1,4 +1,4 @@
-// What the files that implement symbolic integers share. Nothing else includes it.
+// What the files that implement symbolic integers and expressions share.
 #pragma once
 
 #include <cstdint>

@@ -169,6 +169,8 @@ Symbol Symbol::size(std::string name, Range range, std::int64_t hint) {
   return make_symbol({.name = std::move(name), .range = range, .hint = hint});
 }
 
+Symbol Symbol::counter(std::string name) { return size(std::move(name), {0, Range::kInfinity}, 0); }
+
 Symbol Symbol::axis(Sym extent) {
   const std::int64_t limit = extent.range().max;
   const std::int64_t last =

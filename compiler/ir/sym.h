@@ -32,6 +32,8 @@ class Symbol {
   static Symbol size(std::string name, Range range, std::int64_t hint);
   /// A new loop variable over [0, extent).
   static Symbol axis(Sym extent);
+  /// A new count of the iterations of a Repeat step.
+  static Symbol counter(std::string name);
 
   explicit Symbol(const SymbolInfo* info) : info_(info) {}
   const SymbolInfo* operator->() const { return info_; }

@@ -96,6 +96,12 @@ std::optional<std::int64_t> fixed_quotient(Sym value, Sym divisor) {
   return least;
 }
 
+/// At the hinted sizes, and so for certain if both are constants.
+bool can_multiply(Sym a, Sym b) {
+  std::int64_t product = 0;
+  return !__builtin_mul_overflow(a.hint(), b.hint(), &product);
+}
+
 /// `divisor` is not negative, and no term of `value` is a multiple of it.
 Sym divide_rest(Sym value, Sym divisor) {
   if (const auto fixed = fixed_quotient(value, divisor)) return *fixed;
@@ -105,7 +111,7 @@ Sym divide_rest(Sym value, Sym divisor) {
   const Sym addend = last.factors.empty() ? last.coefficient : 0;
   const Atom* inner = sole_atom(add_terms(value, -addend));
   if (inner && !inner->symbol && known_le(0, inner->right)) {
-    if (inner->kind == Atom::Kind::kFloorDiv) {
+    if (inner->kind == Atom::Kind::kFloorDiv && can_multiply(inner->right, divisor)) {
       return floor_div(inner->left + addend * inner->right, inner->right * divisor);
     }
     if (inner->kind == Atom::Kind::kMod && addend == 0) {
@@ -135,6 +141,7 @@ std::optional<Sym> join_digits(Sym value, Sym scale, const Atom* remainder) {
     for (const Atom* above : term.factors) {
       if (above->kind != Atom::Kind::kMod || above->left != quotient) continue;
       if (!has_terms(others, weight * Sym(above)) || !known_le(0, above->right)) continue;
+      if (!can_multiply(remainder->right, above->right)) continue;
       const Sym joined = mod(remainder->left, remainder->right * above->right);
       return add_terms(add_terms(others, -weight * Sym(above)), scale * joined);
     }

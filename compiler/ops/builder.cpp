@@ -241,6 +241,13 @@ void Builder::bind(Symbol symbol, Expr value) {
   add(Bind{symbol, value, limit});
 }
 
+bool Builder::bind_if_new(Sym recorded, Sym value) {
+  const std::optional<Symbol> symbol = recorded.symbol();
+  if (!symbol || (*symbol)->definition || is_bound(*symbol)) return false;
+  bind(*symbol, integer(value));
+  return true;
+}
+
 bool Builder::is_bound(Symbol symbol) const { return contains(bound_, symbol); }
 
 void Builder::require(Expr condition, const std::string& message) {

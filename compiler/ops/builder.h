@@ -38,6 +38,8 @@ class Builder {
   Tensor realize(const Tensor& tensor);
   /// As `realize` unless the tensor is cheap. Do this before reading its elements several times.
   Tensor reused(const Tensor& tensor);
+  /// In a form that a step without loops can evaluate.
+  Expr only_element(const Tensor& tensor) { return reused(tensor).at(Indices(tensor.rank())); }
 
   /// `expand`, after requiring that the sizes fit and making sure that no work is repeated.
   Tensor broadcast(const Tensor& tensor, const Shape& shape);
@@ -64,6 +66,8 @@ class Builder {
   /// Gives one of the archive's symbols its value, after requiring that it is in range.
   void bind(Symbol symbol, Expr value);
   bool is_bound(Symbol symbol) const;
+  /// Gives `recorded` this value if it is a symbol that has none yet, and says whether it was.
+  bool bind_if_new(Sym recorded, Sym value);
   /// Notes that every path through a captured block has bound `symbol`.
   void mark_bound(Symbol symbol) { bound_.push_back(symbol); }
   /// Makes a call fail unless `condition` holds; before it starts, if the inputs' sizes decide.

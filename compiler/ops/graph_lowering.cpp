@@ -268,11 +268,7 @@ Tensor GraphLowering::conform(const Value& value, const Tensor& tensor) {
   };
   if (std::ssize(recorded) != tensor.rank()) mismatch();
   for (int dim = 0; dim < tensor.rank(); ++dim) {
-    const std::optional<Symbol> symbol = recorded[dim].symbol();
-    if (symbol && !(*symbol)->definition && !builder_.is_bound(*symbol)) {
-      builder_.bind(*symbol, integer(tensor.size(dim)));
-      continue;
-    }
+    if (builder_.bind_if_new(recorded[dim], tensor.size(dim))) continue;
     if (is_false(equal(recorded[dim], tensor.size(dim)))) mismatch();
     builder_.require_equal(recorded[dim], tensor.size(dim),
                            "the sizes must relate as they did at export");
@@ -283,13 +279,13 @@ Tensor GraphLowering::conform(const Value& value, const Tensor& tensor) {
 void GraphLowering::bind_scalar(const Value& value, const Tensor& tensor) {
   for (const Symbol symbol : value.scalar->symbols) {
     if (builder_.is_bound(symbol)) continue;
-    const Expr element = builder_.reused(tensor).at(Indices(tensor.rank()));
+    const Expr element = builder_.only_element(tensor);
     builder_.bind(
         symbol, cast(is_floating(value.scalar.dtype()) ? DType::kFloat64 : DType::kInt64, element));
     return;
   }
   // Export has worked out what the value must be, from an assertion on it.
-  const Expr element = builder_.reused(tensor).at(Indices(tensor.rank()));
+  const Expr element = builder_.only_element(tensor);
   if (is_floating(element.dtype())) return;
   builder_.require(equal(cast(value.scalar.dtype(), element), value.scalar),
                    "a value that depends on data must be as it was exported");

@@ -31,8 +31,16 @@ const Rules& all_rules() {
   static const Rules table = [] {
     Rules rules;
     add_view_rules(rules);
+    add_arranging_rules(rules);
     add_indexing_rules(rules);
-    add_spatial_rules(rules);
+    add_segment_rules(rules);
+    add_scatter_rules(rules);
+    add_sorting_rules(rules);
+    add_counting_rules(rules);
+    add_pooling_rules(rules);
+    add_padding_rules(rules);
+    add_resizing_rules(rules);
+    add_sampling_rules(rules);
     add_pointwise_rules(rules);
     add_activation_rules(rules);
     add_function_rules(rules);

@@ -46,8 +46,16 @@ const Rules& all_rules();
 
 // The families, in rules/.
 void add_view_rules(Rules& rules);
+void add_arranging_rules(Rules& rules);
 void add_indexing_rules(Rules& rules);
-void add_spatial_rules(Rules& rules);
+void add_segment_rules(Rules& rules);
+void add_scatter_rules(Rules& rules);
+void add_sorting_rules(Rules& rules);
+void add_counting_rules(Rules& rules);
+void add_pooling_rules(Rules& rules);
+void add_padding_rules(Rules& rules);
+void add_resizing_rules(Rules& rules);
+void add_sampling_rules(Rules& rules);
 void add_pointwise_rules(Rules& rules);
 void add_activation_rules(Rules& rules);
 void add_function_rules(Rules& rules);

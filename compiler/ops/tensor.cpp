@@ -110,7 +110,10 @@ Tensor full(DType dtype, Shape shape, Expr value) {
 }
 
 Tensor convert(const Tensor& tensor, DType dtype) {
-  if (tensor.dtype() == dtype && !tensor.is_scalar()) return tensor;
+  return tensor.dtype() == dtype && !tensor.is_scalar() ? tensor : rounded(tensor, dtype);
+}
+
+Tensor rounded(const Tensor& tensor, DType dtype) {
   return {dtype, tensor.shape(), [&](const Indices&) { return cast(dtype, tensor.body()); }};
 }
 

@@ -61,6 +61,9 @@ Dims all_dims(int rank);
 Tensor full(DType dtype, Shape shape, Expr value);
 /// An explicit conversion: it rounds to `dtype`, even if that is a 16-bit float.
 Tensor convert(const Tensor& tensor, DType dtype);
+/// As `convert`, even to its own type: a 16-bit float that was computed in float32 may lie between
+/// two values of that type.
+Tensor rounded(const Tensor& tensor, DType dtype);
 /// The same elements with compute_type(tensor.dtype()) as their type.
 Tensor widen(const Tensor& tensor);
 Tensor reshape(const Tensor& tensor, Shape shape);

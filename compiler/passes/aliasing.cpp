@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -84,12 +85,25 @@ std::optional<Alias> alias_into_list(const Node& node, std::size_t result) {
   return Alias{Alias::Kind::kStrided, operands[result]};
 }
 
+bool asks_for_channels_last(const Node& node) {
+  constexpr int kChannelsLast = 2;  // Its form for three dimensions is next, and last.
+  const auto* format = std::get_if<Option>(node.find("memory_format"));
+  return format != nullptr && format->number >= kChannelsLast;
+}
+
 /// Whether an operator that either returns its operand or copies it does the former.
 bool returns_operand(const Node& node, const Value& source, const Value& result) {
   if (source.type != result.type) return false;
   if (!is_aten(node, {"to", "contiguous"})) return true;
   if (is_true(scalar_argument(node, "copy"))) return false;
-  // A copy is made only to change the layout, and then the recorded layouts differ.
+  if (is_aten(node, {"to"}) && asks_for_channels_last(node)) {
+    // This looks at the strides of sizes of 1 too, and doubts a tensor that has only a batch.
+    const Shape& shape = source.type.shape;
+    if (std::ranges::all_of(shape | std::views::drop(1), [](Sym size) { return size == 1; }))
+      return false;
+    return std::ranges::equal(source.strides, result.strides, {}, traced, traced);
+  }
+  // Any other copy is made to change the order of the elements.
   return layout_of(source) == layout_of(result);
 }
 

@@ -13,32 +13,8 @@
 namespace ingot::compiler {
 namespace {
 
-/// Whether a permutation moves only dimensions of size 1, so that no element changes its place.
-bool keeps_order(const std::vector<std::int64_t>& order, const Shape& shape) {
-  std::vector<std::int64_t> moved;
-  for (const std::int64_t dim : order) {
-    const std::int64_t source = dim < 0 ? dim + std::ssize(shape) : dim;
-    if (shape[source] != 1) moved.push_back(source);
-  }
-  return std::ranges::is_sorted(moved);
-}
-
 bool is_in_order(const Matrices& matrices) {
   return keeps_order(matrices.order, matrices.value->type.shape);
-}
-
-/// Whether the result has the elements of the first operand, in the same row-major order.
-bool is_reshape(const Node& node) {
-  if (!is_view(node)) return false;
-  const Shape& shape = first_operand(node)->type.shape;
-  if (is_aten(node, {"permute"})) {
-    std::vector<std::int64_t> order;
-    for (const Expr dim : scalars_of(node)) order.push_back(integer_value(dim).value());
-    return keeps_order(order, shape);
-  }
-  return is_aten(node, {"_unsafe_view", "expand", "flatten", "reshape", "squeeze", "unflatten",
-                        "unsqueeze", "view"}) &&
-         element_count(shape) == element_count(node.results[0]->type.shape);
 }
 
 bool is_single_or_half(const Value& value) {

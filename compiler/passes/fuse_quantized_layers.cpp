@@ -28,8 +28,7 @@ struct Quantized {
 };
 
 std::int64_t dim_argument(Expr dim, const Value& of) {
-  const std::int64_t value = integer_value(dim).value();
-  return value < 0 ? value + std::ssize(of.type.shape) : value;
+  return positive_dim(integer_value(dim).value(), of.type.shape);
 }
 
 /// Whether the argument is an integer, None, or a tensor of integers.

@@ -9,7 +9,7 @@
 
 namespace ingot::compiler {
 
-/// A linear layer or convolution whose weight and bias are constants of its result's dtype.
+/// A linear layer or convolution.
 struct Layer {
   enum class Kind : std::uint8_t {
     kLinear,       ///< The weight is [outputs, inputs].
@@ -30,6 +30,7 @@ struct Layer {
 
 /// Only sorts the arguments: it checks nothing about them, and leaves `channel_dim` unset.
 std::optional<Layer> read_layer(const Node& node);
+/// Only a layer whose weight and bias are constants of its result's dtype.
 std::optional<Layer> match_layer(const Node& node, const Constants& constants);
 
 /// Defines `result` as the layer with another weight and bias. `bias` may be null.

@@ -1,6 +1,8 @@
 // Answers questions about nodes from their arguments and schemas.
 #include "compiler/passes/node_queries.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "compiler/aten/quantization.h"
@@ -15,6 +17,20 @@ template <typename T>
 T argument_or_empty(const Argument* argument) {
   const T* value = std::get_if<T>(argument);
   return value != nullptr ? *value : T{};
+}
+
+/// Whether a size that the node kept at export could be 1 in some call, which then has to fail.
+bool may_squeeze_more(const Node& node) {
+  const Shape& shape = first_operand(node)->type.shape;
+  const std::vector<Expr> dims = scalars_of(node);
+  const auto may_become_one = [](Sym size) { return !size.constant() && !known_lt(1, size); };
+  if (node.find("dim") == nullptr || shape.empty())
+    return std::ranges::any_of(shape, may_become_one);
+  return std::ranges::any_of(dims, [&](Expr dim) {
+    const std::int64_t position =
+        positive_dim(integer_value(dim).value_or(std::ssize(shape)), shape);
+    return position < 0 || position >= std::ssize(shape) || may_become_one(shape[position]);
+  });
 }
 
 void add_users(const Graph& graph, Users& users) {
@@ -76,6 +92,10 @@ std::vector<Expr> scalars_of(const Node& node) {
   return scalars;
 }
 
+void refuse_at(const Origin& origin, std::string_view what) {
+  throw UserError(fmt::format("{}: {}", to_string(origin), what));
+}
+
 bool is_view(const Node& node) {
   const Value* source = first_operand(node);
   if (source == nullptr || aten_name(node.op).empty() || node.results.empty()) return false;
@@ -86,6 +106,28 @@ bool is_view(const Node& node) {
   const Schema* schema = find_schema(node.op);
   return schema != nullptr && schema->returns.size() == 1 && !schema->returns[0].is_written &&
          !schema->returns[0].alias_set.empty();
+}
+
+bool is_reshape(const Node& node) {
+  if (!is_view(node)) return false;
+  const Shape& shape = first_operand(node)->type.shape;
+  if (is_aten(node, {"permute"})) {
+    std::vector<std::int64_t> order;
+    for (const Expr dim : scalars_of(node)) order.push_back(integer_value(dim).value());
+    return keeps_order(order, shape);
+  }
+  if (is_aten(node, {"squeeze"})) return !may_squeeze_more(node);
+  return is_aten(node, {"_unsafe_view", "expand", "flatten", "reshape", "select", "unflatten",
+                        "unsqueeze", "view"}) &&
+         element_count(shape) == element_count(node.results[0]->type.shape);
+}
+
+bool keeps_order(const std::vector<std::int64_t>& order, const Shape& shape) {
+  std::vector<std::int64_t> moved;
+  for (const std::int64_t dim : order) {
+    if (shape.at(positive_dim(dim, shape)) != 1) moved.push_back(positive_dim(dim, shape));
+  }
+  return std::ranges::is_sorted(moved);
 }
 
 bool is_dequantization(const Node& node) {

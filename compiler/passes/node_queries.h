@@ -28,8 +28,20 @@ void set_argument(Node& node, std::string_view name, Argument value);
 /// The scalars among a node's own arguments.
 std::vector<Expr> scalars_of(const Node& node);
 
+/// `dim`, which may count from the end, counted from the start.
+inline std::int64_t positive_dim(std::int64_t dim, const Shape& shape) {
+  return dim < 0 ? dim + std::ssize(shape) : dim;
+}
+/// Throws a UserError that says where in the user's program the cause lies.
+[[noreturn]] void refuse_at(const Origin& origin, std::string_view what);
+
 /// Whether each result only picks or rearranges elements of the first operand.
 bool is_view(const Node& node);
+/// Whether the result has the elements of the first operand in the same row-major order, and the
+/// node checks nothing that a `reshape` would not.
+bool is_reshape(const Node& node);
+/// Whether a permutation moves only dimensions of size 1, so that no element changes its place.
+bool keeps_order(const std::vector<std::int64_t>& order, const Shape& shape);
 /// Whether it is any of the `dequantize` operators.
 bool is_dequantization(const Node& node);
 /// Whether the node must run even if nothing uses its results. Its regions are not considered.

@@ -1,5 +1,6 @@
 // Moves a choice of rows ahead of the products and other operators that take each row by itself.
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <unordered_map>
 
@@ -39,10 +40,6 @@ struct Pick {
   }
 };
 
-int positive_dim(double dim, const Shape& shape) {
-  return static_cast<int>(dim) + (dim < 0 ? static_cast<int>(shape.size()) : 0);
-}
-
 bool is_positions(const Value* index) {
   return index != nullptr && index->type.shape.size() == 1 && index->type.dtype == DType::kInt64;
 }
@@ -50,7 +47,8 @@ bool is_positions(const Value* index) {
 std::optional<Pick> match_pick(const Node& node, const SymbolSet& input_symbols) {
   if (!is_aten(node, {"index", "index_select", "select", "slice"})) return std::nullopt;
   const Shape& shape = first_operand(node)->type.shape;
-  int dim = positive_dim(number_argument(node, "dim").value_or(0), shape);
+  auto dim =
+      static_cast<int>(positive_dim(std::llround(number_argument(node, "dim").value_or(0)), shape));
   if (is_aten(node, {"index"})) {
     const std::vector<Value*> indices = tensors_argument(node, "indices");
     const auto given = std::ranges::find_if(indices, is_positions);
@@ -69,14 +67,6 @@ std::optional<Pick> match_pick(const Node& node, const SymbolSet& input_symbols)
 
 bool is_product(const Node& node) { return is_aten(node, {"addmm", "linear", "matmul", "mm"}); }
 
-bool is_reshape(const Node& node) {
-  return is_aten(node, {"_unsafe_view", "flatten", "reshape", "select", "squeeze", "unflatten",
-                        "unsqueeze", "view"}) &&
-         is_view(node) &&
-         element_count(first_operand(node)->type.shape) ==
-             element_count(node.results[0]->type.shape);
-}
-
 bool is_elementwise(const Node& node) {
   return is_aten(node, {"_to_copy", "add", "div", "erf", "exp", "gelu", "mul", "neg", "pow", "relu",
                         "rsqrt", "sigmoid", "silu", "sqrt", "sub", "tanh", "to"});
@@ -92,11 +82,11 @@ bool works_within_rows(const Node& node, int dim) {
   if (is_aten(node, {"layer_norm", "native_layer_norm", "rms_norm"}))
     return dim + list("normalized_shape").size() < shape.size();
   if (is_aten(node, {"_log_softmax", "_softmax", "log_softmax", "softmax"}))
-    return positive_dim(number_argument(node, "dim").value_or(0), shape) > dim;
+    return positive_dim(std::llround(number_argument(node, "dim").value_or(0)), shape) > dim;
   if (!is_aten(node, {"mean", "sum"}) || number_argument(node, "keepdim") != 1) return false;
   const std::vector<Expr> dims = list("dim");
   return !dims.empty() && std::ranges::all_of(dims, [&](Expr each) {
-    return positive_dim(real_value(each).value_or(0), shape) > dim;
+    return positive_dim(integer_value(each).value_or(0), shape) > dim;
   });
 }
 

@@ -10,6 +10,11 @@
 namespace ingot::compiler {
 namespace {
 
+/// Whether the parameter only receives a result, as `out` does.
+bool is_out(const Parameter& parameter) {
+  return parameter.is_written && parameter.is_keyword_only;
+}
+
 /// "add" for "add_", and "__and__" for "__iand__".
 std::string pure_name(std::string_view name) {
   if (name.starts_with("__i")) return "__" + std::string(name.substr(3));
@@ -87,10 +92,12 @@ void retarget(Node& node, const Schema& schema, const Schema& pure) {
   }
   node.op = pure.op;
   node.arguments = with_defaults(pure.op, std::move(kept));
-  // Factories and reductions compute in the dtype of `out`.
-  if (out != nullptr && std::get_if<std::monostate>(node.find("dtype")) != nullptr) {
-    set_argument(node, "dtype", out->type.dtype);
-  }
+  if (out == nullptr || std::get_if<std::monostate>(node.find("dtype")) == nullptr) return;
+  // Factories and reductions compute in the dtype of `out`, but a norm is real whatever it takes.
+  const Value* self = first_operand(node);
+  const bool is_complex_norm =
+      self != nullptr && is_complex(self->type.dtype) && aten_name(node.op).ends_with("norm");
+  if (!is_complex_norm) set_argument(node, "dtype", out->type.dtype);
 }
 
 }  // namespace ingot::compiler

@@ -5,11 +5,6 @@
 
 namespace ingot::compiler {
 
-/// Whether the parameter only receives a result, as `out` does.
-inline bool is_out(const Parameter& parameter) {
-  return parameter.is_written && parameter.is_keyword_only;
-}
-
 /// An operator that takes the same arguments by name, except those that are only written, and has
 /// defaults for any others. It returns the results of `schema` that are not written arguments, then
 /// the new values of those. Null if there is none.

@@ -9,7 +9,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "compiler/ir/error.h"
 #include "compiler/passes/aliasing.h"
 #include "compiler/passes/graph_passes.h"
 #include "compiler/passes/node_queries.h"
@@ -20,10 +19,6 @@
 
 namespace ingot::compiler {
 namespace {
-
-[[noreturn]] void refuse(const Origin& origin, std::string_view what) {
-  throw UserError(fmt::format("{}: {}", to_string(origin), what));
-}
 
 /// Makes an operator that changes a tensor's shape rather than its elements an ordinary view. The
 /// graph names the tensor by the node's result from then on.
@@ -50,9 +45,9 @@ void rebind_in_place_view(Node& node, const Schema& schema) {
   } else {
     const Schema* pure = pure_overload(schema);
     if (pure == nullptr || pure->returns[0].alias_set.empty()) {
-      refuse(node.origin, fmt::format("{} gives a tensor other memory, which is not supported; "
-                                      "create a new tensor instead",
-                                      node.op));
+      refuse_at(node.origin, fmt::format("{} gives a tensor other memory, which is not supported; "
+                                         "create a new tensor instead",
+                                         node.op));
     }
     retarget(node, schema, *pure);
   }
@@ -131,10 +126,11 @@ class MutationRemover {
     target = identify(target);
     Base& base = bases_.at(base_of(target));
     if (base.writable_in != scopes_.back()) {
-      refuse(builder.origin,
-             fmt::format("a loop writes to {} in its condition, or while it carries or slices it; "
-                         "write to a clone instead",
-                         base_of(target)->name));
+      refuse_at(
+          builder.origin,
+          fmt::format("a loop writes to {} in its condition, or while it carries or slices it; "
+                      "write to a clone instead",
+                      base_of(target)->name));
     }
     Value* contents = source;
     for (Value* at = target; views_.contains(at);) {
@@ -222,6 +218,14 @@ class MutationRemover {
 
   void rewrite_control_flow(GraphBuilder& builder, Node& node) {
     const std::vector<Value*> written = bases_written_by(node);
+    const auto is_mark = [](const NamedArgument& argument) { return argument.name == "is_vmap"; };
+    if (std::erase_if(node.arguments, is_mark) > 0 && !written.empty()) {
+      // Eager writes once for all the rows, and a loop would write once for each.
+      refuse_at(node.origin,
+                fmt::format(
+                    "a function under vmap writes to {}, which is not batched; write to it outside",
+                    written[0]->name));
+    }
     std::ptrdiff_t position = std::ssize(node.results);
     if (node.op != "ingot.cond") {
       std::vector<Value*> carried = tensors_argument(node, "carried");
@@ -312,7 +316,7 @@ class MutationRemover {
     }
     // An `out` of another size gets new memory, which only its new name can see.
     if (base_of(target)->producer == nullptr) {
-      refuse(builder.origin, fmt::format("{} would have to be resized", base_of(target)->name));
+      refuse_at(builder.origin, fmt::format("{} would have to be resized", base_of(target)->name));
     }
     bases_[name] = {contents, scopes_.back()};
   }
@@ -355,10 +359,10 @@ class MutationRemover {
 void remove_mutation(Model& model) {
   for (Method& method : model.methods) {
     if (const Node* node = find_reliance_on_false_layout(method.graph)) {
-      refuse(node->origin,
-             fmt::format("{} depends on the strides of a result of rrelu, which export "
-                         "records wrongly; give rrelu a contiguous input",
-                         node->op));
+      refuse_at(node->origin,
+                fmt::format("{} depends on the strides of a result of rrelu, which export "
+                            "records wrongly; give rrelu a contiguous input",
+                            node->op));
     }
     split_off_running_statistics(model.store, method.graph);
     MutationRemover(model.store, method).run();

@@ -33,8 +33,8 @@ Value* identity_source(const Node& node) {
                                               "resolve_conj", "resolve_neg", "to", "type_as"});
   const bool keeps_order =
       is_aten(node, {"_unsafe_view", "broadcast_to", "expand", "expand_as", "flatten", "ravel",
-                     "reshape", "reshape_as", "slice", "squeeze", "view", "view_as"});
-  return keeps_values || keeps_order ? source : nullptr;
+                     "reshape", "reshape_as", "slice", "view", "view_as"});
+  return keeps_values || keeps_order || is_reshape(node) ? source : nullptr;
 }
 
 /// The value of every element of the node's result, where its operand gives only a shape or dtype.

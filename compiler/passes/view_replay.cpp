@@ -3,16 +3,11 @@
 
 #include <fmt/format.h>
 
-#include "compiler/ir/error.h"
 #include "compiler/passes/aliasing.h"
 #include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
 namespace {
-
-[[noreturn]] void refuse(const GraphBuilder& builder, std::string_view what) {
-  throw UserError(fmt::format("{}: {}", to_string(builder.origin), what));
-}
 
 /// The dimension along which an operator with several results cuts its operand.
 std::optional<std::int64_t> cut_dimension(const Node& node) {
@@ -20,7 +15,7 @@ std::optional<std::int64_t> cut_dimension(const Node& node) {
   const auto dim = argument ? integer_value(argument) : std::nullopt;
   const auto rank = std::ssize(first_operand(node)->type.shape);
   if (!dim || *dim < -rank || *dim >= rank) return std::nullopt;
-  return *dim < 0 ? *dim + rank : *dim;
+  return positive_dim(*dim, first_operand(node)->type.shape);
 }
 
 /// The extent along `dim` of the first `count` results.
@@ -57,6 +52,27 @@ bool leaves_storage(const StorageWindow& window, Sym elements) {
   return window.offset.hint() < 0 || last.hint() >= elements.hint();
 }
 
+/// `window` of `contents`, laid out in storage as `base` was recorded. Throws UserError if the
+/// window may hold anything but elements of `base`.
+Value* emit_window(GraphBuilder& builder, const Value& base, Value* contents,
+                   const StorageWindow& window) {
+  const StorageWindow relative{window.shape, window.strides, window.offset - base.storage_offset};
+  const Sym elements = element_count(base.type.shape);
+  const auto order = storage_order(base);
+  if (!order || leaves_storage(relative, elements)) {
+    refuse_at(builder.origin,
+              fmt::format("a strided view may reach memory that is not part of {}; make that "
+                          "tensor contiguous first",
+                          base.name));
+  }
+  Value* storage = builder.reshape(builder.permute(contents, *order), {elements});
+  return builder.call("aten.as_strided.default", contents->name, {base.type.dtype, window.shape},
+                      {{"self", storage},
+                       {"size", integers(relative.shape)},
+                       {"stride", integers(relative.strides)},
+                       {"storage_offset", integer(relative.offset)}});
+}
+
 }  // namespace
 
 StorageWindow window_of(const Node& node, const Shape& shape) {
@@ -65,29 +81,10 @@ StorageWindow window_of(const Node& node, const Shape& shape) {
     for (const Expr stride : *strides) window.strides.push_back(as_index(stride));
   }
   if (window.strides.size() != shape.size()) {
-    throw UserError(
-        fmt::format("{}: {} needs a stride for each dimension", to_string(node.origin), node.op));
+    refuse_at(node.origin, node.op + " needs a stride for each dimension");
   }
   if (const Expr offset = scalar_argument(node, "storage_offset")) window.offset = as_index(offset);
   return window;
-}
-
-Value* emit_window(GraphBuilder& builder, const Value& base, Value* contents,
-                   const StorageWindow& window) {
-  const StorageWindow relative{window.shape, window.strides, window.offset - base.storage_offset};
-  const Sym elements = element_count(base.type.shape);
-  const auto order = storage_order(base);
-  if (!order || leaves_storage(relative, elements)) {
-    refuse(builder, fmt::format("a strided view may reach memory that is not part of {}; make that "
-                                "tensor contiguous first",
-                                base.name));
-  }
-  Value* storage = builder.reshape(builder.permute(contents, *order), {elements});
-  return builder.call("aten.as_strided.default", contents->name, {base.type.dtype, window.shape},
-                      {{"self", storage},
-                       {"size", integers(relative.shape)},
-                       {"stride", integers(relative.strides)},
-                       {"storage_offset", integer(relative.offset)}});
 }
 
 bool can_replay(const Node& node) {
@@ -102,8 +99,8 @@ bool can_replay(const Node& node) {
 Value* emit_view(GraphBuilder& builder, const ViewStep& step, Value* contents) {
   if (step.node == nullptr) {
     if (step.value->type.dtype != step.parent->type.dtype) {
-      refuse(builder,
-             "a strided view of a tensor that is viewed as another dtype is not supported");
+      refuse_at(builder.origin,
+                "a strided view of a tensor that is viewed as another dtype is not supported");
     }
     return emit_window(builder, *step.parent, contents, step.window);
   }
@@ -137,7 +134,8 @@ Value* emit_inverse(GraphBuilder& builder, const ViewStep& step, Value* contents
                         {{"real", is_real ? contents : kept}, {"imag", is_real ? kept : contents}});
   }
   if (node.op != "aten.view.dtype") {
-    refuse(builder, fmt::format("writing through a view made by {} is not supported", node.op));
+    refuse_at(builder.origin,
+              fmt::format("writing through a view made by {} is not supported", node.op));
   }
   return builder.call(node.op, parent.name, parent.type,
                       {{"self", contents}, {"dtype", parent.type.dtype}});

@@ -17,11 +17,6 @@ struct StorageWindow {
 /// The window that `as_strided` or one of its relatives asks for.
 StorageWindow window_of(const Node& node, const Shape& shape);
 
-/// `window` of `contents`, laid out in storage as `base` was recorded. Throws UserError if the
-/// window may hold anything but elements of `base`.
-Value* emit_window(GraphBuilder& builder, const Value& base, Value* contents,
-                   const StorageWindow& window);
-
 /// One link of a chain of views.
 struct ViewStep {
   const Value* value;  ///< The view as it was recorded.

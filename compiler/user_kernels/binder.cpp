@@ -64,8 +64,7 @@ void make_writes_explicit(GraphStore& store, const OperatorUse& use,
 }
 
 void warn(Model& model, const KernelDeclaration& kernel, std::string_view text) {
-  const std::string warning = fmt::format("{}: {} {}", kernel.place, name_of(kernel), text);
-  if (std::ranges::count(model.warnings, warning) == 0) model.warnings.push_back(warning);
+  model.warn(fmt::format("{}: {} {}", kernel.place, name_of(kernel), text));
 }
 
 }  // namespace

@@ -159,7 +159,7 @@ class Matcher {
     }
     arguments_[parameter] = &argument;
     check_default(*parameter, argument.name);
-    const std::vector<Value*> operands = operands_of({.arguments = {argument}});
+    const std::vector<Value*> operands = tensors_in(argument.value);
     const bool writes = is_mutable(parameter->type);
     if (!operands.empty() && use_.is_written(argument).value_or(writes) != writes) {
       report(parameter->place, "the operator {} '{}', so its elements must {}be const",

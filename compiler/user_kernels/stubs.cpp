@@ -33,7 +33,7 @@ Parameters parameters_for(const OperatorUse& use) {
     const KernelType type = natural_type(argument.value, use.is_written(argument).value_or(false));
     if (std::holds_alternative<Option>(argument.value)) continue;
     if (type.kind == Kind::kNone && use.can_ignore(argument)) continue;
-    if (use.is_written(argument) == true) results -= operands_of({.arguments = {argument}}).size();
+    if (use.is_written(argument) == true) results -= tensors_in(argument.value).size();
     parameters.push_back({.name = names.claim(argument.name), .type = type});
   }
   auto at = std::ranges::find_if_not(parameters, has_tensors, &KernelParameter::type);

@@ -61,7 +61,7 @@ std::optional<bool> OperatorUse::is_written(const NamedArgument& argument) const
   if (const Parameter* declared = parameter(argument.name)) return declared->is_written;
   const auto* written = std::get_if<std::vector<Value*>>(node->find(kWrittenOperands));
   if (written == nullptr) return std::nullopt;
-  return std::ranges::any_of(operands_of({.arguments = {argument}}), [&](const Value* operand) {
+  return std::ranges::any_of(tensors_in(argument.value), [&](const Value* operand) {
     return std::ranges::count(*written, operand) > 0;
   });
 }

@@ -48,8 +48,13 @@ def case(function: Callable[..., Any], *inputs: Any, **settings: Any) -> Callabl
 
 def check(case: Case, folder: Path, decompose: bool = False, target: Target = CPU) -> None:
     """Raises AssertionError unless Ingot does what eager does. Leaves its files in `folder`."""
-    model = copy.deepcopy(case.model).eval()
     _save(case, folder / "model.pt2", decompose)
+    check_archive(case, folder, target)
+
+
+def check_archive(case: Case, folder: Path, target: Target) -> None:
+    """As `check`, with the archive that it has left in `folder`."""
+    model = copy.deepcopy(case.model).eval()
     done = _run(case, case.calls, folder, "call", target)
     if not target.has_device:
         # The model looks for a device only once it has been built, and every symbol resolved.

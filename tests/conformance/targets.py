@@ -35,15 +35,23 @@ FOR_CUDA = "--target", "cuda"
 
 @functools.cache
 def address_sanitizer() -> Target:
-    """The CPU, with the generated code under AddressSanitizer and UBSan."""
+    """The CPU, with the generated code under AddressSanitizer and UBSan.
+
+    So are the kernels, if INGOT_SANITIZED_RUNTIME names a support library that was built that way.
+    """
     compiler = os.environ.get("CXX", "c++")
     runtime = subprocess.check_output([compiler, "-print-file-name=libasan.so"], text=True).strip()
+    command = f'"{compiler}" -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
+    if kernels := os.environ.get("INGOT_SANITIZED_RUNTIME"):
+        command += f' "-Wl,--whole-archive,{kernels},--no-whole-archive"'
     variables = {
-        "CXX": f'"{compiler}" -g1 -fsanitize=address,undefined -fno-sanitize-recover=all',
+        "CXX": command,
         # `ingot` is built without the sanitizer, whose library has to be loaded first, and then
         # needs to find the C++ library.
         "LD_PRELOAD": f"{runtime} {Path(runtime).with_name('libstdc++.so')}",
-        "ASAN_OPTIONS": "detect_leaks=0:exitcode=86",
+        # New memory is full of NaN, so that reading what no step has written spoils the result.
+        "ASAN_OPTIONS": "detect_leaks=0:exitcode=86:malloc_fill_byte=255:"
+        "max_malloc_fill_size=100000000",
         "UBSAN_OPTIONS": "exitcode=86",
     }
     return Target(("--guard-arena",), variables)

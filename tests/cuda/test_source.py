@@ -79,3 +79,11 @@ def test_the_compiler_names_what_runs_on_the_host(compiled):
     assert all(name in line for name in ("fft_rfft", "sort", "sqrt"))
     assert "mul" not in line
     assert "/*can_capture=*/false" in source
+
+
+def test_a_kernel_is_not_shared_by_launches_with_other_bounds(compiled):
+    sizes = {0: torch.export.Dim.DYNAMIC}
+    inputs = torch.ones(8), torch.ones(20001)
+    _, source = compiled(lambda x, y: (x.relu(), y.relu()), *inputs, dynamic_shapes=(sizes, sizes))
+    assert "__launch_bounds__(64)" in source
+    assert "__launch_bounds__(256)" in source

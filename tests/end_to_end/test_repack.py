@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed
 from safetensors.torch import save_file, save_model
 from torch import nn
 from torch.export.pt2_archive._package import package_pt2
@@ -193,3 +194,24 @@ def test_the_shards_of_save_pretrained_fit_a_wrapped_model(export, repack, weigh
     retrained.model.save_pretrained(tmp_path / "saved", max_shard_size=5000)
     assert len(list(tmp_path.glob("saved/*.safetensors"))) > 1
     assert repack("saved") == weights_of(retrained, ids)
+
+
+class Quantized(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.levels = nn.Buffer(torch.randint(-100, 100, (16, 32), dtype=torch.int8))
+        self.scales = nn.Buffer(torch.rand(16) + 1)
+        self.zero_points = nn.Buffer(torch.randint(-20, 20, (16,)))
+
+    def forward(self, x):
+        ops, limits = torch.ops.quantized_decomposed, (-128, 127, torch.int8)
+        x = ops.dequantize_per_tensor(ops.quantize_per_tensor(x, 0.1, 0, *limits), 0.1, 0, *limits)
+        weight = ops.dequantize_per_channel(self.levels, self.scales, self.zero_points, 0, *limits)
+        return nn.functional.linear(x, weight)
+
+
+def test_a_quantized_layer_gets_its_new_zero_points(export, ingot, repack, tmp_path):
+    retrained, x = Quantized(), torch.ones(2, 32)
+    ingot("compile", export(retrained, x))
+    export(Quantized(), x)
+    assert repack(copies(retrained)) == (tmp_path / "model.weights").read_bytes()

@@ -154,3 +154,9 @@ def test_a_huge_constant_is_left_to_run_time(export, ingot):
     report = json.loads(ingot("inspect", archive, "--json").stdout)
     assert report["methods"][0]["flops"] > 2**40
     ingot("compile", archive)
+
+
+def test_a_bound_beyond_int64_is_no_bound(export, run_model):
+    sizes = ({0: torch.export.Dim("n", max=2**63 + 5)},)
+    (outputs,) = run_model(export(nn.ReLU(), torch.ones(3), dynamic_shapes=sizes), (torch.ones(9),))
+    assert outputs["0"].equal(torch.ones(9))

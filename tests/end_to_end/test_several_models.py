@@ -51,6 +51,7 @@ def test_state_is_shared_only_on_request_and_weights_always(memory, ingot, tmp_p
     memory.write(x)
     torch.testing.assert_close(load_file(tmp_path / "read")["0"], memory.read(x))
 
+    assert not ingot("verify", "memory.pt2", "--share-state", "total").stderr
     report = json.loads(ingot("inspect", "memory.pt2", "--share-state", "total", "--json").stdout)
     assert report["state_bytes"] == 4 * WIDTH
     assert report["weight_bytes"] == 4 * WIDTH * WIDTH + 4 * WIDTH
@@ -79,3 +80,22 @@ def test_cmake_shares_state(memory, build_program, tmp_path):
         target_link_libraries(app PRIVATE notes)"""
     printed = float(build_program(SOURCE, cmake).run().stdout)
     assert printed == pytest.approx(memory.linear.weight[0].sum().item(), abs=1e-5)
+
+
+class Overlapping(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.both = nn.Buffer(torch.zeros(2, 2))
+        self.first = nn.Buffer(self.both[0])
+
+    def forward(self, x=None):
+        if x is not None:
+            self.both.add_(x)
+        return self.first * 1
+
+
+def test_another_method_does_not_hide_that_state_overlaps(ingot, tmp_path):
+    calls = {"get": (), "put": (torch.ones(2),)}
+    programs = {name: torch.export.export(Overlapping(), call) for name, call in calls.items()}
+    package_pt2(tmp_path / "model.pt2", exported_programs=programs)
+    assert "memory" in ingot("compile", "model.pt2", status=1).stderr

@@ -304,3 +304,17 @@ def test_the_sample_finds_what_pytorch_finds(tmp_path):
     subprocess.check_call(["cmake", "--build", tmp_path])
     assert subprocess.check_output([tmp_path / "find_onsets"], text=True) == expected
     assert expected.count("onset") == 3
+
+
+define("pair(Tensor x, Tensor(a!) out, Tensor(b!)? out_2=None) -> ()", lambda *tensors: None)
+
+
+def test_a_written_argument_is_not_taken_for_an_item_of_another(ingot, tmp_path):
+    def function(x):
+        first, second = torch.zeros_like(x), torch.zeros_like(x)
+        shop.pair(x, first, second)
+        return first, second
+
+    program = torch.export.export(Function(function), (torch.ones(2),)).run_decompositions()
+    torch.export.save(program, tmp_path / "model.pt2")
+    assert "out_2" in ingot("inspect", "model.pt2").stdout

@@ -8,7 +8,7 @@ namespace ingot::compiler {
 
 void bench_command(const ModelOptions& model, const CallOptions& calls,
                    const BenchOptions& options) {
-  const Compilation compilation = compile(read_model(model), model.pipeline);
+  const Compilation compilation = compile_archive(model);
   const RequestedCall call = requested_calls(*compilation.model, model, calls).front();
   const RepeatedCall repeated{compilation, model.name, calls, call};
   std::string details;

@@ -14,6 +14,7 @@ namespace ingot::compiler {
 
 void build_command(const ModelOptions& model, const std::filesystem::path& weights) {
   using nlohmann::json;
+  require_replaceable(weights, input_files(model));
   const Compilation compilation = compile(read_model(model), model.pipeline);
   TemporaryFile file(weights);
   write_weights(compilation, file.path());

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -22,16 +23,13 @@ fs::path destination_of(const ModelOptions& model, const RepackOptions& options)
   std::error_code error;
   fs::path path = options.output;
   if (!path.has_filename() || fs::is_directory(path, error)) path /= model.name + ".weights";
-  // The new file takes the old one's name, which a device or an input must not lose.
-  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
-    refuse("cannot write {}: it is not a regular file", path.string());
-  }
-  std::vector<fs::path> inputs = options.checkpoints;
-  inputs.push_back(model.archive);
-  for (const fs::path& input : inputs) {
-    if (fs::equivalent(path, input, error))
-      refuse("cannot write {}: it is an input", path.string());
-  }
+  std::vector<fs::path> inputs = input_files(model);
+  for (const fs::path& checkpoint : options.checkpoints)
+    std::ranges::copy(checkpoint_files(checkpoint), std::back_inserter(inputs));
+  // Shipped weights may be replaced by the very file that is checked against them.
+  if (fs::is_regular_file(options.shipped, error) && !is_weights_file(options.shipped))
+    inputs.push_back(options.shipped);
+  require_replaceable(path, inputs);
   return path;
 }
 

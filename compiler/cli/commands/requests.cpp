@@ -40,6 +40,19 @@ std::unique_ptr<Model> read_model(const ModelOptions& options, std::vector<Store
   return read_archive(options.archive, options.shared_state, names);
 }
 
+std::vector<std::filesystem::path> input_files(const ModelOptions& options) {
+  std::vector<std::filesystem::path> files = options.operator_libraries;
+  std::ranges::copy(options.pipeline.kernel_headers, std::back_inserter(files));
+  files.push_back(options.archive);
+  return files;
+}
+
+Compilation compile_archive(const ModelOptions& options) {
+  Compilation compilation = compile(read_model(options), options.pipeline);
+  print_warnings(*compilation.model);
+  return compilation;
+}
+
 void print_warnings(const Model& model) {
   for (const std::string& warning : model.warnings) {
     fmt::print(stderr, "ingot: warning: {}\n", warning);
@@ -61,6 +74,14 @@ std::vector<RequestedCall> requested_calls(const Model& model, const ModelOption
     requested.push_back({method, read_inputs(path, model.methods[method].signature), path});
   }
   return requested;
+}
+
+std::vector<RequestedCall> calls_to_verify(const Model& model, const ModelOptions& options,
+                                           CallOptions calls) {
+  if (calls.inputs.empty() && calls.methods.empty()) {
+    for (const Method& method : model.methods) calls.methods.push_back(method.name);
+  }
+  return requested_calls(model, options, calls);
 }
 
 Evaluation perform(LoadedModel& model, RequestedCall call) {

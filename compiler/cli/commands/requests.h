@@ -17,6 +17,12 @@ struct StoredName;
 std::unique_ptr<Model> read_model(const ModelOptions& options,
                                   std::vector<StoredName>* names = nullptr);
 
+/// The archive, and the other files that the options name.
+std::vector<std::filesystem::path> input_files(const ModelOptions& options);
+
+/// Reads and compiles the archive, and prints its warnings.
+Compilation compile_archive(const ModelOptions& options);
+
 /// To standard error.
 void print_warnings(const Model& model);
 
@@ -30,6 +36,10 @@ struct RequestedCall {
 /// named, or for the default one.
 std::vector<RequestedCall> requested_calls(const Model& model, const ModelOptions& options,
                                            const CallOptions& calls);
+
+/// As `requested_calls`, but the default is a call of every method.
+std::vector<RequestedCall> calls_to_verify(const Model& model, const ModelOptions& options,
+                                           CallOptions calls);
 
 /// A failure's message starts with the call's label.
 Evaluation perform(LoadedModel& model, RequestedCall call);

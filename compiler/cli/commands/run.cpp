@@ -22,7 +22,11 @@ void write_results(const fs::path& path, const NamedTensors& tensors) {
 
 void run_command(const ModelOptions& model, const CallOptions& calls,
                  const std::vector<std::filesystem::path>& outputs) {
-  const Compilation compilation = compile(read_model(model), model.pipeline);
+  for (const fs::path& output : outputs) {
+    std::error_code error;
+    if (fs::is_regular_file(output, error)) require_replaceable(output, input_files(model));
+  }
+  const Compilation compilation = compile_archive(model);
   // A wrong file is reported before the build, which is the slow part.
   std::vector<RequestedCall> requested = requested_calls(*compilation.model, model, calls);
   LoadedModel loaded(compilation, model.name, {calls.threads, calls.allows_tf32});

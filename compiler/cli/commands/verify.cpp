@@ -9,7 +9,6 @@
 #include "compiler/cli/comparison.h"
 #include "compiler/cli/precision_cost.h"
 #include "compiler/cli/probes.h"
-#include "compiler/frontend/archive.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -44,16 +43,12 @@ std::string describe_value(const Value& value) {
 
 class Verifier {
  public:
-  Verifier(const ModelOptions& options, CallOptions calls, double tolerance)
+  Verifier(const ModelOptions& options, const CallOptions& calls, double tolerance)
       : options_(options),
         original_(read_model(options)),
+        calls_(calls_to_verify(*original_, options, calls)),
         settings_{calls.threads, calls.allows_tf32},
-        tolerance_(tolerance) {
-    if (calls.inputs.empty() && calls.methods.empty()) {
-      for (const Method& method : original_->methods) calls.methods.push_back(method.name);
-    }
-    calls_ = requested_calls(*original_, options, calls);
-  }
+        tolerance_(tolerance) {}
 
   void verify() {
     const std::vector<Checks> results = run_both(0);
@@ -75,7 +70,7 @@ class Verifier {
  private:
   /// The archive, with the first `probes` values of the last call's method as further outputs.
   std::unique_ptr<Model> read_with_probes(std::size_t probes) const {
-    std::unique_ptr<Model> model = read_archive(options_.archive);
+    std::unique_ptr<Model> model = read_model(options_);
     if (probes == 0) return model;
     Method& method = model->methods[calls_.back().method];
     const std::vector<Value*> points = probe_points(method);
@@ -92,6 +87,7 @@ class Verifier {
       pipeline.dump_folder.clear();
     }
     const Compilation compilation = compile(read_with_probes(probes), pipeline);
+    if (probes == 0) print_warnings(*compilation.model);
     LoadedModel loaded(compilation, options_.name, settings_);
     Evaluator evaluator(*reference);
     std::vector<Checks> results;
@@ -167,7 +163,7 @@ class Verifier {
 
 void verify_command(const ModelOptions& model, const CallOptions& calls,
                     const VerifyOptions& options) {
-  if (reduces_precision(model.pipeline)) return report_precision_cost(model, calls, options);
+  if (report_precision_cost(model, calls, options)) return;
   Verifier(model, calls, options.tolerance.value_or(1e-4)).verify();
 }
 

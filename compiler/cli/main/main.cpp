@@ -64,8 +64,9 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
       ->type_name("NAME")
       ->check(check_name);
   command->add_flag("--standalone", model.pipeline.standalone, "Fail if the code needs libtorch");
-  command->add_flag("!--no-winograd", model.pipeline.allows_winograd,
-                    "Compute every convolution directly");
+  command->add_flag_callback(
+      "--no-winograd", [&] { model.pipeline.allows_winograd = false; },
+      "Compute every convolution directly");
   command->add_flag("--guard-arena", model.pipeline.guards_arena,
                     "Let AddressSanitizer see each intermediate tensor");
   command->add_option("--op-library", model.operator_libraries, "Registers custom operators")
@@ -115,7 +116,7 @@ void add_call_options(CLI::App& command, CallOptions& calls) {
       ->allow_extra_args(false);
   command.add_option("--threads", calls.threads, "0 means one for each CPU")
       ->capture_default_str()
-      ->check(CLI::Range(0, 1024));
+      ->check(CLI::Range(0, 1024).description(""));
   command.add_flag("--tf32", calls.allows_tf32, "On CUDA, let products round float32 operands");
 }
 
@@ -192,7 +193,7 @@ void add_verify(CLI::App& app, Arguments& given) {
       ->check(check_amount);
   command->add_option("--layers", given.verify.worst_layers, "With --precision: how many to rank")
       ->capture_default_str()
-      ->check(CLI::NonNegativeNumber);
+      ->check(CLI::NonNegativeNumber.description(""));
   command->callback([&] {
     count_calls(given.calls);
     verify_command(given.model, given.calls, given.verify);

@@ -281,6 +281,10 @@ Tensor lower_attention(Operator& op) {
   const bool is_grouped = key.rank() >= 3 && value.rank() >= 3 && key.size(-3) == value.size(-3) &&
                           key.size(-3) != 1 &&
                           (op.flag("enable_gqa") || op.name().starts_with('_'));
+  for (const Tensor& each : {key, value}) {
+    if (!op.flag("enable_gqa") || is_grouped || each.size(-3) == 1) continue;
+    if (each.size(-3) != query.size(-3)) decline("the keys and the values are grouped differently");
+  }
   Operands operands{with_heads(op, query, queries, head_size, false),
                     with_heads(op, key, keys, head_size, is_grouped),
                     with_heads(op, value, keys, value.size(-1), is_grouped)};

@@ -5,13 +5,8 @@
 namespace ingot::compiler {
 namespace {
 
-/// The only element, in a form that a step without loops can evaluate.
-Expr only_element(Builder& build, const Tensor& tensor) {
-  return build.reused(tensor).at(Indices(tensor.rank()));
-}
-
 Expr truth_of(Builder& build, const Tensor& tensor) {
-  return cast(DType::kBool, only_element(build, tensor));
+  return cast(DType::kBool, build.only_element(tensor));
 }
 
 std::vector<Tensor> tensors_in(const std::vector<Strided>& memory) {
@@ -23,13 +18,9 @@ std::vector<Tensor> tensors_in(const std::vector<Strided>& memory) {
 /// Gives a size that only this value determines its symbol; any other has to match.
 void assign_checked(Builder& build, const Strided& target, const Tensor& value) {
   for (int dim = 0; dim < value.rank(); ++dim) {
-    const std::optional<Symbol> symbol = target.shape.at(dim).symbol();
-    if (symbol && !(*symbol)->definition && !build.is_bound(*symbol)) {
-      build.bind(*symbol, integer(value.size(dim)));
-    } else {
-      build.require_equal(target.shape[dim], value.size(dim),
-                          "branches and iterations must agree on sizes");
-    }
+    if (build.bind_if_new(target.shape.at(dim), value.size(dim))) continue;
+    build.require_equal(target.shape[dim], value.size(dim),
+                        "branches and iterations must agree on sizes");
   }
   build.assign(target, value);
 }
@@ -75,12 +66,10 @@ void carry_over(Builder& build, const std::vector<Strided>& carried,
   }
 }
 
-Symbol make_counter() { return Symbol::size("iteration", {0, Range::kInfinity}, 0); }
-
 Results lower_while(Operator& op) {
   Builder& build = op.build;
   const std::vector<Strided> carried = start_carrying(op);
-  Repeat loop{make_counter()};
+  Repeat loop{Symbol::counter("iteration")};
   loop.test = build.capture([&] {
     loop.condition = truth_of(build, op.lower_region("condition", tensors_in(carried)).at(0));
   });
@@ -96,7 +85,7 @@ Results lower_scan(Operator& op) {
   const std::vector<Strided> carried = results;
   for (auto k = std::ssize(carried); k < std::ssize(op.node.results); ++k)
     results.push_back(build.allocate(op.dtype(k), op.shape(k)));
-  const Symbol row = make_counter();
+  const Symbol row = Symbol::counter("iteration");
   const Sym rows = op.tensors("sliced").at(0).size(0);
   std::vector<Tensor> inputs = tensors_in(carried);
   for (const Tensor& sliced : op.tensors("sliced")) {

@@ -52,8 +52,6 @@ Window read_window(Operator& op, int dim, Sym input, Sym kernel, bool is_transpo
   return window;
 }
 
-Expr is_inside(Sym position, Sym size) { return less_equal(0, position) & less(position, size); }
-
 Tensor convolve_in_loops(Builder& build, const Convolution& conv) {
   const Tensor input = build.reused(conv.input), weight = build.reused(conv.weight);
   const int spatial = std::ssize(conv.windows);
@@ -165,6 +163,7 @@ Tensor convolve_in_kernel(Builder& build, const Convolution& conv) {
     set("depthwise_convolution", "ingot::DepthwiseConvolution",
         {field("channels", conv.groups()),
          {"weight", build.packed(by_tap, {Encoding::kPanels, 1, taps, conv.groups()})}});
+    call.takes_destination = true;
   } else if (const auto [transformed, tile] = winograd_weight(build, conv, precision);
              transformed) {
     set("winograd_convolution", "ingot::WinogradConvolution",
@@ -183,6 +182,7 @@ Tensor convolve_in_kernel(Builder& build, const Convolution& conv) {
     if (conv.groups() != 1) call.fields.push_back(field("groups", conv.groups()));
     if (conv.windows.size() == 3) call.fields.push_back(conv.window(2).as_field("depth"));
     call.column_groups = conv.groups();
+    call.takes_destination = true;
   }
   return build.kernel(call, conv.input.dtype(), conv.result_shape(),
                       [&](Expr sum, const Indices& index) { return conv.add_bias(sum, index); });

@@ -150,8 +150,7 @@ Tensor one_hot(Operator& op) {
   return {DType::kInt64, inserted(labels.shape(), labels.rank(), classes),
           [&](const Indices& index) {
             const Expr label = labels.at(without(index, labels.rank())), zero = integer(0);
-            const Expr is_valid = less_equal(zero, label) & less(label, integer(classes));
-            return equal(checked(is_valid, label, zero, "a class is out of range"),
+            return equal(checked(is_inside(label, classes), label, zero, "a class is out of range"),
                          integer(index.back()));
           }};
 }

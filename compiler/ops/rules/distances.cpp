@@ -23,8 +23,11 @@ Tensor in_requested_type(const Operator& op) {
 Rule norm(const char* order) {
   return [=](Operator& op) {
     const Tensor input = in_requested_type(op);
-    return vector_norm(input, op.has(order) ? op.real(order) : 2, reduced_dims(op, input.rank()),
-                       op.flag("keepdim"));
+    const double power = op.has(order) ? op.real(order) : 2;
+    const Dims dims = reduced_dims(op, input.rank());
+    if (power < 0 || std::isinf(power))
+      op.build.require(less(0, reduced_count(input, dims)), "this norm needs at least one element");
+    return vector_norm(input, power, dims, op.flag("keepdim"));
   };
 }
 

@@ -124,7 +124,13 @@ Tensor lower_einsum(Operator& op) {
   std::string equation = op.text("equation");
   std::erase(equation, ' ');
   const std::size_t arrow = equation.find("->");
-  const std::vector<Tensor> operands = op.tensors("tensors");
+  std::vector<Tensor> operands = op.tensors("tensors");
+  // Summing one operand by itself promotes integers, which a product of two does not.
+  for (Tensor& operand : operands) {
+    if (op.dtype() != DType::kInt64 || operand.dtype() == DType::kInt64) continue;
+    if (operands.size() > 2) decline("which sums are promoted depends on their order");
+    operand = convert(operand, DType::kInt64);
+  }
   std::vector<Labels> terms;
   std::map<int, int> counts;
   int ellipsis_rank = 0;

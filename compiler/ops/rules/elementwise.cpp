@@ -3,14 +3,6 @@
 #include <algorithm>
 
 namespace ingot::compiler {
-namespace {
-
-/// A 16-bit float that was computed in float32 may lie between two values of its type.
-Tensor rounded(const Tensor& tensor, DType dtype) {
-  return {dtype, tensor.shape(), [&](const Indices&) { return cast(dtype, tensor.body()); }};
-}
-
-}  // namespace
 
 DType common_type(const Operator& op, Promotion promotion, const std::vector<Tensor>& operands) {
   const DType common = result_type(operands);

@@ -1,5 +1,6 @@
 #include "compiler/ops/rules/formulas.h"
 
+#include <numbers>
 #include <set>
 
 #include "compiler/ops/operator.h"
@@ -70,6 +71,22 @@ Expr clamp(Expr x, Expr low, Expr high) {
   return high ? minimum(x, high) : x;
 }
 
+Expr sign(Expr x) {
+  if (!is_complex(x.dtype()))
+    return cast(x.dtype(), is_positive(x)) - cast(x.dtype(), is_negative(x));
+  const Expr size = magnitude(x);
+  return zero_where(is_zero(x), make_complex(real_part(x) / size, imaginary_part(x) / size));
+}
+
+Expr sinc(Expr x) {
+  const Expr angle = x * std::numbers::pi;
+  return select(is_zero(x), number_like(x, 1), math("sin", angle) / angle);
+}
+
+Expr general_power(Expr base, Expr exponent) {
+  return function(is_complex(base.dtype()) ? "complex::pow" : "pow", {base, exponent});
+}
+
 Expr power(Expr base, Expr exponent) {
   const bool is_real = exponent->op == Op::kConstant && exponent->imaginary == 0;
   const std::optional<double> known = is_real ? real_value(real_part(exponent)) : std::nullopt;
@@ -83,7 +100,7 @@ Expr power(Expr base, Expr exponent) {
     if (known == -0.5 || known == -1 || known == -2)
       return 1.0 / power(base, number_like(base, -*known));
   }
-  return function(is_complex(base.dtype()) ? "complex::pow" : "pow", {base, exponent});
+  return general_power(base, exponent);
 }
 
 Expr log_add_exp(Expr a, Expr b) {

@@ -39,6 +39,9 @@ Expr squared_magnitude(Expr x);
 /// Either bound may be absent. The upper one wins if they cross.
 Expr clamp(Expr x, Expr low, Expr high);
 inline Expr positive_part(Expr x) { return maximum(x, number_like(x, 0)); }
+Expr sign(Expr x);
+Expr sinc(Expr x);
+Expr general_power(Expr base, Expr exponent);
 /// Small constant exponents become products and roots, as they do in eager PyTorch.
 Expr power(Expr base, Expr exponent);
 Expr log_add_exp(Expr a, Expr b);

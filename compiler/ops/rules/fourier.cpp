@@ -196,8 +196,7 @@ struct Framing {
     return sum_over({ceil_div(length, hop)}, [&](const Indices& k) {
       const Sym frame = floor_div(time, hop) - k[0], at = mod(time, hop) + k[0] * hop;
       const Expr value = element(frame, at);
-      return branch(less_equal(0, frame) & less(frame, frames) & less(at, length), value,
-                    number_like(value, 0));
+      return branch(is_inside(frame, frames) & less(at, length), value, number_like(value, 0));
     });
   }
 
@@ -219,9 +218,9 @@ Tensor stft(Operator& op) {
       inserted(with(signal.shape(), time, framing.length), time, floor_div(room, framing.hop) + 1);
   const Tensor frames(dtype, shape, [&](const Indices& index) {
     const Sym at = index[time] * framing.hop + index.back() - (is_aligned ? framing.margin : 0);
-    const Expr is_inside = boolean(!is_aligned) | (less_equal(0, at) & less(at, signal.size(time)));
+    const Expr exists = boolean(!is_aligned) | is_inside(at, signal.size(time));
     const Expr sample = cast(compute_type(dtype), signal.at(with(without(index, time), time, at)));
-    return branch(is_inside, sample, number_like(sample, 0)) *
+    return branch(exists, sample, number_like(sample, 0)) *
            framing.weight(sample.dtype(), index.back());
   });
   const Transform how{is_complex(dtype) ? kComplex : kFromReal, false,

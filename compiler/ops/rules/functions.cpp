@@ -36,11 +36,6 @@ Expr logit(Expr x, Expr epsilon) {
   return math("log", x / (1.0 - x));
 }
 
-Expr sinc(Expr x) {
-  const Expr angle = x * std::numbers::pi;
-  return select(is_zero(x), number_like(x, 1), math("sin", angle) / angle);
-}
-
 Expr entropy(Expr x) {
   return select(is_negative(x), lowest(x.dtype()), zero_where(is_zero(x), -x * math("log", x)));
 }
@@ -60,7 +55,9 @@ Results ldexp(Operator& op) {
   const DType dtype = common_type(op, kFloating, {op.self(), exponent});
   // In float32, the power could overflow where the product does not.
   return map_as(op.build, double_precision(dtype), {op.self(), exponent},
-                [](Expr x, Expr doublings) { return x * math("exp2", doublings); });
+                [](Expr x, Expr doublings) {
+                  return select(is_zero(x) & is_finite(doublings), x, x * math("exp2", doublings));
+                });
 }
 
 Results frexp(Operator& op) {

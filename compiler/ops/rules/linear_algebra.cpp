@@ -9,8 +9,6 @@
 namespace ingot::compiler {
 namespace {
 
-Tensor transposed(const Tensor& a) { return transpose(a, a.rank() - 2, a.rank() - 1); }
-
 Tensor adjoint(const Tensor& a) {
   const Tensor flipped = transposed(a);
   return {a.dtype(), flipped.shape(), [&](const Indices& at) { return conjugate(flipped.at(at)); }};
@@ -185,10 +183,6 @@ Results determinant(Operator& op) {
 
 Results signed_log_determinant(Operator& op) {
   const Factors a = factor_square(op.build, op.self());
-  const auto sign = [](Expr x) {
-    if (is_complex(x.dtype())) return zero_where(is_zero(x), x / cast(x.dtype(), magnitude(x)));
-    return cast(x.dtype(), is_positive(x)) - cast(x.dtype(), is_negative(x));
-  };
   return {signed_product(op.build, a, sign),
           over_diagonal(op.build, Reduction::kSum, real_type(op.dtype()), a.lu,
                         [](Expr x, const Indices&) { return math("log", magnitude(x)); })};

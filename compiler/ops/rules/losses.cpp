@@ -1,6 +1,7 @@
 // Loss functions.
 #include "compiler/ops/rules/reductions.h"
 #include "compiler/ops/rules/selection.h"
+#include "compiler/ops/rules/softmax.h"
 #include "compiler/ops/rules/views.h"
 
 namespace ingot::compiler {
@@ -21,6 +22,7 @@ Rule loss(const std::vector<const char*>& names, const Formula& formula) {
   return [=](Operator& op) {
     std::vector<Tensor> operands;
     for (const char* name : names) operands.push_back(op.optional_tensor(name));
+    if (is_whole(op.dtype())) decline("a loss of integers is not supported");
     const DType dtype = common_type(op, Promotion::kFloating, operands);
     return reduce_loss(op, map_as(op.build, compute_type(dtype), operands, formula));
   };
@@ -73,7 +75,7 @@ class Classification {
   Sym classes() const { return scores_.size(dim_); }
   Shape samples() const { return without(scores_.shape(), dim_); }
   Expr score(const Indices& sample, Sym label) const {
-    return scores_.at(inserted(sample, dim_, label));
+    return pick(scores_, inserted(sample, dim_, label));
   }
   Expr weight(Sym label) const {
     return cast(compute_type(scores_.dtype()), weight_ ? weight_.at({label}) : integer(1));
@@ -126,11 +128,8 @@ Results negative_log_likelihood(Operator& op, const Tensor& log_probabilities, d
 }
 
 Results cross_entropy(Operator& op) {
-  const Tensor logits = op.build.reused(widen(op.self()));
   const Tensor log_probabilities =
-      map_as(op.build, logits.dtype(),
-             {logits, log_sum_exp(op.build, logits, {logits.rank() > 1 ? 1 : 0})},
-             [](Expr x, Expr normalizer) { return x - normalizer; });
+      softmax(op.build, widen(op.self()), op.self().rank() > 1 ? 1 : 0, SoftmaxKind::kLogarithm);
   const double smoothing = op.real("label_smoothing");
   if (is_whole(op.tensor("target").dtype())) {
     return negative_log_likelihood(op, log_probabilities, smoothing).tensors[0];

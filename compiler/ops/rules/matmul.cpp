@@ -65,6 +65,7 @@ Call gemm_call(Builder& build, const Strided& a, const Tensor& b) {
                        {field("inner_batches", a.shape[1]), field("a_inner_stride", a.strides[1])});
   add_right_operand(build, b, call);
   call.flops = 2 * element_count(a.shape) * b.size(3);
+  call.takes_destination = true;
   return call;
 }
 
@@ -80,10 +81,6 @@ Call host_gemm(Builder& build, const Tensor& a, const Tensor& b) {
   const Shape two_levels = {element_count(without(batch, std::ssize(batch) - 1)), batch.back()};
   return gemm_call(build, build.with_unit_stride(reshape(widen(a), joined(two_levels, {m, k})), 3),
                    reshape(widen(b), joined(two_levels, {k, n})));
-}
-
-Tensor transposed(const Tensor& matrices) {
-  return transpose(matrices, matrices.rank() - 2, matrices.rank() - 1);
 }
 
 /// Gives the operands the types that a GPU multiplies in for the precision of `b`. Tensor cores
@@ -209,7 +206,7 @@ Tensor grouped_product(Operator& op) {
                ends = build.reused(op.tensor("offs"));
   build.require(less_equal(ends.size(0), matrices.size(0)), "each group needs a matrix");
   const Strided result = build.copy_of(full(op.dtype(), op.shape(), integer(0)));
-  const Symbol group = Symbol::size("group", {0, Range::kInfinity}, 0);
+  const Symbol group = Symbol::counter("group");
   const auto end_of = [&](Sym which) {
     return minimum(maximum(cast(DType::kInt64, ends.at({which})), integer(0)),
                    integer(rows.size(0)));

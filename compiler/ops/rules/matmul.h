@@ -9,6 +9,10 @@ inline Shape batch_of(const Tensor& matrices) {
   return {matrices.shape().begin(), matrices.shape().end() - 2};
 }
 
+inline Tensor transposed(const Tensor& matrices) {
+  return transpose(matrices, matrices.rank() - 2, matrices.rank() - 1);
+}
+
 inline Shape joined(Shape front, const Shape& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;

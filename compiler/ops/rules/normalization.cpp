@@ -4,6 +4,7 @@
 #include "compiler/ops/rules.h"
 #include "compiler/ops/rules/cuda.h"
 #include "compiler/ops/rules/matmul.h"
+#include "compiler/ops/rules/reductions.h"
 
 namespace ingot::compiler {
 namespace {
@@ -16,12 +17,7 @@ Dims dims_from(int first, int rank) {
 }
 
 Tensor mean_over(Builder& build, const Tensor& values, const Dims& dims) {
-  Sym count = 1;
-  for (const int dim : dims) count *= values.size(dim);
-  const Tensor sums = reduce(Reduction::kSum, values, dims, true);
-  return build.realize(build.map(values.dtype(), {sums}, [&](const Elements& x) {
-    return x[0] / cast(x[0].dtype(), integer(count));
-  }));
+  return build.realize(mean_of(values, dims, true));
 }
 
 Tensor inverse_deviation(Builder& build, const Tensor& variance, Expr epsilon) {

@@ -34,10 +34,6 @@ Results divide(Operator& op) {
   return rule(op);
 }
 
-Expr general_power(Expr base, Expr exponent) {
-  return function(is_complex(base.dtype()) ? "complex::pow" : "pow", {base, exponent});
-}
-
 Results float_power(Operator& op) {
   const Tensor exponent = op.tensor("exponent");
   return map_as(op.build, op.dtype(), {op.self(), exponent},
@@ -93,13 +89,6 @@ Results round(Operator& op) {
     if (is_whole(x.dtype())) return x;
     return decimals < 0 ? math("round", x / scale) * scale : math("round", x * scale) / scale;
   })(op);
-}
-
-Expr sign(Expr x) {
-  if (!is_complex(x.dtype()))
-    return cast(x.dtype(), is_positive(x)) - cast(x.dtype(), is_negative(x));
-  const Expr size = magnitude(x);
-  return zero_where(is_zero(x), make_complex(real_part(x) / size, imaginary_part(x) / size));
 }
 
 Expr copy_sign(Expr x, Expr from) { return function("copysign", {x, from}); }

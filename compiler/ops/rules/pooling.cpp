@@ -19,7 +19,7 @@ class Pool {
   using Element = std::function<Expr(Expr value, Sym position)>;
 
   Pool(Operator& op, Spans spans)
-      : input_(op.build.reused(op.self())),
+      : input_(op.build.reused(op.is_used(1) ? rounded(op.self(), op.dtype()) : op.self())),
         first_(input_.rank() - spatial_rank(op)),
         spans_(std::move(spans)) {}
 
@@ -80,6 +80,8 @@ Spans sliding(Operator& op) {
 
 Spans adaptive(Operator& op) {
   const int first = op.self().rank() - spatial_rank(op);
+  for (int dim = first; dim < op.self().rank(); ++dim)
+    op.build.require(less(0, op.self().size(dim)), "there is nothing to pool");
   return [first, sizes = op.self().shape(), outputs = op.shape()](int axis, const Indices& index) {
     const Sym size = sizes[first + axis], output = outputs[first + axis], at = index[first + axis];
     const Sym start = floor_div(at * size, output);
@@ -162,8 +164,8 @@ Tensor unpool(Operator& op, std::optional<Reduction> reduction) {
   const Strided target = op.build.allocate(op.dtype(), to);
   op.build.assign(target, full(op.dtype(), to, integer(0)));
   const Tensor places = reshape(op.build.broadcast(indices, self.shape()), from);
-  scatter(op.build, target, select_along(op.build, to, first, places, Negative::kFails),
-          reshape(self, from), reduction);
+  scatter(op.build, target, select_along(op.build, to, first, places), reshape(self, from),
+          reduction);
   return reshape(target.tensor(), op.shape());
 }
 

@@ -122,7 +122,7 @@ void sweep_in_kernel(Builder& build, const Sweep& sweep) {
 }
 
 void sweep_in_steps(Builder& build, const Sweep& sweep) {
-  const Symbol counter = Symbol::size("step", {0, Range::kInfinity}, 0);
+  const Symbol counter = Symbol::counter("step");
   const Sym steps = sweep.output.shape[0],
             step = sweep.is_reversed ? steps - 1 - counter : Sym(counter);
   Steps body = build.capture([&] {
@@ -198,8 +198,11 @@ Results lower_layers(Operator& op) {
                         state_of(0, number),
                         state_of(1, number)};
       const bool fits = !targets_cuda(build) || known_le(size, kMaxDeviceHiddenSize);
-      fits&& suits_kernels(sequence) && !parameters.projection ? sweep_in_kernel(build, sweep)
-                                                               : sweep_in_steps(build, sweep);
+      if (fits && suits_kernels(sequence) && !parameters.projection) {
+        sweep_in_kernel(build, sweep);
+      } else {
+        sweep_in_steps(build, sweep);
+      }
     }
     sequence = output.tensor();
   }

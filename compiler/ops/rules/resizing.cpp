@@ -1,7 +1,7 @@
 // Interpolation onto a regular grid. Filters are separable, so each dimension is a pass of its own.
-#include <numbers>
 #include <utility>
 
+#include "compiler/ops/rules/formulas.h"
 #include "compiler/ops/rules/spatial.h"
 
 namespace ingot::compiler {
@@ -132,15 +132,7 @@ constexpr Filter kCubic{2, [](Expr distance) {
                                         near_cubic(distance, kSharpness),
                                         far_cubic(distance, kSharpness));
                         }};
-constexpr Filter kLanczos{3, [](Expr distance) {
-                            const auto sinc = [](Expr x) {
-                              const Expr angle = x * std::numbers::pi;
-                              return select(equal(x, constant(x.dtype(), 0)),
-                                            constant(x.dtype(), 1),
-                                            function("sin", {angle}) / angle);
-                            };
-                            return sinc(distance) * sinc(distance / 3.0);
-                          }};
+constexpr Filter kLanczos{3, [](Expr distance) { return sinc(distance) * sinc(distance / 3.0); }};
 
 /// A filter that widens as the image shrinks, and is cut off and normalized at the edges.
 Tensor antialias(Builder& build, const Tensor& input, const Resize& resize, const Filter& filter) {

@@ -54,10 +54,7 @@ struct GridAxis {
   }
 
   Expr position_of(Expr whole) const {
-    const Expr zero = constant(whole.dtype(), 0);
-    const Expr is_inside =
-        less_equal(zero, whole) & less(whole, cast(whole.dtype(), integer(size)));
-    return cast(DType::kInt64, select(is_inside, whole, zero - 1.0));
+    return cast(DType::kInt64, select(is_inside(whole, size), whole, constant(whole.dtype(), -1)));
   }
 
   /// `normalized` is -1 and 1 at the input's edges.

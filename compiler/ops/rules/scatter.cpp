@@ -21,6 +21,12 @@ std::optional<Reduction> reduction_of(Operator& op) {
   return reduction_named(op.text("reduce"));
 }
 
+/// Memory with the elements of `self`. A sum in a 16-bit float would soon stop growing.
+Strided accumulator_of(Operator& op) {
+  const bool widens = reduction_of(op) && op.dtype() != compute_type(op.dtype());
+  return widens ? op.build.copy_of(widen(op.self())) : op.updatable("self");
+}
+
 /// Scatters as the arguments `reduce` and `include_self` say, and returns the outcome.
 Tensor scatter_reduced(Operator& op, const Strided& self, const Selection& selection,
                        const Tensor& values) {
@@ -83,10 +89,10 @@ Tensor index_put(Operator& op) {
 
 Tensor scatter_along(Operator& op) {
   if (op.tensor("index").elements() == 0) return op.self();
-  const Strided self = op.updatable("self");
+  const Strided self = accumulator_of(op);
   const Tensor index = at_least_1d(op.build.reused(op.tensor("index")));
-  const Selection selection = select_along(op.build, at_least_1d(self).shape,
-                                           op.dim("dim", index.rank()), index, Negative::kFails);
+  const Selection selection =
+      select_along(op.build, at_least_1d(self).shape, op.dim("dim", index.rank()), index);
   const Tensor values = op.has("src") ? at_least_1d(op.tensor("src"))
                                       : full(op.dtype(), index.shape(), op.scalar("value"));
   if (values.rank() != index.rank()) decline("the index has another rank than the source");
@@ -99,7 +105,7 @@ Tensor scatter_along(Operator& op) {
 
 /// index_add, index_copy, index_fill and index_reduce.
 Tensor scatter_slices(Operator& op) {
-  const Strided self = op.updatable("self");
+  const Strided self = accumulator_of(op);
   const Shape shape = at_least_1d(self).shape;
   const bool fills = op.has("value");
   const Selection selection = select_slices(

@@ -74,8 +74,8 @@ Sym checked_position(Expr index, Sym extent, Negative negative) {
   const Expr zero = integer(0), size = integer(extent);
   index = cast(DType::kInt64, index);
   if (negative == Negative::kWraps) index = select(less(index, zero), index + size, index);
-  const Expr is_valid = less_equal(zero, index) & less(index, size);
-  return as_index(checked(is_valid, index, zero, "an index is out of range"), extent);
+  return as_index(checked(is_inside(index, extent), index, zero, "an index is out of range"),
+                  extent);
 }
 
 void require_elements(Builder& build, Sym extent, Sym picks) {
@@ -128,8 +128,7 @@ Selection select_slices(Builder& build, const Shape& shape, int dim, const Tenso
   return select_by_tensors(build, shape, indices, negative);
 }
 
-Selection select_along(Builder& build, const Shape& shape, int dim, const Tensor& index,
-                       Negative negative) {
+Selection select_along(Builder& build, const Shape& shape, int dim, const Tensor& index) {
   if (index.rank() != std::ssize(shape)) decline("the index has another rank than the tensor");
   require_elements(build, shape[dim], index.elements());
   for (int other = 0; other < index.rank(); ++other) {
@@ -138,7 +137,7 @@ Selection select_along(Builder& build, const Shape& shape, int dim, const Tensor
                   "the index must not be larger than the tensor");
   }
   return {index.shape(), {dim}, [=](const Indices& at) {
-            return with(at, dim, checked_position(index.at(at), shape[dim], negative));
+            return with(at, dim, checked_position(index.at(at), shape[dim]));
           }};
 }
 

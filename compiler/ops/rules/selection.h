@@ -39,8 +39,7 @@ Selection select_by_tensors(Builder& build, const Shape& shape, const std::vecto
 Selection select_slices(Builder& build, const Shape& shape, int dim, const Tensor& index,
                         Negative negative);
 /// As `gather`: an element for each one of `index`.
-Selection select_along(Builder& build, const Shape& shape, int dim, const Tensor& index,
-                       Negative negative);
+Selection select_along(Builder& build, const Shape& shape, int dim, const Tensor& index);
 
 Tensor gather(Builder& build, const Tensor& source, const Selection& selection);
 /// Stores `values`, which have the selection's shape, in order; or combines each with what is
@@ -63,7 +62,5 @@ inline bool is_mask(const Tensor& index) {
 
 /// The meaning of a `reduce` argument. A mean starts as a sum.
 Reduction reduction_named(std::string_view name);
-
-void add_scatter_rules(Rules& rules);
 
 }  // namespace ingot::compiler

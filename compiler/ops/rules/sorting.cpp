@@ -20,7 +20,7 @@ Indices appended(Indices index, Sym last) {
 
 Strided keys_of(Builder& build, const Tensor& tensor) {
   if (is_complex(tensor.dtype())) decline("complex numbers have no order");
-  return build.dense(widen(tensor));
+  return build.dense(widen(rounded(tensor, tensor.dtype())));
 }
 
 void call(Builder& build, std::string kernel, std::vector<Field> fields) {
@@ -192,8 +192,7 @@ Tensor searchsorted(Operator& op) {
   const Tensor values = op.tensor("self");
   if (const Tensor sorter = op.optional_tensor("sorter")) {
     boundaries = gather(op.build, boundaries,
-                        select_along(op.build, boundaries.shape(), boundaries.rank() - 1, sorter,
-                                     Negative::kFails));
+                        select_along(op.build, boundaries.shape(), boundaries.rank() - 1, sorter));
   }
   const DType dtype = result_type({boundaries, values});
   const bool right = op.flag("right") || (op.has("side") && op.text("side") == "right");

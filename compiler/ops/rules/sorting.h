@@ -18,7 +18,4 @@ Sorted sort_records(Builder& build, const Tensor& matrix);
 /// leading sizes of `values`.
 Tensor search_rows(Builder& build, const Tensor& boundaries, const Tensor& values, bool right);
 
-void add_sorting_rules(Rules& rules);
-void add_counting_rules(Rules& rules);
-
 }  // namespace ingot::compiler

@@ -30,11 +30,4 @@ std::vector<Tap> taps_around(Expr fraction, bool is_cubic) {
           {2, far_cubic(2.0 - fraction, kSharpness)}};
 }
 
-void add_spatial_rules(Rules& rules) {
-  add_pooling_rules(rules);
-  add_padding_rules(rules);
-  add_resizing_rules(rules);
-  add_sampling_rules(rules);
-}
-
 }  // namespace ingot::compiler

@@ -26,9 +26,4 @@ struct Tap {
 /// The taps of linear or cubic interpolation at `fraction` of the way from element 0 to element 1.
 std::vector<Tap> taps_around(Expr fraction, bool is_cubic);
 
-void add_pooling_rules(Rules& rules);
-void add_padding_rules(Rules& rules);
-void add_resizing_rules(Rules& rules);
-void add_sampling_rules(Rules& rules);
-
 }  // namespace ingot::compiler

@@ -49,7 +49,7 @@ Tensor slice_view(Operator& op, const Tensor& self) {
 Tensor select_view(Operator& op, const Tensor& self) {
   const int dim = op.dim("dim", self.rank());
   const Sym index = wrap_index(op.size("index"), self.size(dim));
-  op.build.require(less_equal(0, index) & less(index, self.size(dim)), "an index is out of range");
+  op.build.require(is_inside(index, self.size(dim)), "an index is out of range");
   return select(self, dim, index);
 }
 
@@ -286,7 +286,6 @@ void add_view_rules(Rules& rules) {
   rules.add("unbind unbind_copy", unbind);
   rules.add("broadcast_tensors", broadcast_tensors);
   rules.add("meshgrid", meshgrid);
-  add_arranging_rules(rules);
 }
 
 }  // namespace ingot::compiler

@@ -17,6 +17,4 @@ Tensor move_dim(const Tensor& tensor, int from, int to);
 /// The parts have one type and rank.
 Tensor concatenate(Builder& build, std::vector<Tensor> parts, int dim);
 
-void add_arranging_rules(Rules& rules);
-
 }  // namespace ingot::compiler

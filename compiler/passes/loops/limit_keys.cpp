@@ -28,13 +28,28 @@ MaybeLimit of_either(const MaybeLimit& a, const MaybeLimit& b) {
   return Limit{max(a->keys, b->keys), a->is_exact && b->is_exact};
 }
 
+/// As `limit_of`, for `<` or `<=` between symbolic integers.
+MaybeLimit limit_of_comparison(Expr comparison, bool outcome, Symbol key) {
+  const Sym left = as_index(comparison->operands[0]), right = as_index(comparison->operands[1]);
+  // It says that `lower` is below `upper`, or at most that.
+  const Sym lower = outcome ? left : right, upper = outcome ? right : left;
+  const int slack = (comparison->op == Op::kLessEqual) == outcome ? 1 : 0;
+  const Sym keys = *key->extent;
+  // The side without the key is clamped first, since the greatest integer may stand for no limit.
+  if (!upper.depends_on(key) && stride_along(lower, key) == Sym(1)) {
+    const Sym least = lower - key - slack;
+    return Limit{min(max(upper, least), least + keys) - least, true};
+  }
+  if (!lower.depends_on(key) && stride_along(upper, key) == Sym(-1)) {
+    const Sym most = upper + key + slack;
+    return Limit{most - max(min(lower, most), most - keys), true};
+  }
+  return std::nullopt;
+}
+
 /// Of the keys for which `condition` is `outcome`.
 MaybeLimit limit_of(Expr condition, bool outcome, Symbol key) {
-  if (const std::optional<Sym> margin = margin_of(condition)) {
-    const Sym room = outcome ? *margin : 1 - *margin;
-    if (stride_along(room, key) != Sym(-1)) return std::nullopt;
-    return Limit{room + key, true};
-  }
+  if (margin_of(condition)) return limit_of_comparison(condition, outcome, key);
   const auto part = [&](int operand) {
     return limit_of(condition->operands[operand], outcome, key);
   };

@@ -1,6 +1,5 @@
 // Makes two buffers one wherever no step could tell the difference.
 #include <algorithm>
-#include <climits>
 
 #include "compiler/passes/loop_passes.h"
 #include "compiler/passes/loops/block_index.h"

@@ -95,7 +95,6 @@ void merge_axes(Loop& loop) {
 
 /// The value of `axis` from which on the comparison has its other outcome.
 std::optional<Sym> turning_point(Expr comparison, Symbol axis) {
-  if (comparison->op != Op::kLess && comparison->op != Op::kLessEqual) return std::nullopt;
   const std::optional<Sym> margin = margin_of(comparison);
   const std::optional<Sym> stride = margin ? stride_along(*margin, axis) : std::nullopt;
   if (stride != Sym(1) && stride != Sym(-1)) return std::nullopt;

@@ -39,9 +39,7 @@ template <int kCount>
 INGOT_INLINE void prefetch_pixels(std::uintptr_t first, Index channel, Index pixel_stride) {
   std::uintptr_t address = first + channel * sizeof(float);
 #pragma GCC unroll 16
-  for (int i = 0; i < kCount; ++i, address += pixel_stride * sizeof(float)) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-  }
+  for (int i = 0; i < kCount; ++i, address += pixel_stride * sizeof(float)) prefetch_line(address);
 }
 
 INGOT_INLINE const float* channel_weights(const DepthwiseConvolution& convolution,

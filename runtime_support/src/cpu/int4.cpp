@@ -49,19 +49,19 @@ void expand_panel(const std::byte* block, Index blocks, std::byte* expanded) {
 /// One row uses each weight once, so it takes them straight from the registers.
 template <typename Steps>
 void multiply_int4_row(const NarrowStrip& strip) {
-  constexpr int kWays = kGroupLines / kLineVectors;
+  constexpr int kWays = kGroupLines / kVectorsPerPanel;
   for (Index panel = 0; panel < strip.panels; ++panel) {
     const std::byte* block = strip.b + panel * strip.b_stride;
-    Vec sums[kLineVectors][kWays] = {};
+    Vec sums[kVectorsPerPanel][kWays] = {};
     for (Index depth = 0; depth < strip.length; depth += kDepthBlock) {
 #pragma GCC unroll 16
       for (Index offset = 0; offset < kInt4Layout.block_bytes; offset += kLineBytes) {
-        prefetch_address(reinterpret_cast<std::uintptr_t>(block) + offset + 4096);
+        prefetch_line(reinterpret_cast<std::uintptr_t>(block) + offset + 4096);
       }
 #pragma GCC unroll 4
       for (int group = 0; group < kDepthBlock / kInt4Group; ++group) {
 #pragma GCC unroll 4
-        for (int j = 0; j < kLineVectors; ++j) {
+        for (int j = 0; j < kVectorsPerPanel; ++j) {
           Bits lines[kGroupLines];
           expand_group(block + j * sizeof(Vec), group, lines);
 #pragma GCC unroll 16
@@ -78,7 +78,7 @@ void multiply_int4_row(const NarrowStrip& strip) {
       block += kInt4Layout.block_bytes;
     }
 #pragma GCC unroll 4
-    for (int j = 0; j < kLineVectors; ++j) {
+    for (int j = 0; j < kVectorsPerPanel; ++j) {
       Vec sum = Steps::start(strip.a);
 #pragma GCC unroll 4
       for (const Vec way : sums[j]) sum = Steps::kParts < 4 ? add_words(sum, way) : sum + way;

@@ -63,7 +63,7 @@ template <int kPanels>
 INGOT_INLINE void prefetch_panels(std::uintptr_t address, Index panel_stride) {
 #pragma GCC unroll 4
   for (int panel = 0; panel < kPanels; ++panel) {
-    prefetch_line(reinterpret_cast<const float*>(address + panel * panel_stride * sizeof(float)));
+    prefetch_line(address + panel * panel_stride * sizeof(float));
   }
 }
 

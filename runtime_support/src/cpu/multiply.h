@@ -2,8 +2,6 @@
 // of its right operand. Included inside each target region, so it has no guard.
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
-constexpr int kVectorsPerPanel = kPanelWidth / kLanes;
-
 /// The register tile: 8x48 on AVX-512, 6x16 on AVX2, 5x16 on NEON and 2x16 elsewhere. Its sums, one
 /// row of B and the broadcast elements of A fill the register file.
 constexpr int kTileRows = kLanes == 16 ? 8 : kLanes == 8 ? 6 : kVectorRegisters == 32 ? 5 : 2;
@@ -41,9 +39,6 @@ void multiply(const Product& product);
 INGOT_INLINE Vec load_packed(const float* row, Index panel_stride, int index) {
   return load(row + index / kVectorsPerPanel * panel_stride + index % kVectorsPerPanel * kLanes);
 }
-
-/// Fetches into L2. A line holds a panel's width of floats.
-INGOT_INLINE void prefetch_line(const float* address) { __builtin_prefetch(address, 0, 2); }
 
 /// Fills a table of `count` evenly spaced rows.
 INGOT_INLINE void list_rows(const float** table, Index count, const float* first, Index stride) {

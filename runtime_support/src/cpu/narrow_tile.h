@@ -13,8 +13,6 @@
 //   Vec finish(sum, row, scales, earlier)
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
-constexpr int kLineVectors = kPanelWidth / kLanes;
-
 /// 6x64 on AVX-512, 5x16 on AVX2 and NEON, and 2x16 elsewhere.
 constexpr int kNarrowTileRows = kLanes == 16 ? 6 : kLanes == 8 || kVectorRegisters == 32 ? 5 : 2;
 
@@ -38,11 +36,6 @@ INGOT_INLINE Vec broadcast_word(const std::byte* source) {
   float word = 0;
   __builtin_memcpy(&word, source, sizeof word);
   return broadcast(word);
-}
-
-/// Fetches into L2.
-INGOT_INLINE void prefetch_address(std::uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
 /// Calls `write(position, vector)` on the elements of `runs`, in order, and then on one vector of
@@ -90,7 +83,8 @@ INGOT_INLINE void add_line(Vec (&sums)[kRows][kVectors], const std::byte* a, con
     Vec right[kVectors];
 #pragma GCC unroll 16
     for (int j = 0; j < kVectors; ++j) {
-      right[j] = pin(Arithmetic::right(b + j / kLineVectors * b_stride, j % kLineVectors, part));
+      right[j] =
+          pin(Arithmetic::right(b + j / kVectorsPerPanel * b_stride, j % kVectorsPerPanel, part));
     }
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) {
@@ -117,7 +111,7 @@ INGOT_INLINE void finish_tile(const Vec (&sums)[kRows][kVectors], const NarrowSt
 #pragma GCC unroll 16
     for (int j = 0; j < kVectors; ++j) {
       const std::byte* own =
-          scales + j / kLineVectors * panel_bytes + j % kLineVectors * sizeof(Vec);
+          scales + j / kVectorsPerPanel * panel_bytes + j % kVectorsPerPanel * sizeof(Vec);
       store(c + j * kLanes,
             Arithmetic::finish(sums[i][j], a, own, kAccumulate ? load(c + j * kLanes) : -Vec{}));
     }
@@ -138,12 +132,12 @@ void multiply_tiles(const NarrowStrip& strip, NarrowTiles& tiles) {
 #pragma GCC unroll 1
       for (int i = 0; i < kRows; ++i, result += strip.destination.row_stride) {
 #pragma GCC unroll 4
-        for (int j = 0; j < kPanels; ++j) __builtin_prefetch(result + j * kPanelWidth, 0, 2);
+        for (int j = 0; j < kPanels; ++j) prefetch_line(result + j * kPanelWidth);
       }
     }
     const std::byte* a = strip.a + row * Arithmetic::kRowBytes;
     const std::byte* b = strip.b + tiles.panel * b_stride;
-    Vec sums[kRows][kPanels * kLineVectors];
+    Vec sums[kRows][kPanels * kVectorsPerPanel];
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 16
@@ -152,7 +146,7 @@ void multiply_tiles(const NarrowStrip& strip, NarrowTiles& tiles) {
 #pragma GCC unroll 1
     for (Index step = 0; step < steps; ++step, b += kLineBytes, prefetch += prefetch_step) {
 #pragma GCC unroll 4
-      for (int j = 0; j < kPanels; ++j) prefetch_address(prefetch + j * panel_bytes);
+      for (int j = 0; j < kPanels; ++j) prefetch_line(prefetch + j * panel_bytes);
       add_line<Arithmetic>(sums, a + Arithmetic::word(step, 0), b, b_stride);
     }
     if (strip.accumulate) {

@@ -9,8 +9,6 @@
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
-constexpr int gate_count(Cell cell) { return cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1; }
-
 Index gate_columns(const Recurrent& layer) { return gate_count(layer.cell) * layer.hidden_size; }
 
 /// One sequence at one step.

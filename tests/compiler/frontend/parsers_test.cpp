@@ -106,6 +106,11 @@ TEST_CASE("only a tensor can be changed in place") {
   }
 }
 
+TEST_CASE("an operator's subject is never None") {
+  CHECK_THROWS_WITH(bind_arguments(*find_schema("aten.relu.default"), {{"self", Argument()}}),
+                    ContainsSubstring("`self` is missing or has the wrong type"));
+}
+
 TEST_CASE("pickles are read as data") {
   // {"a": (-300, 2**40, 1.5), 7: os.system("x")}
   constexpr auto kPickle =

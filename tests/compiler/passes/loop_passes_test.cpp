@@ -1,42 +1,11 @@
 #include "compiler/passes/loop_passes.h"
 
 #include <catch2/catch_test_macros.hpp>
-#include <random>
+
+#include "tests/compiler/passes/sketch.h"
 
 namespace ingot::compiler {
 namespace {
-
-/// A program of one function, written step by step.
-struct Sketch {
-  Program program{.functions = {Function{}}};
-
-  Steps& steps() { return program.functions[0].steps; }
-
-  Buffer* buffer(Sym size, Storage storage = Storage::kTemporary) {
-    return &program.buffers.emplace_back(
-        Buffer{"b" + std::to_string(program.buffers.size()), DType::kFloat32, {size}, storage});
-  }
-
-  Buffer* fill(Buffer* target, const std::function<Expr(Sym)>& element) {
-    const Symbol i = Symbol::axis(target->elements());
-    steps().push_back({Loop{{{i}}, {{target, i, element(i)}}}});
-    return target;
-  }
-
-  Buffer* product(Buffer* input, Sym rows, Sym columns) {
-    Buffer* result = buffer(rows * columns);
-    Buffer* block = buffer(rows * columns, Storage::kBlock);
-    const Symbol row = Symbol::axis(rows), column = Symbol::axis(columns);
-    const Sym offset = row * columns + column;
-    steps().push_back({Call{"gemm",
-                            "ingot::Gemm",
-                            {{"a", Pointer{input}}},
-                            Epilogue{row, column, block, {result, offset, load(block, offset)}}}});
-    return result;
-  }
-
-  Buffer* written_by(std::size_t step) { return accesses_of(steps().at(step)).writes.at(0); }
-};
 
 TEST_CASE("a kernel takes its only reader as its epilogue") {
   Sketch sketch;
@@ -106,39 +75,6 @@ TEST_CASE("splitting a loop removes its branch and its divisions") {
   const std::string text = to_string(sketch.program);
   CHECK(text.find_first_of("%/") == std::string::npos);
   CHECK(text.find("branch") == std::string::npos);
-}
-
-TEST_CASE("offsets planned at the hinted sizes keep live buffers apart at all sizes") {
-  Sketch sketch;
-  const Symbol n = Symbol::size("n", {0, Range::kInfinity}, 30),
-               m = Symbol::size("m", {0, Range::kInfinity}, 7);
-  sketch.program.functions[0].signature.symbols = {n, m};
-  const Shape sizes = {n, m, n * Sym(m), n * Sym(n), 100, 16 * Sym(m) + 3};
-  std::mt19937 random(3);
-  std::vector<Buffer*> made = {sketch.buffer(1, Storage::kInput)};
-  for (int step = 0; step < 140; ++step) {
-    Buffer* earlier = made[made.size() - 1 - random() % std::min<std::size_t>(made.size(), 6)];
-    made.push_back(sketch.fill(sketch.buffer(sizes[random() % sizes.size()]),
-                               [&](Sym) { return load(earlier, 0) + load(made.back(), 0); }));
-  }
-  const Plan plan = plan_memory(std::move(sketch.program));
-  const MemoryPlan& memory = plan.memory[0];
-  CHECK(memory.arena_bytes.hint() <= memory.peak_live_bytes * 11 / 10);
-
-  for (const auto& [n0, m0] : {std::pair{1, 900}, {500, 1}, {0, 0}}) {
-    Substitution values = {{n, n0}, {m, m0}};
-    for (const auto& [symbol, value] : memory.derived)
-      values.emplace_back(symbol, substitute(value, values));
-    const auto at = [&](Sym value) { return substitute(value, values).constant().value(); };
-    for (const auto& [one, a] : memory.placements) {
-      REQUIRE(at(a.offset + one->bytes()) <= at(memory.arena_bytes));
-      for (const auto& [other, b] : memory.placements) {
-        if (one == other || a.last < b.first || b.last < a.first) continue;
-        REQUIRE((at(a.offset + one->bytes()) <= at(b.offset) ||
-                 at(b.offset + other->bytes()) <= at(a.offset)));
-      }
-    }
-  }
 }
 
 }  // namespace

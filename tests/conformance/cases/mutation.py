@@ -164,6 +164,16 @@ def training(norm):
     return lambda: Case(AlwaysTraining(norm), [(randn(4, 3, 5),) for _ in range(2)])
 
 
+def copy_to_channels_last(grey, points, single):
+    copies = [x.to(memory_format=torch.channels_last).sub_(1) for x in (grey, points, single)]
+    again = copies[0].to(memory_format=torch.channels_last).mul_(2)  # This one is no copy.
+    return *copies, again
+
+
+def complex_norm_into(z):
+    return torch.linalg.vector_norm(z, dim=1, out=torch.empty(3))
+
+
 CASES = {
     "write_into_pieces": case(write_into_pieces, randn(3, 4)),
     "resize_in_place": case(resize_in_place, randn(3, 4)),
@@ -175,6 +185,10 @@ CASES = {
     "out_arguments": case(out_arguments, randn(3, 4)),
     "indexed_writes": case(indexed_writes, randn(4, 4), tensor([3, 0])),
     "write_as_other_type": case(write_as_other_type, randn(3, 4)),
+    "copy_to_channels_last": case(
+        copy_to_channels_last, randn(2, 1, 4, 4), randn(2, 3, 1, 1), randn(2, 1, 1, 1)
+    ),
+    "complex_norm_into": case(complex_norm_into, randn(3, 4, dtype=torch.complex64)),
     "swap_inputs": case(swap_inputs, randn(3), randn(3)),
     "fill_last_row": lambda: Case(
         Function(fill_last_row), [(randn(n, 3),) for n in (4, 2, 7)], ({0: Dim("n", min=2)},)

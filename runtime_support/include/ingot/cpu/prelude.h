@@ -22,4 +22,14 @@
 
 #define INGOT_INLINE inline __attribute__((always_inline))
 
+namespace ingot::INGOT_ABI {
+
+/// Fetches into L2. An address that may lie outside its array is passed as an integer.
+INGOT_INLINE void prefetch_line(const void* address) { __builtin_prefetch(address, 0, 2); }
+INGOT_INLINE void prefetch_line(std::uintptr_t address) {
+  prefetch_line(reinterpret_cast<const void*>(address));
+}
+
+}  // namespace ingot::INGOT_ABI
+
 #endif

@@ -32,8 +32,6 @@ namespace recurrent_detail {
 constexpr int kMaxUnits = 256;
 constexpr int kMaxColumns = 4 * kMaxUnits;
 
-constexpr int gate_count(Cell cell) { return cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1; }
-
 __device__ __forceinline__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
 /// `hidden` times a column of the weights. Neighbouring threads read neighbouring columns, and four
@@ -107,7 +105,7 @@ __global__ void __launch_bounds__(kMaxColumns, 1) run_sequences(const Recurrent 
 
 inline void recurrent(Frame& call, const Recurrent& layer) {
   if (layer.steps == 0 || layer.hidden_size == 0) return;
-  const Index columns = recurrent_detail::gate_count(layer.cell) * layer.hidden_size;
+  const Index columns = gate_count(layer.cell) * layer.hidden_size;
   const Grid grid = {layer.batch, static_cast<int>(round_up(columns, 32))};
   call.launch(recurrent_detail::run_sequences, grid, layer);
 }

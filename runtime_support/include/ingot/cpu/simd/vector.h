@@ -10,6 +10,8 @@ using Bits = std::uint32_t __attribute__((vector_size(kLanes * 4)));
 // Unlike memcpy, this type aliases only floats. Clang lowers an alignment only in a typedef.
 typedef Vec UnalignedVec __attribute__((aligned(4)));  // NOLINT(modernize-use-using)
 
+constexpr int kVectorsPerPanel = kPanelWidth / kLanes;
+
 using LaneSequence = std::make_integer_sequence<int, kLanes>;
 
 INGOT_INLINE Bits to_bits(Vec x) { return reinterpret_cast<Bits>(x); }
@@ -47,6 +49,18 @@ INGOT_INLINE Vec iota() { return __builtin_convertvector(lane_numbers(LaneSequen
 /// True in the lanes below `count`, which may be zero or negative here.
 INGOT_INLINE Mask first_lanes(Index count) {
   return lane_numbers(LaneSequence{}) < static_cast<std::int32_t>(max(min(count, kLanes), 0));
+}
+
+/// True where `first` plus the lane's number is below `limit`. Nothing can overflow.
+INGOT_INLINE Mask lanes_below(Index first, Index limit) {
+  const auto gap = static_cast<std::uint64_t>(limit) - static_cast<std::uint64_t>(first);
+  return first_lanes(limit < first ? 0 : gap < kLanes ? static_cast<Index>(gap) : kLanes);
+}
+
+/// The same where it is at most `limit`.
+INGOT_INLINE Mask lanes_up_to(Index first, Index limit) {
+  const auto gap = static_cast<std::uint64_t>(limit) - static_cast<std::uint64_t>(first);
+  return first_lanes(limit < first ? 0 : gap < kLanes ? static_cast<Index>(gap) + 1 : kLanes);
 }
 
 INGOT_INLINE Vec select(Mask mask, Vec if_true, Vec if_false) { return mask ? if_true : if_false; }
@@ -128,6 +142,13 @@ INGOT_INLINE Vec abs(Vec x) { return from_bits(to_bits(x) & 0x7fffffffU); }
 /// A NaN on either side propagates, as in torch.maximum.
 INGOT_INLINE Vec maximum(Vec a, Vec b) { return select(is_nan(b), b, clamp_min(a, b)); }
 INGOT_INLINE Vec minimum(Vec a, Vec b) { return select(is_nan(b), b, clamp_max(a, b)); }
+
+/// Totals that float32 would let drift. It is wider than a register, so it is never passed by
+/// value.
+using WideVec = double __attribute__((vector_size(kLanes * 8)));
+
+INGOT_INLINE void add_to(WideVec& total, Vec x) { total += __builtin_convertvector(x, WideVec); }
+INGOT_INLINE Vec narrowed(const WideVec& total) { return __builtin_convertvector(total, Vec); }
 
 /// kMaximumOfNumbers is the cheaper maximum for lanes that hold no NaN.
 enum class LaneFold { kSum, kProduct, kMaximum, kMinimum, kMaximumOfNumbers };

@@ -1,8 +1,11 @@
-"""--guard-arena: AddressSanitizer sees an access that leaves its tensor but not the arena."""
+"""An access that leaves its tensor is seen, whether that is in the arena or an input."""
+
+import os
 
 import torch
 from torch import nn
 
+from conformance import Function
 from conformance.targets import address_sanitizer
 
 HEADER = """\
@@ -13,7 +16,7 @@ HEADER = """\
 INGOT_KERNEL("aten::erf")
 inline void zeros(ingot::View<const float, 1> self, ingot::Output<float, 1> out) {
   const ingot::Index count = self.shape[0] + (std::getenv("OVERRUN") != nullptr ? 1 : 0);
-  for (ingot::Index i = 0; i < count; ++i) (&out(0))[i] = 0;
+  for (ingot::Index i = 0; i < count; ++i) (&out(0))[i] = self.data[i] * 0;
 }
 """
 
@@ -23,7 +26,7 @@ class Middle(nn.Module):
         return x.cumsum(0).erf().cumsum(0)
 
 
-def test_a_write_past_an_intermediate_tensor_is_caught(export, ingot, tmp_path):
+def test_an_access_past_an_intermediate_tensor_is_caught(export, ingot, tmp_path):
     (tmp_path / "kernels.h").write_text(HEADER)
     target = address_sanitizer()
     archive = export(Middle(), torch.ones(16))
@@ -31,3 +34,12 @@ def test_a_write_past_an_intermediate_tensor_is_caught(export, ingot, tmp_path):
     ingot(*command, env=target.environment)
     done = ingot(*command, status=86, env=target.environment | {"OVERRUN": "1"})
     assert "use-after-poison" in done.stderr
+
+
+def test_a_read_past_an_input_is_caught_without_a_sanitizer(export, ingot, tmp_path):
+    (tmp_path / "kernels.h").write_text(HEADER)
+    archive = export(Function(lambda x: x.erf()), torch.ones(15))
+    command = "run", archive, "--kernels", "kernels.h", "--output", "out"
+    ingot(*command)
+    done = ingot(*command, status=1, env=os.environ | {"OVERRUN": "1"})
+    assert "crashed with SIGSEGV" in done.stderr
