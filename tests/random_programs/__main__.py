@@ -2,29 +2,20 @@
 
 import argparse
 import collections
-import logging
 import multiprocessing
 import sys
-import warnings
 from functools import partial
 
 from conformance.targets import CPU, address_sanitizer
 
 from .generating import generate
-from .judging import Outcome, attempt, judge, shrink
-
-# Programs in one build. Those with a dynamic size fail to export more often, which costs a search.
-FIXED_GROUP, DYNAMIC_GROUP = 30, 5
+from .judging import Outcome, attempt, groups_of, judge, shrink, silence_pytorch
 
 
 def run_seeds(args, seeds):
     target = address_sanitizer() if args.sanitize else CPU
-    verdicts = []
-    programs = [generate(seed) for seed in seeds]
-    for is_dynamic, size in (False, FIXED_GROUP), (True, DYNAMIC_GROUP):
-        chosen = [program for program in programs if program.is_dynamic == is_dynamic]
-        for start in range(0, len(chosen), size):
-            verdicts += judge(chosen[start : start + size], target)
+    groups = groups_of([generate(seed) for seed in seeds])
+    verdicts = [verdict for group in groups for verdict in judge(group, target)]
     for verdict in verdicts:
         if verdict.outcome == Outcome.FAILED and not args.no_shrink:
             verdict.program = shrink(
@@ -43,8 +34,7 @@ def main():
     add("--verbose", action="store_true", help="also print those that did not export or compile")
     add("--jobs", type=int, default=1)
     args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    logging.disable(logging.CRITICAL)
+    silence_pytorch()
 
     seeds, counts = range(args.first, args.first + args.count), collections.Counter()
     shares = [seeds[start : start + 40] for start in range(0, len(seeds), 40)]

@@ -2,8 +2,10 @@
 
 import copy
 import enum
+import logging
 import os
 import tempfile
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -14,6 +16,9 @@ from conformance import check
 from conformance.targets import CPU
 
 from .program import Program, as_case
+
+# Programs in one build. Those with a dynamic size fail to export more often, which costs a search.
+FIXED_GROUP, DYNAMIC_GROUP = 30, 5
 
 
 class Outcome(enum.Enum):
@@ -28,6 +33,18 @@ class Verdict:
     program: Program
     outcome: Outcome
     message: str = ""
+
+
+def silence_pytorch():
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+
+
+def groups_of(programs):
+    for is_dynamic, size in (False, FIXED_GROUP), (True, DYNAMIC_GROUP):
+        chosen = [program for program in programs if program.is_dynamic == is_dynamic]
+        for start in range(0, len(chosen), size):
+            yield chosen[start : start + size]
 
 
 def _holds_at_all_sizes(case, archive):
