@@ -68,7 +68,7 @@ def check_archive(case: Case, folder: Path, target: Target) -> None:
         _compare_call(f"call {number}", got, model, call, case.tolerance)
     if case.refused is not None:
         done = _run(case, [case.refused], folder, "refused", target)
-        if done.returncode != 1 or not done.stderr:
+        if done.returncode != 1 or not done.stderr or "internal error" in done.stderr:
             raise AssertionError(f"a bad call must give exit 1 and a message: {_describe(done)}")
 
 

@@ -1,7 +1,9 @@
 """Runs programs through Ingot, finds those that fail and shrinks them."""
 
+import contextlib
 import copy
 import enum
+import io
 import logging
 import os
 import tempfile
@@ -47,6 +49,12 @@ def groups_of(programs):
             yield chosen[start : start + size]
 
 
+def check_quietly(case, folder, target=CPU):
+    """A failed export prints all that it had traced."""
+    with contextlib.redirect_stderr(io.StringIO()):
+        check(case, folder, target=target)
+
+
 def _holds_at_all_sizes(case, archive):
     """Export may assume more about a size than the program needs, and Ingot checks all of it."""
     module = torch.export.load(archive).module()
@@ -64,7 +72,7 @@ def attempt(programs, target=CPU):
     with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ, INGOT_CACHE=name):
         archive = Path(name, "model.pt2")
         try:
-            check(case, Path(name), target=target)
+            check_quietly(case, Path(name), target)
         except Exception as error:
             message = str(error)
             if not Path(name, "call0.in.safetensors").exists():

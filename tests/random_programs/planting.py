@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from conformance.harness import check, check_archive
+from conformance.harness import check_archive
 from conformance.targets import Target
 
 from .generating import generate
-from .judging import groups_of, silence_pytorch
+from .judging import check_quietly, groups_of, silence_pytorch
 from .program import as_case
 
 HERE = Path(__file__).parent
@@ -72,8 +72,9 @@ def symptom_of(case, folder, target):
     try:
         check_archive(case, folder, target)
     except AssertionError as error:
-        lines = [line for line in str(error).splitlines() if line and not line.startswith("exit ")]
-        return " ".join(lines[:2])[:150]
+        noise = "exit ", "ingot: warning: "
+        lines = [line for line in str(error).splitlines() if line and not line.startswith(noise)]
+        return " ".join(lines[:2])[:150] or "it fails without a message"
     return None
 
 
@@ -82,7 +83,7 @@ def hunt(compilers, seeds, folder):
     for group in groups_of([generate(seed) for seed in seeds]):
         case = as_case(group)
         try:
-            check(case, folder)
+            check_quietly(case, folder)
         except Exception:
             continue  # Only programs that export, and that match without the fault, can show it.
         for fault, target in list(compilers.items()):

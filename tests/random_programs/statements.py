@@ -44,6 +44,7 @@ def other_view(draft, x):
             f"{x}.chunk(2, {dim})[-1]",
             f"{x}.contiguous()",
             f"{x}.clone()",
+            f"{x}.to(memory_format=torch.channels_last)",
         ]
     )
 
@@ -79,6 +80,17 @@ def arithmetic(draft, x):
             f"{x} + {x}.shape[{dim_of(draft, x)}]",
         ]
     )
+
+
+def positional(draft, x):
+    """Arithmetic on positions, which the compiler does symbolically if their number is dynamic."""
+    dim = x.shape.index(None) if None in x.shape else draft.rng.randrange(x.rank)
+    formula = f"torch.arange({x}.shape[{dim}])"
+    for _ in range(draft.rng.randint(2, 4)):
+        sign = draft.rng.choice(["%", "%", "//", "*", "+", "-"])
+        formula = f"({formula} {sign} {draft.rng.choice([2, 3, 4, 6, 7])})"
+    column = f"{formula}.view({[-1] + [1] * (x.rank - 1 - dim)})"
+    return draft.rng.choice([f"{x} + {column}", f"torch.where({column} < 2, {x}, 0)"])
 
 
 def converted(draft, x):
@@ -200,6 +212,7 @@ EXPRESSIONS = {
     other_view: 20,
     moved: 25,
     arithmetic: 40,
+    positional: 10,
     converted: 10,
     reduced: 20,
     indexed: 12,
