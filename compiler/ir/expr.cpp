@@ -89,19 +89,17 @@ bool varies(Sym value) {
   return std::ranges::any_of(value.symbols(), [](Symbol symbol) { return !!symbol->extent; });
 }
 
-/// A bound on the value and on all its parts, if no size without a bound of its own passes 2^31.
+/// A bound on the value and on each of its terms, as long as no symbol passes 2^31.
 double magnitude_of(Sym value) {
   double sum = 0;
   for (const Term& term : value.terms()) {
     double product = std::abs(static_cast<double>(term.coefficient));
     for (const Atom* atom : term.factors) {
       const Range range = Sym(atom).range();
-      if (range.min > -Range::kInfinity && range.max < Range::kInfinity) {
-        product *= static_cast<double>(std::max(-range.min, range.max));
-      } else {
-        product *=
-            atom->symbol ? 0x1p31 : std::max(magnitude_of(atom->left), magnitude_of(atom->right));
-      }
+      const double likely =
+          atom->symbol ? 0x1p31 : std::max(magnitude_of(atom->left), magnitude_of(atom->right));
+      product *= std::min(
+          likely, std::max(-static_cast<double>(range.min), static_cast<double>(range.max)));
     }
     sum += product;
   }
