@@ -1,7 +1,9 @@
 #include "compiler/frontend/arguments.h"
 
 #include <algorithm>
+#include <initializer_list>
 #include <optional>
+#include <string_view>
 
 #include "compiler/frontend/python_scalars.h"
 #include "compiler/frontend/refuse.h"
@@ -21,7 +23,6 @@ Expr convert_scalar(Expr value, Kind kind) {
       return cast(DType::kFloat64, value);
     case Kind::kBool:
       return to_bool(value);
-    case Kind::kTensor:
     case Kind::kScalar:
     case Kind::kComplex:
     case Kind::kOther:
@@ -81,19 +82,38 @@ bool can_hold(Kind kind, const Argument& value) {
   }
 }
 
-std::optional<Argument> convert(const Argument& value, const Parameter& parameter) {
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+/// Whether PyTorch would have taken `value`, which is None or a number, for a tensor.
+bool may_stand_for_tensor(const Argument& value, std::string_view op, const Parameter& parameter) {
+  if (parameter.name == "self" && parameter.is_written) return false;
+  if (!op.starts_with("aten.")) return true;
+  // An undefined tensor is recorded as None, whether or not the schema allows for it.
+  if (std::holds_alternative<std::monostate>(value)) {
+    return parameter.type.is_optional ||
+           !is_among(parameter.name, {"self", "input", "other", "src", "condition", "mat1", "mat2",
+                                      "batch1", "batch2", "query", "key", "value"});
+  }
+  std::string_view name = op.substr(0, op.rfind('.')).substr(op.find('.') + 1);
+  if (name.ends_with('_')) name.remove_suffix(1);
+  return is_among(name, {"add", "sub", "subtract", "mul", "multiply", "div", "divide",
+                         "true_divide", "floor_divide", "to", "_to_copy", "copy", "_conj"});
+}
+
+std::optional<Argument> convert(const Argument& value, std::string_view op,
+                                const Parameter& parameter) {
   const SchemaType& type = parameter.type;
-  if (parameter.name == "self" && parameter.is_written && type.kind == Kind::kTensor &&
-      !type.is_list) {
-    // Elsewhere None or a number may stand for a tensor, but they have no memory to write to.
-    return can_hold(type.kind, value) ? std::optional(value) : std::nullopt;
+  if (type.kind == Kind::kTensor && !type.is_list) {
+    const bool is_stand_in =
+        std::holds_alternative<std::monostate>(value) || std::holds_alternative<Expr>(value);
+    const bool fits =
+        is_stand_in ? may_stand_for_tensor(value, op, parameter) : can_hold(type.kind, value);
+    return fits ? std::optional(value) : std::nullopt;
   }
   if (std::holds_alternative<std::monostate>(value)) {
-    // An undefined tensor is recorded as None, whether or not the schema allows for it.
-    const bool is_subject = parameter.name == "self" || parameter.name == "input";
-    const bool is_allowed = type.is_optional || type.kind == Kind::kOther ||
-                            (type.kind == Kind::kTensor && !type.is_list && !is_subject);
-    return is_allowed ? std::optional(value) : std::nullopt;
+    return type.is_optional || type.kind == Kind::kOther ? std::optional(value) : std::nullopt;
   }
   if (type.is_list) return convert_list(value, parameter);
   if (type.kind == Kind::kDevice) return Option{Option::Kind::kDevice};
@@ -131,7 +151,8 @@ std::vector<NamedArgument> bind_arguments(const Schema& schema, std::vector<Name
   std::vector<NamedArgument> bound;
   for (std::size_t i = 0; i < values.size(); ++i) {
     const Parameter& parameter = schema.parameters[i];
-    std::optional<Argument> value = values[i] ? convert(*values[i], parameter) : std::nullopt;
+    std::optional<Argument> value =
+        values[i] ? convert(*values[i], schema.op, parameter) : std::nullopt;
     if (!value) refuse("`{}` is missing or has the wrong type in {}", parameter.name, schema.text);
     bound.push_back({parameter.name, std::move(*value)});
   }

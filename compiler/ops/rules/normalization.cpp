@@ -134,6 +134,7 @@ Results lower_group_norm(Operator& op) {
 
 /// One multiply-add for each element, with the factors worked out for each channel.
 Tensor apply_running_statistics(Operator& op) {
+  if (!op.has("running_mean") || !op.has("running_var")) decline("it has no running statistics");
   Builder& build = op.build;
   const Tensor deviation =
       inverse_deviation(build, per_channel(op, "running_var"), op.scalar("eps"));

@@ -106,9 +106,16 @@ TEST_CASE("only a tensor can be changed in place") {
   }
 }
 
-TEST_CASE("an operator's subject is never None") {
-  CHECK_THROWS_WITH(bind_arguments(*find_schema("aten.relu.default"), {{"self", Argument()}}),
-                    ContainsSubstring("`self` is missing or has the wrong type"));
+TEST_CASE("None or a number stands for a tensor only where PyTorch allows it") {
+  Value matrix;
+  const auto bind = [&](const char* op, const Argument& other) {
+    return bind_arguments(*find_schema(op), {{"self", &matrix}, {"other", other}});
+  };
+  CHECK(bind("aten.add_.Tensor", real(2))[1].value == Argument(real(2)));
+  const auto refusal = ContainsSubstring("`other` is missing or has the wrong type");
+  CHECK_THROWS_WITH(bind("aten.add_.Tensor", {}), refusal);
+  CHECK_THROWS_WITH(bind("aten.matmul.default", {}), refusal);
+  CHECK_THROWS_WITH(bind("aten.matmul.default", real(2)), refusal);
 }
 
 TEST_CASE("pickles are read as data") {
