@@ -103,8 +103,8 @@ class Draft:
         self.values.append(self._describe(name))
         self.lines.append(f"{name} = {expression}")
 
-    def add_write(self):
-        line = statements.write(self, self._operand())
+    def add_write(self, target=None):
+        line = statements.write(self, target or self._operand())
         try:
             self._execute(line)
         except REFUSALS:
@@ -118,12 +118,17 @@ def generate(seed):
     draft = Draft(seed)
     rng, length = draft.rng, draft.rng.randint(4, 12)
     kinds, weights = zip(*statements.EXPRESSIONS.items(), strict=True)
+    watched = []
     while len(draft.lines) < length:
         with contextlib.suppress(*REFUSALS):
             if rng.random() < 0.2:
                 draft.add_write()
-            else:
-                draft.add_value(rng.choices(kinds, weights)[0])
+                continue
+            kind = rng.choices(kinds, weights)[0]
+            draft.add_value(kind)
+            if kind is statements.view_or_copy:
+                watched += NAME.findall(draft.lines[-1])
+                draft.add_write(draft.values[-1])
     if rng.random() < 0.3:
         with contextlib.suppress(*REFUSALS):
             draft.add_value(statements.inexact)
@@ -131,4 +136,5 @@ def generate(seed):
     read = {name for line in draft.lines for name in NAME.findall(line)[1:]}
     made = [value.name for value in draft.values[len(draft.inputs) :]]
     outputs = [name for name in made if name not in read] + [rng.choice(draft.values).name]
+    outputs += watched
     return Program(seed, draft.inputs, tuple(draft.lines), tuple(dict.fromkeys(outputs)))

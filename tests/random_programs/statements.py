@@ -42,11 +42,23 @@ def other_view(draft, x):
             f"{x}.diagonal({draft.rng.randint(-1, 1)}, {dim}, {other})",
             f"{x}.unfold({dim}, 2, {draft.rng.randint(1, 3)})",
             f"{x}.chunk(2, {dim})[-1]",
-            f"{x}.contiguous()",
             f"{x}.clone()",
-            f"{x}.to(memory_format=torch.channels_last)",
         ]
     )
+
+
+def view_or_copy(draft, x):
+    """Only a write shows which of the two it is."""
+    source = draft.rng.choice([str(x), sliced(draft, x), permuted(draft, x)])
+    methods = "contiguous()", "flatten()", "float()", "to(memory_format=torch.channels_last)"
+    return f"{source}.{draft.rng.choice(methods)}"
+
+
+def regrouped(draft, x):
+    """Its indices carry from one of the old dimensions into the next."""
+    start, size = draft.rng.randint(0, 2), draft.rng.randint(2, 4)
+    source = draft.rng.choice([f"{x}.mT", f"{x}.flip(0)"])
+    return f"{source}.flatten()[{start}:].unfold(0, {size}, {size})"
 
 
 def moved(draft, x):
@@ -210,6 +222,8 @@ EXPRESSIONS = {
     permuted: 20,
     reshaped: 20,
     other_view: 20,
+    view_or_copy: 15,
+    regrouped: 6,
     moved: 25,
     arithmetic: 40,
     positional: 10,
