@@ -33,6 +33,16 @@ GuardStatements guard_statements(const Plan& plan, std::size_t method,
     if (const Placement* place = place_of(&buffer))
       statements[next_outermost[place->last]] += statement("conceal", &buffer, place->bytes);
   }
+  // What a branch or a loop hands on may lie where one of those was.
+  for (std::size_t number = 0; number + 1 < steps.size(); ++number) {
+    if (blocks_of(steps[number]).empty()) continue;
+    const Step* next = &steps[number + 1];
+    for (const Buffer* buffer : accesses_of(steps[number]).writes) {
+      const Placement* place = place_of(buffer);
+      if (place && next_outermost[place->last] != next)
+        statements[next] += statement("expose", buffer, buffer->bytes());
+    }
+  }
   for_each_step(steps, [&](const Step& step) {
     if (!blocks_of(step).empty()) return;
     for (const Buffer* buffer : accesses_of(step).writes) {

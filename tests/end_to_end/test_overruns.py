@@ -5,7 +5,8 @@ import os
 import torch
 from torch import nn
 
-from conformance import Function
+from conformance import Function, check
+from conformance.cases import control_flow
 from conformance.targets import address_sanitizer
 
 HEADER = """\
@@ -43,3 +44,8 @@ def test_a_read_past_an_input_is_caught_without_a_sanitizer(export, ingot, tmp_p
     ingot(*command)
     done = ingot(*command, status=1, env=os.environ | {"OVERRUN": "1"})
     assert "crashed with SIGSEGV" in done.stderr
+
+
+def test_a_result_of_a_branch_may_lie_where_its_condition_was(tmp_path):
+    case = control_flow.CASES["branches_of_different_sizes"]()
+    check(case, tmp_path, target=address_sanitizer())
