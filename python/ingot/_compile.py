@@ -127,6 +127,6 @@ def _signatures(
     for number, name in enumerate(names):
         # An exported program also has the classes that an archive cannot name.
         call = exported[name].module_call_graph[0].signature if exported else None
-        trees = (call.in_spec, call.out_spec) if call else programs[name].trees()
-        signatures[name] = Signature(programs[name], *trees, number, methods[number])
+        arguments, result = (call.in_spec, call.out_spec) if call else programs[name].trees()
+        signatures[name] = Signature(programs[name], arguments, result, number, methods[number])
     return signatures

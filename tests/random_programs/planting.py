@@ -46,7 +46,7 @@ def read_faults():
 
 
 def build_compiler(build, folder, fault):
-    """Links `ingot` again, with a faulty object file ahead of the library that has the right one."""
+    """Links `ingot` again, with a faulty object ahead of the library that has the right one."""
     prefix = folder / fault.name
     (prefix / "bin").mkdir(parents=True)
     for name in "include", "lib":
