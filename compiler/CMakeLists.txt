@@ -8,6 +8,8 @@ function(ingot_add_component name)
   target_compile_features(${name} PUBLIC cxx_std_20)
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}
                                             ${PROJECT_SOURCE_DIR}/runtime_support/include)
+  # Archives come from strangers: an index past a container's end must stop the compiler.
+  target_compile_definitions(${name} PRIVATE _GLIBCXX_ASSERTIONS)
   # Aggregates are often initialized in part, leaving the rest to their default initializers.
   target_compile_options(${name} PUBLIC -Wno-missing-field-initializers)
   # GCC 15 wrongly warns inside its own headers where a std::variant or std::optional that holds a

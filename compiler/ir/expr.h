@@ -12,7 +12,8 @@
 #include <vector>
 
 #include "compiler/ir/dtype.h"
-#include "compiler/ir/sym.h"
+#include "compiler/ir/error.h"
+#include "compiler/ir/shape.h"
 
 namespace ingot::compiler {
 
@@ -55,7 +56,10 @@ class Expr {
   explicit Expr(const ExprNode* node) : node_(node) {}
 
   explicit operator bool() const { return node_ != nullptr; }
-  const ExprNode* operator->() const { return node_; }
+  const ExprNode* operator->() const {
+    if (node_ == nullptr) internal_error("an operand is missing");
+    return node_;
+  }
   const ExprNode* node() const { return node_; }
   DType dtype() const;
   /// Identity of form. `equal` builds a comparison.
@@ -85,7 +89,7 @@ struct ExprNode {
   bool has_reduction = false;
 };
 
-inline DType Expr::dtype() const { return node_->dtype; }
+inline DType Expr::dtype() const { return (*this)->dtype; }
 
 // Leaves. Python's scalars are bool, int64, float64 and complex128.
 Expr boolean(bool value);

@@ -300,24 +300,4 @@ std::string to_string(Sym value) {
   return text;
 }
 
-Sym element_count(const Shape& shape) {
-  Sym count = 1;
-  for (const Sym size : shape) count *= size;
-  return count;
-}
-
-Shape row_major_strides(const Shape& shape) {
-  Shape strides(shape.size(), 1);
-  for (std::size_t axis = shape.size(); axis > 1; --axis) {
-    strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
-  }
-  return strides;
-}
-
-std::string to_string(const Shape& shape) {
-  std::vector<std::string> sizes;
-  for (const Sym size : shape) sizes.push_back(to_string(size));
-  return fmt::format("[{}]", fmt::join(sizes, ", "));
-}
-
 }  // namespace ingot::compiler

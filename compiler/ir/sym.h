@@ -149,9 +149,4 @@ std::optional<Sym> upper_bound(Sym value, const std::function<std::optional<Sym>
 /// In Python's notation.
 std::string to_string(Sym value);
 
-using Shape = std::vector<Sym>;
-Sym element_count(const Shape& shape);
-Shape row_major_strides(const Shape& shape);
-std::string to_string(const Shape& shape);
-
 }  // namespace ingot::compiler

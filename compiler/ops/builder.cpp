@@ -156,7 +156,7 @@ Tensor Builder::reused(const Tensor& tensor) {
 Tensor Builder::broadcast(const Tensor& tensor, const Shape& shape) {
   invariant(std::ssize(shape) >= tensor.rank(), "a broadcast drops dimensions");
   const std::size_t added = shape.size() - tensor.rank();
-  bool repeats = element_count({shape.begin(), shape.end() - tensor.rank()}) != 1;
+  bool repeats = element_count(shape.without_last(tensor.rank())) != 1;
   for (int dim = 0; dim < tensor.rank(); ++dim) {
     const Sym size = tensor.size(dim), wanted = shape[added + dim];
     if (size != 1) require_equal(size, wanted, "the operands' sizes must match");
@@ -202,7 +202,7 @@ Tensor Builder::kernel(Call call, DType dtype, const Shape& shape,
                        const std::function<Expr(Expr, const Indices&)>& finish) {
   const Strided target = allocate(dtype, shape);
   if (element_count(shape) == 0) return target.tensor();
-  const Shape leading(shape.begin(), shape.end() - 1);
+  const Shape leading = shape.without_last(1);
   const Symbol row = Symbol::axis(element_count(leading)), column = Symbol::axis(shape.back());
   Buffer* block = &program_.buffers.emplace_back(
       Buffer{"result", compute_type(dtype), {*row->extent, shape.back()}, Storage::kBlock});

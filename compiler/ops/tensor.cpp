@@ -99,9 +99,20 @@ Indices without(Indices values, int dim) {
   return values;
 }
 
-Dims all_dims(int rank) {
-  Dims dims(rank);
-  std::iota(dims.begin(), dims.end(), 0);
+Dims all_dims(int rank) { return dims_from(0, rank); }
+
+Dims dims_from(int first, int rank) {
+  invariant(first >= 0 && first <= rank, "no such dimension");
+  Dims dims(rank - first);
+  std::iota(dims.begin(), dims.end(), first);
+  return dims;
+}
+
+Dims dims_moving(int rank, int from, int to) {
+  invariant(std::min(from, to) >= 0 && std::max(from, to) < rank, "no such dimension");
+  Dims dims = all_dims(rank);
+  dims.erase(dims.begin() + from);
+  dims.insert(dims.begin() + to, from);
   return dims;
 }
 
@@ -121,33 +132,31 @@ Tensor widen(const Tensor& tensor) { return convert(tensor, compute_type(tensor.
 
 Tensor reshape(const Tensor& tensor, Shape shape) {
   if (shape == tensor.shape()) return tensor;
-  return {
-      tensor.dtype(), shape, [&](const Indices& index) {
-        // Runs of dimensions with equal products map to each other alone, which spares the
-        // simplifier from taking one large sum apart.
-        Indices source;
-        const Shape& old = tensor.shape();
-        std::ptrdiff_t from = 0, to = 0;
-        while (from < std::ssize(old)) {
-          std::ptrdiff_t from_end = from + 1, to_end = to;
-          Sym old_size = old[from], new_size = 1;
-          while (old_size != new_size &&
-                 (from_end < std::ssize(old) || to_end < std::ssize(shape))) {
-            const bool grows_new =
-                from_end == std::ssize(old) ||
-                (to_end < std::ssize(shape) && new_size.hint() < old_size.hint());
-            grows_new ? new_size *= shape[to_end++] : old_size *= old[from_end++];
-          }
-          const Sym position = flatten({index.begin() + to, index.begin() + to_end},
-                                       {shape.begin() + to, shape.begin() + to_end});
-          for (const Sym part : unflatten(position, {old.begin() + from, old.begin() + from_end})) {
-            source.push_back(part);
-          }
-          from = from_end;
-          to = to_end;
-        }
-        return tensor.at(source);
-      }};
+  return {tensor.dtype(), shape, [&](const Indices& index) {
+            // Runs of dimensions with equal products map to each other alone, which spares the
+            // simplifier from taking one large sum apart.
+            Indices source;
+            const Shape& old = tensor.shape();
+            std::ptrdiff_t from = 0, to = 0;
+            while (from < std::ssize(old)) {
+              std::ptrdiff_t from_end = from + 1, to_end = to;
+              Sym old_size = old[from], new_size = 1;
+              while (old_size != new_size &&
+                     (from_end < std::ssize(old) || to_end < std::ssize(shape))) {
+                const bool grows_new =
+                    from_end == std::ssize(old) ||
+                    (to_end < std::ssize(shape) && new_size.hint() < old_size.hint());
+                grows_new ? new_size *= shape[to_end++] : old_size *= old[from_end++];
+              }
+              const Sym position = flatten(index.between(to, to_end), shape.between(to, to_end));
+              for (const Sym part : unflatten(position, old.between(from, from_end))) {
+                source.push_back(part);
+              }
+              from = from_end;
+              to = to_end;
+            }
+            return tensor.at(source);
+          }};
 }
 
 Tensor permute(const Tensor& tensor, const Dims& dims) {
@@ -186,9 +195,8 @@ Tensor narrow(const Tensor& tensor, int dim, Sym start, Sym length, Sym step) {
 Tensor expand(const Tensor& tensor, Shape shape) {
   if (shape == tensor.shape()) return tensor;
   invariant(std::ssize(shape) >= tensor.rank(), "a broadcast drops dimensions");
-  return {tensor.dtype(), std::move(shape), [&](const Indices& index) {
-            return tensor.at({index.end() - tensor.rank(), index.end()});
-          }};
+  return {tensor.dtype(), std::move(shape),
+          [&](const Indices& index) { return tensor.at(index.last(tensor.rank())); }};
 }
 
 Expr reduce_over(Reduction reduction, const Shape& extents,

@@ -10,7 +10,7 @@
 
 namespace ingot::compiler {
 
-using Indices = std::vector<Sym>;
+using Indices = Shape;
 /// Dimension numbers, never negative. As a memory order: outermost first.
 using Dims = std::vector<int>;
 
@@ -57,6 +57,10 @@ Indices inserted(Indices values, int dim, Sym value);
 Indices without(Indices values, int dim);
 /// 0, 1, ..., rank - 1.
 Dims all_dims(int rank);
+/// first, first + 1, ..., rank - 1.
+Dims dims_from(int first, int rank);
+/// All dimensions, with `from` taken out and put at position `to`.
+Dims dims_moving(int rank, int from, int to);
 
 Tensor full(DType dtype, Shape shape, Expr value);
 /// An explicit conversion: it rounds to `dtype`, even if that is a 16-bit float.

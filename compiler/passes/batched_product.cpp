@@ -74,7 +74,9 @@ std::optional<BatchedProduct> match_product(const Node& node) {
   const std::vector<Value*> operands = operands_of(node);
   Value* left = operands[operands.size() - 2];
   Value* right = operands.back();
-  if (left->type.shape.size() < 2 || right->type.shape.size() < 2) return std::nullopt;
+  for (const Value* matrices : {left, right, node.results.at(0)}) {
+    if (matrices->type.shape.size() < 2) return std::nullopt;
+  }
   return BatchedProduct{as_given(left), as_given(right), as_given(node.results[0])};
 }
 

@@ -32,7 +32,7 @@ Value* scale_weight(GraphBuilder& builder, const Layer& layer, Value* scale) {
   along_outputs[layer.kind == Layer::Kind::kMatmul ? 1 : 0] = layer.channels();
   if (layer.kind == Layer::Kind::kTransposed) {
     const Sym groups = floor_div(layer.channels(), shape[1]);
-    const Sym taps = element_count({shape.begin() + 2, shape.end()});
+    const Sym taps = element_count(shape.without_first(2));
     weight = builder.reshape(weight, {groups, floor_div(shape[0], groups), shape[1], taps});
     along_outputs = {groups, 1, shape[1], 1};
   }

@@ -151,9 +151,8 @@ class Matcher {
     return is_single_or_half(query) && has_query_type(match.scores.right) &&
            has_query_type(match.output.right) && is_in_order(match.output.left) &&
            first_operand(*match.softmax)->type.shape.back() == scores.back() &&
-           std::equal(scores.end() - 2, scores.end(), weights.end() - 2) &&
-           element_count({scores.begin(), scores.end() - 2}) ==
-               element_count({output.begin(), output.end() - 2});
+           scores.last(2) == weights.last(2) &&
+           element_count(scores.without_last(2)) == element_count(output.without_last(2));
   }
 
   const Users& users_;
@@ -209,13 +208,13 @@ Graph* make_region(GraphStore& store, const Match& match, Expr& scale) {
 Shape batch_of(const Match& match) {
   Shape shape = match.scores.result.shape();
   const Shape& normalized = first_operand(*match.softmax)->type.shape;
-  if (normalized.size() > shape.size() && normalized.end()[-2] == shape.end()[-2])
+  if (normalized.size() > shape.size() && normalized.last(2)[0] == shape.last(2)[0])
     shape = normalized;
-  return {shape.begin(), shape.end() - 2};
+  return shape.without_last(2);
 }
 
 Shape with_batch(Shape batch, const Shape& matrices) {
-  batch.insert(batch.end(), matrices.end() - 2, matrices.end());
+  for (const Sym size : matrices.last(2)) batch.push_back(size);
   return batch;
 }
 
@@ -225,7 +224,7 @@ void emit_attention(GraphBuilder& builder, const Match& match) {
   const auto operand = [&](const Matrices& matrices, const Matrices& result) {
     const Shape shape = matrices.shape(), whole = result.shape();
     Value* expanded = builder.expand(builder.permute(matrices.value, matrices.order),
-                                     with_batch({whole.begin(), whole.end() - 2}, shape));
+                                     with_batch(whole.without_last(2), shape));
     return builder.reshape(expanded, with_batch(batch, shape));
   };
   Expr scale = constant(DType::kFloat64, 1);

@@ -57,7 +57,7 @@ std::optional<Pick> match_pick(const Node& node, const SymbolSet& input_symbols)
     dim = static_cast<int>(given - indices.begin());
   }
   if (dim < 0 || dim + 1 >= std::ssize(shape)) return std::nullopt;
-  const Pick pick{&node, element_count({shape.begin(), shape.begin() + dim}), shape[dim],
+  const Pick pick{&node, element_count(shape.first(dim)), shape[dim],
                   is_aten(node, {"select"}) ? Sym(1) : node.results[0]->type.shape[dim]};
   const bool saves = pick.count.hint() < pick.extent.hint() && element_count(shape) != 0;
   return saves && std::ranges::includes(input_symbols, pick.count.symbols(), std::less{})
@@ -109,8 +109,7 @@ std::vector<std::string> row_arguments(const Node& node, const Pick& pick) {
     if (is_product(node) && name != left) {
       const bool is_bias = name == "bias" || name == "self";
       if (own.size() != (is_bias ? 1U : 2U)) return {};
-    } else if (own.size() == shape.size() &&
-               std::equal(own.begin(), own.begin() + dim + 1, shape.begin())) {
+    } else if (own.size() == shape.size() && own.first(dim + 1) == shape.first(dim + 1)) {
       names.push_back(name);
     } else if (is_product(node) || (std::ssize(own) >= from_end && own.end()[-from_end] != 1)) {
       return {};
@@ -175,7 +174,7 @@ class Mover {
   /// Applies the pick to a value that is computed in full.
   static Value* pick_from(GraphBuilder& builder, const Pick& pick, Value* value) {
     const Shape& shape = value->type.shape;
-    const Sym rest = element_count({shape.begin() + *pick.dim_in(shape) + 1, shape.end()});
+    const Sym rest = element_count(shape.without_first(*pick.dim_in(shape) + 1));
     Node node = *pick.node;
     node.arguments[0].value = builder.reshape(value, {pick.outer, pick.extent, rest});
     if (is_aten(node, {"index"})) {

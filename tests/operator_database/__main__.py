@@ -9,7 +9,7 @@ from dataclasses import asdict
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from . import cache, report
+from . import cache, forging, report
 from .history import History
 from .running import Settings, run_entries
 
@@ -49,6 +49,7 @@ def make_parser() -> argparse.ArgumentParser:
     stop("--export-only", action="store_true", help="only fill the cache")
     stop("--compile-only", action="store_true", help="only find what blocks --standalone")
     stop("--standalone", action="store_true", help="build nothing that needs libtorch")
+    stop("--forge", type=positive, metavar="N", help="only compile N damaged graphs of each entry")
     return parser
 
 
@@ -124,6 +125,17 @@ def judge_entries(
     return verdicts
 
 
+def try_forgeries(
+    args: argparse.Namespace, variant: cache.Variant, entries: list[cache.Entry]
+) -> int:
+    exported, faults = [entry for entry in entries if entry.parts], 0
+    for fault in forging.find_faults(exported, args.forge, variant.folder / ".forged", args.jobs):
+        print(fault, flush=True)
+        faults += 1
+    print(f"{faults} of {args.forge * len(exported)} damaged graphs showed a fault")
+    return int(faults > 0)
+
+
 def main() -> int:
     parser = make_parser()
     args = parser.parse_args()
@@ -139,6 +151,8 @@ def main() -> int:
         return 0
     if not shutil.which("ingot"):
         parser.error("`ingot` is not on PATH")
+    if args.forge:
+        return try_forgeries(args, variant, entries)
 
     verdicts = judge_entries(args, variant, entries)
     print(report.summarize(verdicts, variant))

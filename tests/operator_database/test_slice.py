@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from operator_database import cache, report, running
+from operator_database import cache, forging, report, running
 from operator_database.cache import Variant
 from operator_database.running import Settings, run_entries
 
@@ -69,3 +69,10 @@ def test_a_rerun_builds_only_the_parts_whose_digest_changed(monkeypatch):
     monkeypatch.setattr(running, "_run", lambda group, _: built.extend(t.part for t in group))
     run_entries(entries, Settings(), matched)
     assert built == [stale]
+
+
+def test_damaged_graphs_compile_or_are_refused(tmp_path):
+    entries = load(*SLICES["float32"])[-len(FLOATING) :]
+    assert not [
+        fault for entry in entries for fault in forging.faults_of(entry, range(2), tmp_path)
+    ]

@@ -80,4 +80,8 @@ void inspect_command(const ModelOptions& model, const CallOptions& calls,
                      const InspectOptions& options);
 void ops_command(bool as_markdown);
 
+/// For a command that has failed with `error`, a broken invariant. The compiler takes a graph to be
+/// one that PyTorch could have recorded; if it is not, this throws a UserError that says why.
+void refuse_if_inconsistent(const ModelOptions& model, const std::exception& error);
+
 }  // namespace ingot::compiler

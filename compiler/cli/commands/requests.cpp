@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "compiler/aten/consistency.h"
 #include "compiler/aten/schema.h"
 #include "compiler/cli/call_files.h"
 #include "compiler/cli/progress.h"
@@ -38,6 +39,16 @@ std::unique_ptr<Model> read_model(const ModelOptions& options, std::vector<Store
   for (const auto& library : options.operator_libraries) load_operator_library(library);
   const ProgressLine progress("reading the archive");
   return read_archive(options.archive, options.shared_state, names);
+}
+
+void refuse_if_inconsistent(const ModelOptions& model, const std::exception& error) {
+  if (model.archive.empty()) return;
+  const std::unique_ptr<Model> as_read = read_model(model);
+  const ProgressLine progress("checking the archive's graph");
+  if (const std::optional<std::string> cause = find_inconsistency(*as_read)) {
+    throw UserError(fmt::format("the graph in {} looks damaged: {}\nthe compiler stopped at: {}",
+                                model.archive.string(), *cause, error.what()));
+  }
 }
 
 std::vector<std::filesystem::path> input_files(const ModelOptions& options) {

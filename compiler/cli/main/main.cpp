@@ -266,6 +266,9 @@ void run_command_line(int count, char** words) {
     if (app.get_subcommands().empty()) throw CLI::RequiredError("a command");
   } catch (const CLI::Success& request) {
     app.exit(request);
+  } catch (const std::logic_error& error) {
+    refuse_if_inconsistent(given.model, error);
+    throw;
   }
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write to standard output");

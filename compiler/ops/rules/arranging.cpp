@@ -111,7 +111,7 @@ Tensor diag_embed(Operator& op) {
 /// Splits the last three dimensions into `factors`, reorders those and joins them to `joined`.
 Tensor shuffle_pixels(Operator& op, const Shape& factors, const Dims& order, const Shape& joined) {
   const Tensor self = op.self();
-  Shape split(self.shape().begin(), self.shape().end() - 3), shape = split;
+  Shape split = self.shape().without_last(3), shape = split;
   Dims dims = all_dims(self.rank() - 3);
   split.insert(split.end(), factors.begin(), factors.end());
   shape.insert(shape.end(), joined.begin(), joined.end());

@@ -255,9 +255,8 @@ Tensor with_heads(Operator& op, const Tensor& tensor, Sym rows, Sym columns, boo
   if (keeps_heads) shape[heads] = tensor.size(-3);
   shape[heads + 1] = rows;
   shape[heads + 2] = columns;
-  return reshape(
-      op.build.broadcast(tensor, shape),
-      {element_count({shape.begin(), shape.begin() + heads}), shape[heads], rows, columns});
+  return reshape(op.build.broadcast(tensor, shape),
+                 {element_count(shape.first(heads)), shape[heads], rows, columns});
 }
 
 Tensor apply_mask(Builder& build, const Tensor& scores, const Tensor& mask) {

@@ -13,13 +13,6 @@
 namespace ingot::compiler {
 namespace {
 
-Dims move_dim(int rank, int from, int to) {
-  Dims dims = all_dims(rank);
-  dims.erase(dims.begin() + from);
-  dims.insert(dims.begin() + to, from);
-  return dims;
-}
-
 Tensor arrange_weight(const Tensor& weight, Sym groups, bool is_transposed) {
   const Tensor split = reshape(
       weight, inserted(with(weight.shape(), 0, floor_div(weight.size(0), groups)), 0, groups));
@@ -83,10 +76,10 @@ Tensor convolve_transposed(Builder& build, const Convolution& conv) {
   const Sym inputs = conv.weight.size(-2), outputs = conv.weight.size(-1);
   const Tensor rows =
       transpose(reshape(widen(conv.input), {element_count(pixels), conv.groups(), inputs}), 0, 1);
-  Tensor filters = permute(conv.weight, move_dim(spatial + 3, spatial + 1, 1));
+  Tensor filters = permute(conv.weight, dims_moving(spatial + 3, spatial + 1, 1));
   // Only with the taps innermost are these matrices a view of the weight, which can be encoded.
   const bool has_taps_last = is_narrow(wanted_precision(build, conv.weight));
-  if (has_taps_last) filters = permute(filters, move_dim(spatial + 3, spatial + 2, 2));
+  if (has_taps_last) filters = permute(filters, dims_moving(spatial + 3, spatial + 2, 2));
   if (!has_taps_last) choose_precision(build, conv.weight);
   filters = reshape(filters, {conv.groups(), inputs, element_count(taps) * outputs});
   const Tensor products = matmul(build, rows, filters);
@@ -100,7 +93,7 @@ Tensor convolve_transposed(Builder& build, const Convolution& conv) {
       inserted(with(conv.result_shape(), spatial + 1, outputs), spatial + 1, conv.groups());
   const Tensor result(conv.input.dtype(), shape, [&](const Indices& index) {
     const Expr sum = sum_over(candidates, [&](Indices tap) {
-      Indices source(index.begin(), index.end() - 2);
+      Indices source = index.without_last(2);
       Expr valid = boolean(true);
       for (int dim = 0; dim < spatial; ++dim) {
         const Window& window = conv.windows[dim];
@@ -114,10 +107,10 @@ Tensor convolve_transposed(Builder& build, const Convolution& conv) {
       }
       const Sym column = has_taps_last ? index.back() * element_count(taps) + flatten(tap, taps)
                                        : flatten(tap, taps) * outputs + index.back();
-      const Expr product = products.at({index.end()[-2], flatten(source, pixels), column});
+      const Expr product = products.at({index.last(2)[0], flatten(source, pixels), column});
       return branch(valid, product, constant(product.dtype(), 0));
     });
-    return conv.add_bias(sum, {index.end()[-2] * outputs + index.back()});
+    return conv.add_bias(sum, {index.last(2)[0] * outputs + index.back()});
   });
   return reshape(build.dense(result).tensor(), conv.result_shape());
 }
@@ -159,7 +152,7 @@ Tensor convolve_in_kernel(Builder& build, const Convolution& conv) {
       is_depthwise ? choose_precision(build, weight, Precision::kFloat32, "depthwise")
                    : choose_precision(build, weight, Precision::kInt8, "a convolution");
   if (is_depthwise && outputs == 1 && conv.windows.size() <= 2) {
-    const Tensor by_tap = permute(weight, move_dim(weight.rank(), 0, weight.rank() - 1));
+    const Tensor by_tap = permute(weight, dims_moving(weight.rank(), 0, weight.rank() - 1));
     set("depthwise_convolution", "ingot::DepthwiseConvolution",
         {field("channels", conv.groups()),
          {"weight", build.packed(by_tap, {Encoding::kPanels, 1, taps, conv.groups()})}});
@@ -209,16 +202,16 @@ Tensor convolve_on_device(Builder& build, Convolution conv) {
   if (inputs == 1 && conv.groups() != 1) {
     // Bound by memory, so a generated kernel does as well and also does what follows.
     choose_precision(build, conv.weight, Precision::kFloat32, "depthwise");
-    conv.weight = build.dense(conv.weight, move_dim(rank, 0, rank - 2)).tensor();
+    conv.weight = build.dense(conv.weight, dims_moving(rank, 0, rank - 2)).tensor();
     return build.dense(convolve_in_loops(build, conv)).tensor();
   }
   const DType dtype = conv.input.dtype();
   const Precision precision =
       choose_precision(build, conv.weight, Precision::kInt8, "a convolution");
   if (is_reduced(conv.weight, precision)) {
-    const Tensor filters = permute(conv.weight, move_dim(rank, rank - 1, 1));
+    const Tensor filters = permute(conv.weight, dims_moving(rank, rank - 1, 1));
     conv.weight =
-        permute(narrow_rows(build, filters, precision, rank - 2), move_dim(rank, 1, rank - 1));
+        permute(narrow_rows(build, filters, precision, rank - 2), dims_moving(rank, 1, rank - 1));
     if (!is_integer(precision)) conv.input = rounded_to(conv.input, precision);
   }
   unify_types({&conv.input, &conv.weight});
@@ -231,7 +224,7 @@ Tensor convolve_on_device(Builder& build, Convolution conv) {
                    conv.window(1).as_field("height"),
                    conv.window(0).as_field("width"),
                    {"input", build.dense(conv.input).reading()},
-                   {"weight", build.dense(conv.weight, move_dim(rank, rank - 1, 1)).reading()}});
+                   {"weight", build.dense(conv.weight, dims_moving(rank, rank - 1, 1)).reading()}});
   if (conv.groups() != 1) call.fields.push_back(field("groups", conv.groups()));
   if (conv.windows.size() == 3) call.fields.push_back(conv.window(2).as_field("depth"));
   call.flops = 2 * element_count(conv.result_shape()) * element_count(conv.taps()) * inputs;
@@ -265,7 +258,7 @@ Tensor lower_convolution(Operator& op, const std::function<Tensor(const Convolut
   const bool is_batched = op.self().rank() == rank;
   if (rank < 3 || rank > 5) decline("only one to three spatial dimensions are supported");
   Convolution conv{
-      permute(is_batched ? op.self() : unsqueeze(op.self(), 0), move_dim(rank, 1, rank - 1)),
+      permute(is_batched ? op.self() : unsqueeze(op.self(), 0), dims_moving(rank, 1, rank - 1)),
       arrange_weight(weight, op.size("groups"), is_transposed),
       op.build.reused(op.optional_tensor("bias"))};
   op.build.require_equal(conv.input.size(-1), conv.groups() * conv.weight.size(-2),
@@ -274,7 +267,7 @@ Tensor lower_convolution(Operator& op, const std::function<Tensor(const Convolut
     conv.windows.push_back(
         read_window(op, dim, conv.input.size(dim + 1), weight.size(dim + 2), is_transposed));
   }
-  const Tensor result = permute(convolve(conv), move_dim(rank, rank - 1, 1));
+  const Tensor result = permute(convolve(conv), dims_moving(rank, rank - 1, 1));
   return is_batched ? result : select(result, 0, 0);
 }
 

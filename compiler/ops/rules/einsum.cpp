@@ -117,7 +117,7 @@ Tensor einsum(Builder& build, const std::vector<Tensor>& operands, const std::ve
     const Tensor next = align(build, widen(operands[k]), terms[k], order);
     result = k == 0 ? sum_dims(build, next, finished) : contract(build, result, next, finished);
   }
-  return reshape(result, {result.shape().begin(), result.shape().begin() + std::ssize(output)});
+  return reshape(result, result.shape().first(std::ssize(output)));
 }
 
 Tensor lower_einsum(Operator& op) {

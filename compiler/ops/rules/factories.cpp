@@ -76,7 +76,7 @@ Results triangle(Operator& op) {
   const Tensor input = op.self();
   return Tensor(input.dtype(), input.shape(), [&](const Indices& index) {
     const Expr is_kept =
-        is_in_triangle(op.name() == "triu", index.end()[-2], index.back(), op.size("diagonal"));
+        is_in_triangle(op.name() == "triu", index.last(2)[0], index.back(), op.size("diagonal"));
     return select(is_kept, input.body(), number_like(input.body(), 0));
   });
 }

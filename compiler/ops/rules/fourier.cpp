@@ -63,8 +63,8 @@ Tensor transform_along(Builder& build, const Tensor& tensor, int dim, Sym length
   if (real != DType::kFloat32 && real != DType::kFloat64) decline("it needs float32 or float64");
   build.require(less(0, length), "a Fourier transform needs at least one point");
   const Shape& shape = tensor.shape();
-  const Sym outer = element_count({shape.begin(), shape.begin() + dim}),
-            inner = element_count({shape.begin() + dim + 1, shape.end()});
+  const Sym outer = element_count(shape.first(dim)),
+            inner = element_count(shape.without_first(dim + 1));
   const Strided input =
       build.dense(resized(convert(tensor, how.kind == kFromReal ? real : complex_type(real)), dim,
                           how.kind == kToReal ? half_spectrum(length) : length));
@@ -113,8 +113,7 @@ Tensor transform(Operator& op, const Dims& dims, const Shape& lengths, Transform
 Dims dims_of(Operator& op) {
   const int rank = op.self().rank();
   if (op.has("dim")) return op.dims("dim", rank);
-  const Dims all = all_dims(rank);
-  return {op.has("s") ? all.end() - std::ssize(op.sizes("s")) : all.begin(), all.end()};
+  return dims_from(op.has("s") ? rank - static_cast<int>(op.sizes("s").size()) : 0, rank);
 }
 
 /// The result has the signal's sizes, except that half a spectrum does not tell an odd length from

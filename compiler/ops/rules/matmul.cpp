@@ -227,8 +227,7 @@ Tensor grouped_product(Operator& op) {
 
 Strided as_rows(Builder& build, const Tensor& tensor, int count) {
   const Shape& shape = tensor.shape();
-  const Shape matrix = {element_count({shape.begin(), shape.end() - count}),
-                        element_count({shape.end() - count, shape.end()})};
+  const Shape matrix = {element_count(shape.without_last(count)), element_count(shape.last(count))};
   const Tensor rows = reshape(widen(tensor), matrix);
   const std::optional<Strided> view = find_strided(rows);
   if (view && view->buffer->dtype == DType::kFloat32 && (view->strides[1] == 1 || matrix[1] == 1))

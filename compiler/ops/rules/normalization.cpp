@@ -11,11 +11,6 @@ namespace {
 
 using Elements = std::vector<Expr>;
 
-Dims dims_from(int first, int rank) {
-  const Dims all = all_dims(rank);
-  return {all.begin() + first, all.end()};
-}
-
 Tensor mean_over(Builder& build, const Tensor& values, const Dims& dims) {
   return build.realize(mean_of(values, dims, true));
 }
@@ -92,8 +87,7 @@ Results lower_layer_norm(Operator& op) {
              field("row_stride", rows.strides[0]),
              {"epsilon", cast(DType::kFloat32, op.scalar("eps"))}}};
   call.flops = 5 * input.elements();
-  const Shape shape =
-      inserted({input.shape().begin(), input.shape().begin() + first}, first, rows.shape[1]);
+  const Shape shape = inserted(input.shape().first(first), first, rows.shape[1]);
   const auto by_column = [&](const Tensor& values) {
     return values ? reshape(op.build.reused(values), {rows.shape[1]}) : values;
   };

@@ -29,7 +29,7 @@ class Pool {
     Shape counts;
     for (const Span& span : window) counts.push_back(span.count);
     return reduce_over(reduction, counts, [&](const Indices& tap) {
-      Indices source(index.begin(), index.begin() + first_);
+      Indices source = index.first(first_);
       Sym position;
       for (int axis = 0; axis < std::ssize(window); ++axis) {
         source.push_back(window[axis].start + tap[axis] * window[axis].step);
@@ -156,8 +156,8 @@ Tensor unpool(Operator& op, std::optional<Reduction> reduction) {
   const Tensor self = op.self(), indices = op.tensor("indices");
   const int first = self.rank() - spatial_rank(op);
   const auto planes = [&](const Shape& shape) {
-    Shape flat(shape.begin(), shape.begin() + first);
-    flat.push_back(element_count({shape.begin() + first, shape.end()}));
+    Shape flat = shape.first(first);
+    flat.push_back(element_count(shape.without_first(first)));
     return flat;
   };
   const Shape from = planes(self.shape()), to = planes(op.shape());

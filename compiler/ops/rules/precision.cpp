@@ -97,8 +97,7 @@ Tensor rounded_to(const Tensor& tensor, Precision precision) {
 
 Tensor narrow_rows(Builder& build, const Tensor& weight, Precision precision, int count) {
   const Shape& shape = weight.shape();
-  const Shape leading(shape.begin(), shape.end() - count),
-      trailing(shape.end() - count, shape.end());
+  const Shape leading = shape.without_last(count), trailing = shape.last(count);
   const Sym rows = element_count(leading), columns = element_count(trailing);
   const auto entry = [&](Encoding encoding) {
     Buffer* buffer = build.weights().rearranged(weight, {{encoding, 1, rows, columns, precision}});

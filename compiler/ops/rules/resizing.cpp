@@ -87,7 +87,7 @@ Tensor nearest(Operator& op) {
   }
   return {self.dtype(), op.shape(), [&](Indices index) {
             for (int dim = 2; dim < self.rank(); ++dim) {
-              index[dim] = as_index(sources[dim - 2].at({index[dim]}), self.size(dim));
+              index[dim] = as_index(sources.at(dim - 2).at({index[dim]}), self.size(dim));
             }
             return self.at(index);
           }};

@@ -80,7 +80,7 @@ Tensor grid_sampler(Operator& op) {
   const Tensor input = op.build.reused(op.self()), grid = op.build.reused(op.tensor("grid"));
   const int rank = input.rank() - 2;
   op.build.require(equal(grid.size(0), input.size(0)) & equal(grid.size(-1), rank) &
-                       less(0, element_count({input.shape().begin() + 2, input.shape().end()})),
+                       less(0, element_count(input.shape().without_first(2))),
                    "the grid must fit an input that is not empty");
   // Every channel has the same samples, so they are worked out first.
   const Shape points = without(grid.shape(), rank + 1);

@@ -134,13 +134,13 @@ Tensor segment_reduce(Operator& op) {
                            ? op.build.reused(convert(op.tensor("offsets"), DType::kInt64))
                            : offsets_of(op.build, op.tensor("lengths"));
   if (given.rank() != dim + 1) decline("the segments must lie along their own last dimension");
-  const Shape batch(data.shape().begin(), data.shape().begin() + dim);
+  const Shape batch = data.shape().first(dim);
   const Tensor offsets = op.build.broadcast(given, inserted(batch, dim, given.size(dim)));
   const Reduction reduction = reduction_named(op.text("reduce"));
   const DType dtype = compute_type(data.dtype());
   const Sym size = data.size(dim);
   return {data.dtype(), with(data.shape(), dim, offsets.size(dim) - 1), [&](const Indices& index) {
-            const Indices segment(index.begin(), index.begin() + dim + 1);
+            const Indices segment = index.first(dim + 1);
             const Expr start = offsets.at(segment),
                        end = offsets.at(with(segment, dim, index[dim] + 1));
             const Expr is_whole =

@@ -39,6 +39,7 @@ Tensor softmax(Builder& build, const Tensor& input, int dim, SoftmaxKind kind) {
   // The kernel wants rows. Where other dimensions are further in, loops vectorize across them.
   Dims order = natural_order(input);
   const auto place = std::ranges::find(order, dim);
+  if (place == order.end()) decline("the tensor lacks the dimension to normalize");
   const bool is_innermost =
       std::all_of(place + 1, order.end(), [&](int inner) { return input.size(inner) == 1; });
   if (targets_cuda(build) || !suits_kernels(input) || kind == SoftmaxKind::kSafe || !is_innermost)

@@ -243,10 +243,7 @@ Rule writing(View view) {
 }  // namespace
 
 Tensor move_dim(const Tensor& tensor, int from, int to) {
-  Dims order = all_dims(tensor.rank());
-  std::erase(order, from);
-  order.insert(order.begin() + to, from);
-  return permute(tensor, order);
+  return permute(tensor, dims_moving(tensor.rank(), from, to));
 }
 
 void add_view_rules(Rules& rules) {

@@ -127,5 +127,18 @@ TEST_CASE("substitution reaches into indirect indices and the extents of reducti
   CHECK(loads_in(fixed).front() == load(&ids, 3));
 }
 
+TEST_CASE("a shape gives its parts, and throws for a dimension that it lacks") {
+  const Shape shape = {2, 3, 5};
+  CHECK(shape.first(0).empty());
+  CHECK(shape.last(2) == Shape{3, 5});
+  CHECK(shape.without_first(3).empty());
+  CHECK(shape.without_last(1) == Shape{2, 3});
+  CHECK_THROWS_AS(shape[3], std::out_of_range);
+  CHECK_THROWS_AS(shape.first(-1), std::out_of_range);
+  CHECK_THROWS_AS(shape.last(4), std::out_of_range);
+  CHECK_THROWS_AS(Shape().back(), std::out_of_range);
+  CHECK_THROWS_AS(Expr() + 1.0, InternalError);
+}
+
 }  // namespace
 }  // namespace ingot::compiler

@@ -1,0 +1,59 @@
+"""Archives that parse, but whose graph PyTorch could not have recorded."""
+
+import pytest
+import torch
+from torch.nn import functional
+
+from conformance import Function
+from operator_database.forging import rewrite_graph
+
+
+def with_sizes(name, *sizes):
+    def change(graph):
+        strides = torch.empty(sizes).stride()
+        graph["tensor_values"][name] |= dict(
+            sizes=[{"as_int": size} for size in sizes],
+            strides=[{"as_int": stride} for stride in strides],
+        )
+
+    return change
+
+
+def with_integer_input(graph):
+    graph["tensor_values"]["x"]["dtype"] = 5  # int64
+
+
+def without_target(graph):
+    graph["nodes"][-1]["inputs"][1]["arg"] = {"as_none": True}
+
+
+DAMAGE = {
+    "result_rank": (
+        lambda x: x.expand(2, 2, 3, 4),
+        with_sizes("expand", 4),
+        "aten.expand.default gives float32[2, 2, 3, 4], where the archive records float32[4]",
+    ),
+    "operand_rank": (lambda x: x.tril(), with_sizes("x", 4), "fewer dimensions"),
+    "pooled_rank": (
+        lambda x: functional.adaptive_avg_pool2d(x, 2),
+        with_sizes("adaptive_avg_pool2d", 2),
+        "fewer dimensions",
+    ),
+    "operand_type": (
+        lambda x: functional.interpolate(x, size=7, mode="linear"),
+        with_integer_input,
+        "not implemented for 'Long'",
+    ),
+    "missing_operand": (lambda x: functional.huber_loss(x, x), without_target, "looks damaged"),
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_the_refusal_names_the_cause(export, ingot, tmp_path, kind):
+    function, change, cause = DAMAGE[kind]
+    archive = export(Function(function), torch.randn(2, 3, 4))
+    rewrite_graph(archive, archive, change)
+    message = ingot("compile", archive, "--standalone", "-o", "gen", status=1).stderr
+    assert cause in message
+    assert "internal error" not in message
+    assert not list(tmp_path.glob("gen/*"))
