@@ -17,7 +17,7 @@ def make_test(make_case, decompose, cuda):
         try:
             check(make_case(), tmp_path, decompose, target)
         except DecompositionError as error:
-            pytest.skip(f"PyTorch cannot save the decomposed form: {error}")
+            pytest.skip(f"PyTorch has no faithful decomposed form: {error}")
 
     return test
 

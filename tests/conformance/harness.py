@@ -27,6 +27,7 @@ class Case:
     refused: Call | None = None  # One more call, which must end in an error message.
     libtorch: bool = False  # Whether the generated code may call libtorch.
     options: Sequence[str] = ()  # More options for `ingot run`.
+    changed_by_decomposing: str = ""  # How run_decompositions() makes it another program, if so.
 
 
 class Function(torch.nn.Module):
@@ -38,7 +39,7 @@ class Function(torch.nn.Module):
 
 
 class DecompositionError(Exception):
-    """PyTorch itself cannot decompose the program, or cannot save the result."""
+    """PyTorch itself cannot decompose the program faithfully, or cannot save the result."""
 
 
 def case(function: Callable[..., Any], *inputs: Any, **settings: Any) -> Callable[[], Case]:
@@ -78,6 +79,8 @@ def _save(case: Case, path: Path, decompose: bool) -> None:
     if not decompose:
         torch.export.save(program, path)
         return
+    if case.changed_by_decomposing:
+        raise DecompositionError(case.changed_by_decomposing)
     try:
         torch.export.save(program.run_decompositions(), path)
     except Exception as error:

@@ -27,7 +27,7 @@ Tensor squared(Builder& build, const Tensor& values) {
 
 /// The statistics keep their dimensions.
 struct Normalized {
-  Tensor values, mean, inverse_deviation;
+  Tensor values, mean, inverse_deviation, variance;
 };
 
 /// In two passes, which stays accurate where the mean is large.
@@ -35,11 +35,11 @@ Normalized normalize(Builder& build, const Tensor& input, const Dims& dims, Expr
   const Tensor values = build.reused(widen(input)), mean = mean_over(build, values, dims);
   const Tensor centered =
       build.map(values.dtype(), {values, mean}, [](const Elements& x) { return x[0] - x[1]; });
-  const Tensor scale = build.realize(
-      inverse_deviation(build, mean_over(build, squared(build, centered), dims), epsilon));
+  const Tensor variance = mean_over(build, squared(build, centered), dims);
+  const Tensor scale = build.realize(inverse_deviation(build, variance, epsilon));
   return {
       build.map(values.dtype(), {centered, scale}, [](const Elements& x) { return x[0] * x[1]; }),
-      mean, scale};
+      mean, scale, variance};
 }
 
 Tensor affine(Builder& build, const Tensor& values, const Tensor& weight, const Tensor& bias) {
@@ -139,16 +139,36 @@ Tensor apply_running_statistics(Operator& op) {
                 affine(build, negated, scale, per_channel(op, "bias")));
 }
 
+/// The new value of a running statistic, if anything reads it. It moves towards `observed` times
+/// `factor`, or stays if nothing was observed.
+Tensor running_statistic(Operator& op, int result, const Tensor& observed = {}, Expr factor = {}) {
+  if (!op.is_used(result)) return {};
+  const Tensor old = op.tensor(result == 3 ? "running_mean" : "running_var");
+  if (!observed) return old;
+  return op.build.map(observed.dtype(), {reshape(observed, old.shape()), old},
+                      [&](const Elements& x) {
+                        const auto real = [&](Expr value) { return cast(x[0].dtype(), value); };
+                        const Expr momentum = real(op.scalar("momentum"));
+                        return x[0] * real(factor) * momentum + real(x[1]) * (1.0 - momentum);
+                      });
+}
+
+/// Only the functional form has results 3 and 4.
 Results lower_batch_norm(Operator& op) {
   // PyTorch lets an empty input through, even one without channels.
-  if (op.self().elements() == 0) return {op.self(), statistic(op, 1, {}), statistic(op, 2, {})};
-  if (!op.flag("training"))
-    return {apply_running_statistics(op), statistic(op, 1, {}), statistic(op, 2, {})};
+  const bool is_empty = op.self().elements() == 0;
+  if (is_empty || !op.flag("training")) {
+    return {is_empty ? op.self() : apply_running_statistics(op), statistic(op, 1, {}),
+            statistic(op, 2, {}), running_statistic(op, 3), running_statistic(op, 4)};
+  }
   Dims dims = all_dims(op.self().rank());
   std::erase(dims, 1);
   const Normalized result = normalize(op.build, op.self(), dims, op.scalar("eps"));
+  const Expr count = cast(DType::kFloat64, integer(element_count(without(op.self().shape(), 1))));
   return {affine_per_channel(op, result.values), statistic(op, 1, result.mean),
-          statistic(op, 2, result.inverse_deviation)};
+          statistic(op, 2, result.inverse_deviation),
+          running_statistic(op, 3, result.mean, integer(1)),
+          running_statistic(op, 4, result.variance, count / (count - 1.0))};
 }
 
 Tensor lower_instance_norm(Operator& op) {
@@ -176,10 +196,10 @@ void add_normalization_rules(Rules& rules) {
   rules.add("layer_norm native_layer_norm", lower_layer_norm);
   rules.add("rms_norm _fused_rms_norm", lower_rms_norm);
   rules.add("group_norm native_group_norm", lower_group_norm);
-  // Running statistics are updated by nodes of their own, which the removal of mutation adds.
+  // Running statistics that are written in place get nodes of their own: see running_statistics.h.
   rules.add(
       "batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training "
-      "_batch_norm_no_update",
+      "_native_batch_norm_legit_functional _batch_norm_no_update",
       lower_batch_norm);
   rules.add("instance_norm", lower_instance_norm);
   rules.add("_weight_norm _weight_norm_interface", lower_weight_norm);

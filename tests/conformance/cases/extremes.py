@@ -75,10 +75,12 @@ def unequal_groups(q):
     return F.scaled_dot_product_attention(q, q[:, :2], q[:, :1], enable_gqa=True)
 
 
-def at_sizes(function, sizes, refused):
+def at_sizes(function, sizes, refused, **settings):
     """`function` takes a matrix of n rows, and must fail for `refused` of them."""
     calls = [(randn(n, 3),) for n in sizes]
-    return lambda: Case(Function(function), calls, (FIRST,), refused=(randn(refused, 3),))
+    return lambda: Case(
+        Function(function), calls, (FIRST,), refused=(randn(refused, 3),), **settings
+    )
 
 
 CASES = {
@@ -91,7 +93,11 @@ CASES = {
         Function(hashes_of_positions), [(torch.zeros(n),) for n in (4, 40_000)], (FIRST,)
     ),
     "narrow_sums": case(
-        narrow_sums, BYTES, torch.ones(600, 16).bfloat16(), torch.zeros(600, dtype=torch.int64)
+        narrow_sums,
+        BYTES,
+        torch.ones(600, 16).bfloat16(),
+        torch.zeros(600, dtype=torch.int64),
+        changed_by_decomposing="index_add becomes index_put, which sums in bfloat16",
     ),
     "order_after_rounding": lambda: Case(
         Function(order_after_rounding), [((torch.arange(64) / 64 + 1).half(),)], (FIRST,)
@@ -111,6 +117,11 @@ EXTENDED_CASES = {
     "greatest_norm_of_nothing": at_sizes(
         lambda x: torch.linalg.vector_norm(x, torch.inf, 0), [4], 0
     ),
-    "pool_of_nothing": at_sizes(lambda x: F.adaptive_avg_pool1d(x.T, 1), [4], 0),
+    "pool_of_nothing": at_sizes(
+        lambda x: F.adaptive_avg_pool1d(x.T, 1),
+        [4],
+        0,
+        changed_by_decomposing="the pool becomes a mean, which takes an empty input",
+    ),
     "unequal_groups": case(unequal_groups, randn(1, 4, 3, 8)),
 }

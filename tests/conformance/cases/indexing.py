@@ -156,7 +156,10 @@ CASES = {
         refused=(randn(3, 3), tensor([1, -1, 2])),
     ),
     "dynamic_orderings": lambda: Case(
-        Function(orderings), [(rounded(rows),) for rows in (6, 3, 200)], dynamic=({0: ANY},)
+        Function(orderings),
+        [(rounded(rows),) for rows in (6, 3, 200)],
+        dynamic=({0: ANY},),
+        changed_by_decomposing="isin picks an algorithm by size, and adds a guard for it",
     ),
     "dynamic_lookups": lambda: Case(
         Function(lookups),
