@@ -89,7 +89,7 @@ bool is_among(std::string_view name, std::initializer_list<std::string_view> nam
 /// Whether PyTorch would have taken `value`, which is None or a number, for a tensor.
 bool may_stand_for_tensor(const Argument& value, std::string_view op, const Parameter& parameter) {
   if (parameter.name == "self" && parameter.is_written) return false;
-  if (!op.starts_with("aten.")) return true;
+  if (!op.starts_with("aten.")) return parameter.type.is_optional || parameter.name != "input";
   // An undefined tensor is recorded as None, whether or not the schema allows for it.
   if (std::holds_alternative<std::monostate>(value)) {
     return parameter.type.is_optional ||

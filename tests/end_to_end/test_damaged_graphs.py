@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed
 from torch.nn import functional
 
 from conformance import Function
@@ -23,8 +24,15 @@ def with_integer_input(graph):
     graph["tensor_values"]["x"]["dtype"] = 5  # int64
 
 
-def without_target(graph):
-    graph["nodes"][-1]["inputs"][1]["arg"] = {"as_none": True}
+def without_argument(position):
+    def change(graph):
+        graph["nodes"][-1]["inputs"][position]["arg"] = {"as_none": True}
+
+    return change
+
+
+def quantize(x):
+    return torch.ops.quantized_decomposed.quantize_per_tensor(x, 0.5, 0, -128, 127, torch.int8)
 
 
 DAMAGE = {
@@ -44,7 +52,12 @@ DAMAGE = {
         with_integer_input,
         "not implemented for 'Long'",
     ),
-    "missing_operand": (lambda x: functional.huber_loss(x, x), without_target, "looks damaged"),
+    "missing_operand": (
+        lambda x: functional.huber_loss(x, x),
+        without_argument(1),
+        "looks damaged",
+    ),
+    "missing_input": (quantize, without_argument(0), "`input` is missing"),
 }
 
 
