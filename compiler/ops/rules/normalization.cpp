@@ -143,7 +143,7 @@ Tensor apply_running_statistics(Operator& op) {
 /// `factor`, or stays if nothing was observed.
 Tensor running_statistic(Operator& op, int result, const Tensor& observed = {}, Expr factor = {}) {
   if (!op.is_used(result)) return {};
-  const Tensor old = op.tensor(result == 3 ? "running_mean" : "running_var");
+  Tensor old = op.tensor(result == 3 ? "running_mean" : "running_var");
   if (!observed) return old;
   return op.build.map(observed.dtype(), {reshape(observed, old.shape()), old},
                       [&](const Elements& x) {
