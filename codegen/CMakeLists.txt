@@ -2,7 +2,7 @@ option(INGOT_WITH_CLANG "Format generated code and read users' kernels with Clan
 
 find_package(fmt REQUIRED)
 ingot_add_component(ingot_codegen kernels cpu cuda clang)
-target_link_libraries(ingot_codegen PUBLIC ingot_ir)
+target_link_libraries(ingot_codegen PUBLIC ingot_ir PRIVATE ingot_weights)
 
 # Each file of templates/ becomes a row {name, text} of a table in templates.cpp.
 file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/templates/*.in)

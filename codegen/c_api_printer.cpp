@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "codegen/c_api_tables.h"
+#include "codegen/parts.h"
 #include "codegen/scalar_printer.h"
 #include "codegen/signature_text.h"
 
@@ -45,26 +46,30 @@ std::string print_method(const Interface& interface, const MethodInterface& meth
                          const std::string& function) {
   const Signature& signature = method.function->signature;
   Substitutions values = method.substitutions();
-  std::string& reads = values["read_inputs"];
-  std::string& writes = values["write_outputs"];
+  std::string declarations;
+  std::vector<std::string> reads, writes;
   NameScope locals;
   for (const MethodParameter& parameter : method.parameters) {
-    reads += fmt::format("{} {}{{}};\n", parameter.type, parameter.name);
+    declarations += fmt::format("{} {}{{}};\n", parameter.type, parameter.name);
     locals.reserve(parameter.name);
   }
   const std::string result = locals.claim("result");
   int input = 0, output = 0;
   for (const int port : present_ports(signature.inputs)) {
-    reads += fmt::format("call.read({}, {});\n", input++, method.input_paths[port]);
+    reads.push_back(fmt::format("call.read({}, {});\n", input++, method.input_paths[port]));
   }
   for (const int port : present_ports(signature.outputs)) {
     const std::string& path = method.output_paths[port];
-    writes += fmt::format("call.write({}, {});\n", output++,
-                          path.empty()     ? "*" + result
-                          : path[0] == '.' ? result + "->" + path.substr(1)
-                                           : "(*" + result + ")" + path);
+    writes.push_back(fmt::format("call.write({}, {});\n", output++,
+                                 path.empty()     ? "*" + result
+                                 : path[0] == '.' ? result + "->" + path.substr(1)
+                                                  : "(*" + result + ")" + path));
   }
-  values.insert({{"function", function}, {"result", result}, {"namespace", interface.name_space}});
+  values.insert({{"read_inputs", declarations + in_parts(reads)},
+                 {"write_outputs", in_parts(writes)},
+                 {"function", function},
+                 {"result", result},
+                 {"namespace", interface.name_space}});
   return fill_template("c_api_method.cpp", values) + '\n';
 }
 
@@ -100,6 +105,8 @@ std::string print_c_header(const Interface& interface, bool embeds_weights) {
   values["embedded_weights"] = embeds_weights ? fill_template("c_api_embedded.h", values) : "";
   values["cuda_functions"] =
       interface.target == Target::kCuda ? fill_template("c_api_cuda.h", values) : "";
+  values["map_weights"] =
+      interface.target == Target::kCuda ? "" : fill_template("c_api_map.h", values);
   return fill_template("c_api.h", values);
 }
 
@@ -128,6 +135,7 @@ std::string print_c_definitions(const Interface& interface, bool embeds_weights)
   values["support_header"] = is_cuda ? "ingot/cuda/c_api.h" : "ingot/c_api.h";
   values["options_namespace"] = is_cuda ? "cuda" : "c_api";
   values["cuda_functions"] = is_cuda ? fill_template("c_api_cuda.cpp", values) : "";
+  values["map_weights"] = is_cuda ? "" : fill_template("c_api_map.cpp", values);
   return fill_template("c_api.cpp", values);
 }
 

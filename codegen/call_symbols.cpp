@@ -12,11 +12,20 @@ namespace {
 
 /// The members of ingot::Frame, those that the templates add to it, and names in use around it.
 NameScope frame_members() {
-  return {"Call",    "Frame",       "Index",      "allocate", "arena",
-          "attach",  "check_sizes", "context",    "fail",     "fail_in_kernel",
-          "failure", "heap",        "heap_slots", "input",    "input_table",
-          "inputs",  "kernels",     "narrow",     "output",   "sizes",
-          "state",   "use",         "weight",     "call",     "checked"};
+  return {"Call",           "Frame",
+          "Index",          "allocate",
+          "arena",          "attach",
+          "check_sizes",    "context",
+          "fail",           "fail_in_kernel",
+          "failure",        "heap",
+          "heap_slots",     "input",
+          "input_table",    "inputs",
+          "kernels",        "narrow",
+          "output",         "sizes",
+          "state",          "use",
+          "weight",         "call",
+          "checked",        "interrupt",
+          "is_interrupted", "undo_log"};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "codegen/generate.h"
 #include "codegen/interface.h"
 #include "compiler/ir/plan.h"
 
@@ -12,6 +13,10 @@ namespace ingot::compiler {
 std::string declare_embedded_weights(const Plan& plan);
 
 /// Its definition, for the end of the source for any target.
-std::string print_embedded_weights(const Plan& plan, const Interface& interface);
+std::string print_embedded_weights(const Plan& plan, const Interface& interface,
+                                   const EmbeddedWeights& file);
+
+/// Throws UserError if the weights are more than a program can hold.
+void require_embeddable(const Plan& plan);
 
 }  // namespace ingot::compiler

@@ -12,13 +12,15 @@ namespace ingot::compiler {
 GeneratedSource generate_source(const Plan& plan, const std::string& name,
                                 const SourceOptions& options) {
   const Interface interface = describe_interface(plan.program, name);
+  const bool embeds_weights = options.embedded_weights.has_value();
   GeneratedSource generated = {
-      .header = format_cpp(print_header(plan, interface, options.embeds_weights)),
+      .header = format_cpp(print_header(plan, interface, embeds_weights)),
       .source = format_cpp(print_source(plan, interface, options.announces_steps))};
-  if (options.embeds_weights) generated.source += print_embedded_weights(plan, interface);
+  if (embeds_weights)
+    generated.source += print_embedded_weights(plan, interface, *options.embedded_weights);
   if (options.has_c_api) {
-    generated.c_header = format_cpp(print_c_header(interface, options.embeds_weights));
-    generated.source += format_cpp(print_c_definitions(interface, options.embeds_weights));
+    generated.c_header = format_cpp(print_c_header(interface, embeds_weights));
+    generated.source += format_cpp(print_c_definitions(interface, embeds_weights));
   }
   return generated;
 }

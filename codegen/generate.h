@@ -1,6 +1,8 @@
 // From a Plan to the text of the generated files.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 
 #include "compiler/ir/plan.h"
@@ -13,10 +15,17 @@ struct GeneratedSource {
   std::string c_header;  ///< NAME_c.h, if it was asked for. `source` then defines what it declares.
 };
 
+struct EmbeddedWeights {
+  /// The file's. The code refuses any other that a build may have found.
+  std::uint64_t checksum = 0;
+  /// By which an assembler finds the file.
+  std::string path;
+};
+
 struct SourceOptions {
   bool has_c_api = false;
   /// Adds Weights::embedded(), which has NAME.weights built in.
-  bool embeds_weights = false;
+  std::optional<EmbeddedWeights> embedded_weights;
   /// Announces each step to <ingot/step_observer.h>.
   bool announces_steps = false;
 };

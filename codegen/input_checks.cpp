@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "codegen/parts.h"
 #include "codegen/templates.h"
 
 namespace ingot::compiler {
@@ -29,7 +30,7 @@ class CheckPrinter {
     for (const Guard& guard : signature_.guards) {
       if (!is_true(guard.condition)) check(guard);
     }
-    return text_;
+    return in_parts_that_refuse(statements_);
   }
 
  private:
@@ -49,8 +50,8 @@ class CheckPrinter {
 
   void refuse_if(const std::string& condition, std::string_view refusal,
                  const std::vector<std::string>& arguments) {
-    text_ +=
-        return_if(condition, fmt::format("ingot::{}({})", refusal, fmt::join(arguments, ", ")));
+    statements_.push_back(
+        return_if(condition, fmt::format("ingot::{}({})", refusal, fmt::join(arguments, ", "))));
   }
 
   void check_range(const InputNumber& number, Range range) {
@@ -81,7 +82,7 @@ class CheckPrinter {
       value = "call.narrow(" +
               cpp_expression(floor_div(number - symbol.shift, symbol.scale), spelling) + ")";
     }
-    text_ += fmt::format("{} = {};\n", symbols_.spell(symbol.symbol), value);
+    statements_.push_back(fmt::format("{} = {};\n", symbols_.spell(symbol.symbol), value));
   }
 
   void compare(const InputNumber& number) {
@@ -127,7 +128,7 @@ class CheckPrinter {
   const Signature& signature_;
   const InputSymbols& inputs_;
   const CallSymbols& symbols_;
-  std::string text_;
+  std::vector<std::string> statements_;
 };
 
 }  // namespace

@@ -20,12 +20,12 @@ NameScope template_names() {
           "kStateEntries", "kStateLayout",  "kWeightsLayout",
           "model_weights", "refusal",       "initialize_state",
           "finish_call",   "storage_",      "call_queue",
-          "enqueue_steps", "kSteps"};
+          "enqueue_steps", "kSteps",        "kernels"};
 }
 
 constexpr const char* kRunnerMembers[] = {"copy_state_from", "reserve",    "reset",
                                           "restore_state",   "save_state", "set_weights",
-                                          "set_stream",      "synchronize"};
+                                          "set_interrupt",   "set_stream", "synchronize"};
 
 bool is_present(const Tree& tree, const std::vector<Port>& ports) {
   if (tree.kind == Tree::Kind::kLeaf) return ports[tree.port].kind != Port::Kind::kAbsent;

@@ -14,11 +14,13 @@
 #include "codegen/input_checks.h"
 #include "codegen/kernels/kernel_table.h"
 #include "codegen/libtorch_printer.h"
+#include "codegen/parts.h"
 #include "codegen/templates.h"
 #include "codegen/user_kernel_printer.h"
-#include "codegen/weights_file.h"
 #include "compiler/ir/loop_queries.h"
 #include "compiler/ir/precision.h"
+#include "compiler/weights/identity.h"
+#include "compiler/weights/table.h"
 
 namespace ingot::compiler {
 namespace {
@@ -60,6 +62,11 @@ class MethodPrinter {
       values_["output_table"] = print_output_table(function_, memory_, symbols_);
     }
     describe_tensors();
+    if (steps.saves > 0) {
+      kernels.add_header(is_cuda ? "ingot/cuda/undo_log.h" : "ingot/undo_log.h");
+      values_["members"] +=
+          fmt::format("ingot::{}UndoLog<{}> undo_log;\n", is_cuda ? "cuda::" : "", steps.saves);
+    }
     values_["members"] += symbols_.declarations();
     compute_offsets();
     compute_sizes();
@@ -83,11 +90,13 @@ class MethodPrinter {
     std::string& text = values_["measurements"];
     if (ports.empty()) return;
     values_["members"] += fmt::format("ingot::Input input_table[{}];\n", ports.size());
-    for (std::size_t number = 0; number < ports.size(); ++number) {
-      text += fmt::format("call.input_table[{}] = ingot::describe({}, {});\n", number,
-                          cpp_string(python_path(function_.signature.inputs[ports[number]])),
-                          method_.input_paths[ports[number]]);
+    std::vector<std::string> rows;
+    for (const int port : ports) {
+      rows.push_back(fmt::format("call.input_table[{}] = ingot::describe({}, {});\n", rows.size(),
+                                 cpp_string(python_path(function_.signature.inputs[port])),
+                                 method_.input_paths[port]));
     }
+    text += in_parts(rows);
     text += fmt::format("call.inputs = {{call.input_table, {}}};\n", ports.size());
   }
 
@@ -123,10 +132,15 @@ class MethodPrinter {
   }
 
   std::string run(const StepFunctions& steps) const {
+    if (steps.entry.empty()) return "";
+    const std::string call = steps.entry + "(call)";
     // On CUDA, the caller finds any failure in the frame.
-    if (steps.can_fail && plan_.program.target == Target::kCpu)
-      return fmt::format("if (!{}(call)) return call.failure();\n", steps.entry);
-    return steps.entry.empty() ? "" : steps.entry + "(call);\n";
+    if (plan_.program.target == Target::kCuda && steps.saves > 0)
+      return fmt::format("call.undo_log.begin(call);\n{};\ncall.undo_log.end();\n", call);
+    if (plan_.program.target == Target::kCuda || !steps.can_fail) return call + ";\n";
+    if (steps.saves == 0) return return_if("!" + call, "call.failure()");
+    return fmt::format("if (!{}) {{\n  call.undo_log.undo();\n  return call.failure();\n}}\n",
+                       call);
   }
 
   /// What tells CUDA graphs apart, and whether one can stand in for the steps.
@@ -150,12 +164,13 @@ class MethodPrinter {
     if (tree.kind == Tree::Kind::kLeaf && function_.outputs[tree.port] != nullptr) {
       return fmt::format("return {}{};\n", method_.output_type, output_value(tree.port));
     }
-    std::string text = method_.output_type + " output;\n";
+    std::vector<std::string> assignments;
     for (std::size_t port = 0; port < function_.outputs.size(); ++port) {
       if (function_.signature.outputs[port].kind == Port::Kind::kAbsent) continue;
-      text += fmt::format("output{} = {};\n", method_.output_paths[port], output_value(port));
+      assignments.push_back(
+          fmt::format("output{} = {};\n", method_.output_paths[port], output_value(port)));
     }
-    return text + "return output;\n";
+    return method_.output_type + " output;\n" + in_parts(assignments) + "return output;\n";
   }
 
   const Plan& plan_;
@@ -191,6 +206,7 @@ std::string print_state_layout(const Plan& plan) {
       "state_layout.cpp",
       {{"entries", entries},
        {"count", std::to_string(state.size())},
+       {"identity", fmt::format("{:#018x}", state_identity(plan))},
        {"weight_bytes", std::to_string(optional_bytes(plan) > 0 ? plan.weight_bytes : 0)}});
 }
 

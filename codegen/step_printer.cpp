@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "codegen/kernels/fault_origin.h"
 #include "codegen/libtorch_printer.h"
 #include "codegen/templates.h"
 #include "codegen/user_kernel_printer.h"
@@ -141,7 +142,8 @@ void StepPrinter::call_with_context(const std::string& name, const KernelFunctio
   arguments.insert(arguments.begin(), scope.is_branch ? "context" : "call.context");
   scope.text += fmt::format("{}({});\n", name, fmt::join(arguments, ", "));
   if (kernel.can_fault) {
-    fail_if("call.context.fault()", "call.fail_in_kernel(" + origin_of(step) + ")", scope);
+    fail_if("call.context.fault()", "call.fail_in_kernel(" + cpp_string(fault_origin(step)) + ")",
+            scope);
   }
 }
 
@@ -183,6 +185,18 @@ void StepPrinter::print_action(const Copy& copy, const Step& /*step*/, Scope& sc
                             method_.symbols.spell(copy.from->bytes()));
 }
 
+void StepPrinter::print_action(const Save& save, const Step& /*step*/, Scope& scope) {
+  std::vector<std::string> arguments = {pointer_to(save.target.buffer, scope),
+                                        pointer_to(save.copy.buffer, scope),
+                                        method_.symbols.spell(save.length)};
+  if (save.starts) {
+    arguments.push_back(pointer_to(save.starts->buffer, scope));
+    arguments.push_back(method_.symbols.spell(save.runs));
+  }
+  scope.text += fmt::format("call.undo_log.save({});\n", fmt::join(arguments, ", "));
+  ++result_.saves;
+}
+
 void StepPrinter::print_action(const Bind& bind, const Step& /*step*/, Scope& scope) {
   const std::string value = spell(bind.value, scope);
   scope.text += fmt::format("{} = {};\n", method_.symbols.spell(bind.symbol), value);
@@ -204,7 +218,7 @@ void StepPrinter::print_action(const Branch& branch, const Step& /*step*/, Scope
   scope.text += "}\n";
 }
 
-void StepPrinter::print_action(const Repeat& repeat, const Step& /*step*/, Scope& scope) {
+void StepPrinter::print_action(const Repeat& repeat, const Step& step, Scope& scope) {
   const bool is_plain = repeat.test.empty() && !repeat.condition->reads_memory;
   const std::string condition = is_plain ? " " + spell(repeat.condition, scope) : "";
   scope.text += fmt::format("for ({0} = 0;{1}; ++{0}) {{\n", method_.symbols.spell(repeat.counter),
@@ -216,6 +230,8 @@ void StepPrinter::print_action(const Repeat& repeat, const Step& /*step*/, Scope
       const std::string is_done = spell(~repeat.condition, inner);
       inner.text += "if (" + is_done + ") break;\n";
     }
+    if (repeat.is_open_ended)
+      fail_if("call.is_interrupted(" + origin_of(step) + ")", "false", inner);
     print_block(repeat.body, inner);
   });
   scope.text += "}\n";
@@ -263,7 +279,7 @@ std::string StepPrinter::spell(Expr value, Scope& scope) {
   return cpp_expression(value, spelling_in(scope));
 }
 
-std::string StepPrinter::origin_of(const Step& step) { return cpp_string(describe_origin(step)); }
+std::string StepPrinter::origin_of(const Step& step) { return cpp_string(describe(step.origin)); }
 
 void StepPrinter::fail_if(const std::string& condition, const std::string& result, Scope& scope) {
   scope.text += return_if(condition, result);

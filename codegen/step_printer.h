@@ -25,6 +25,8 @@ struct StepFunctions {
   bool can_fail = false;
   /// Whether the host waits for a device on the way.
   bool waits = false;
+  /// How many entries a call may add to `call.undo_log`.
+  int saves = 0;
 };
 
 /// What printing the steps of one method starts from. Its kernels are added to `kernels`.
@@ -108,6 +110,7 @@ class StepPrinter {
   void print_action(const LibtorchCall& call, const Step& step, Scope& scope);
   void print_action(const UserKernelCall& call, const Step& step, Scope& scope);
   void print_action(const Copy& copy, const Step& step, Scope& scope);
+  void print_action(const Save& save, const Step& step, Scope& scope);
   void print_action(const Bind& bind, const Step& step, Scope& scope);
   void print_action(const Require& require, const Step& step, Scope& scope);
   void print_action(const Branch& branch, const Step& step, Scope& scope);

@@ -20,7 +20,7 @@ class CallPrinter {
               const std::function<std::string(const Buffer*)>& allocation)
       : step_(step),
         call_(std::get<UserKernelCall>(step.action)),
-        origin_(cpp_string(describe_origin(step))),
+        origin_(cpp_string(describe(step.origin))),
         spelling_(spelling),
         locals_(locals),
         allocation_(allocation) {}

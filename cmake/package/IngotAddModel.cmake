@@ -2,7 +2,7 @@
 #                 [STANDALONE] [SINGLE_FILE] [EMBED_WEIGHTS] [C_API] [NO_WINOGRAD]
 #                 [KEEP <module>[=<precision>]...] [KERNELS <header>...]
 #                 [OP_LIBRARIES <file or target>...] [SHARE_STATE <name of a buffer>...]
-#                 [OPTIONS <option of `ingot compile`>...])
+#                 [SEPARATE_STATE <name of a buffer>...] [OPTIONS <option of `ingot compile`>...])
 #
 # Adds the static library <name>, generated from the archive at build time. What links it can
 # include "<name>.h", and finds the weights file at the string literal <NAME>_WEIGHTS_PATH. The
@@ -17,7 +17,8 @@ cmake_policy(VERSION 3.20...3.24)
 
 function(ingot_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "STANDALONE;SINGLE_FILE;EMBED_WEIGHTS;C_API;NO_WINOGRAD"
-                        "MODEL;TARGET;PRECISION" "KEEP;KERNELS;OP_LIBRARIES;SHARE_STATE;OPTIONS")
+                        "MODEL;TARGET;PRECISION"
+                        "KEEP;KERNELS;OP_LIBRARIES;SHARE_STATE;SEPARATE_STATE;OPTIONS")
   _ingot_check_arguments()
   string(MAKE_C_IDENTIFIER "${name}" identifier)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/ingot_models/${identifier}")
@@ -36,6 +37,7 @@ function(ingot_add_model name)
   target_compile_options(${name} PRIVATE -O2)
   # These undo flags of the project that would give wrong results or, with MinGW, a crash.
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math>
+                                         $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-ffp-contract=on>
                                          $<$<PLATFORM_ID:Windows>:-fno-lto>)
   string(TOUPPER "${identifier}_WEIGHTS_PATH" macro)
   target_compile_definitions(${name} INTERFACE "$<BUILD_INTERFACE:${macro}=\"${stem}.weights\">")
@@ -108,8 +110,6 @@ function(_ingot_expose_header)
     # A model called "features" must not hide the C library's <features.h>.
     set(to_host "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=>")
     target_compile_options(${name} PUBLIC "$<BUILD_INTERFACE:${to_host}-iquote${folder}>")
-    # The assembler, which may embed the weights, does not look in such folders.
-    target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wa,-I${folder}>")
   else()
     target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${folder}>")
   endif()
@@ -127,11 +127,17 @@ function(_ingot_collect_options)
       list(APPEND options ${option})
     endif()
   endforeach()
+  if(arg_EMBED_WEIGHTS)
+    list(APPEND options --embed-by-absolute-path)
+  endif()
   foreach(module IN LISTS arg_KEEP)
     list(APPEND options "--keep=${module}")
   endforeach()
   foreach(buffer IN LISTS arg_SHARE_STATE)
     list(APPEND options "--share-state=${buffer}")
+  endforeach()
+  foreach(buffer IN LISTS arg_SEPARATE_STATE)
+    list(APPEND options "--separate-state=${buffer}")
   endforeach()
   set(inputs "")
   foreach(library IN LISTS arg_OP_LIBRARIES)
@@ -206,8 +212,8 @@ function(_ingot_add_generation)
     COMMAND_EXPAND_LISTS VERBATIM)
   if(arg_EMBED_WEIGHTS)
     set_property(SOURCE "${source}" APPEND PROPERTY OBJECT_DEPENDS "${stem}.weights")
-    # The assembler reads the weights, so it must run now and be told their folder.
-    target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-lto;-Wa,-I${folder}>")
+    # The assembler reads the weights, so it must run now.
+    target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-lto>)
   endif()
 endfunction()
 

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "codegen/cuda/kernel_printer.h"
+#include "codegen/kernels/fault_origin.h"
 #include "codegen/kernels/rebase.h"
 #include "compiler/ir/loop_queries.h"
 
@@ -100,7 +101,8 @@ class CudaStepPrinter : public StepPrinter {
     const KernelFunction kernel = print_device_kernel(schedule);
     std::vector<std::string> arguments = arguments_of(kernel, starts, scope);
     if (kernel.can_fault)
-      arguments.insert(arguments.begin(), "call.kernel_context(" + origin_of(step) + ")");
+      arguments.insert(arguments.begin(),
+                       "call.kernel_context(" + cpp_string(fault_origin(step)) + ")");
     scope.text += fmt::format("call.launch({}, {{{}, {}}}, {});\n", name_of(step, kernel),
                               method().symbols.spell(schedule.blocks()), schedule.block_size,
                               fmt::join(arguments, ", "));

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "codegen/kernels/fault_origin.h"
 #include "codegen/scalar_printer.h"
 #include "compiler/ir/loop_queries.h"
 #include "compiler/ir/overloaded.h"
@@ -46,8 +47,8 @@ std::string accumulation(Reduction reduction, DType dtype, const std::string& na
   return fmt::format("{} = {};", name, operation_code(step, {{name}, term}).text);
 }
 
-BodyPrinter::BodyPrinter(const Step& step, bool has_narrow_axes)
-    : parameters_(step), has_narrow_axes_(has_narrow_axes) {
+BodyPrinter::BodyPrinter(const Step& step, Options options)
+    : parameters_(step), options_(options), fault_origin_(fault_origin(step)) {
   if (const auto* call = std::get_if<Call>(&step.action); call && call->epilogue)
     epilogue_ = &*call->epilogue;
   for (const Expr expression : expressions_of(step)) count_uses(expression);
@@ -55,6 +56,8 @@ BodyPrinter::BodyPrinter(const Step& step, bool has_narrow_axes)
 
 void BodyPrinter::count_uses(Expr value) {
   if (++uses_[value] > 1) return;
+  if (value->op == Op::kReduce && value->reduction == Reduction::kSum)
+    terms_of_sums_.insert(value->operands[0]);
   for (const Expr child : children_of(value)) count_uses(child);
 }
 
@@ -90,7 +93,7 @@ Code BodyPrinter::element(const Buffer* buffer, Sym offset) {
 
 Code BodyPrinter::scalar(Expr value) {
   if (value->op == Op::kConstant) return operation_code(value, {});
-  if (value->op == Op::kIndex && has_narrow_axes_)
+  if (value->op == Op::kIndex && options_.has_narrow_axes)
     return {"Index{" + index(value->index).text + "}"};
   if (value->op == Op::kIndex || value->op == Op::kVariable) return index(value->index);
   return placed({value, std::nullopt}, cpp_type(value.dtype()), [&] { return compute(value); });
@@ -135,13 +138,21 @@ Code BodyPrinter::compute(Expr value) {
     const bool is_plain_index = operand->op == Op::kIndex && takes_any_width(value->op);
     operands.push_back(is_plain_index ? index(operand->index) : scalar(operand));
   }
+  const bool is_real_product =
+      value->op == Op::kMultiply && is_floating(value.dtype()) && size_of(value.dtype()) >= 4;
+  if (options_.spells_rounding && is_real_product &&
+      !(uses_[value] == 1 && terms_of_sums_.contains(value)))
+    return call(fmt::format("ingot::times<{}>", cpp_type(value.dtype())), operands);
   return operation_code(value, operands);
 }
 
 Code BodyPrinter::checked_value(Expr value) {
   can_fault_ = true;
   const Code valid = named(DType::kBool, "bool", scalar(value->operands[0]));
-  scopes_.add(fmt::format("if (!{}) context.raise({});", valid.text, cpp_string(value->text)));
+  std::string arguments = cpp_string(value->text);
+  if (value->origin && value->origin != fault_origin_)
+    arguments += ", " + cpp_string(*value->origin);
+  scopes_.add(fmt::format("if (!{}) context.raise({});", valid.text, arguments));
   const Code result = scalar(value->operands[1]);
   return conditional(valid, result, scalar(value->operands[2]));
 }

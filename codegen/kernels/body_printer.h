@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "codegen/kernels/parameters.h"
 #include "codegen/kernels/scopes.h"
@@ -29,14 +30,18 @@ class BodyPrinter {
   static inline const Names kLoopNames = {"i", "j", "k", "l", "m", "n"};
   static inline const Names kReductionNames = {"r", "s", "t", "u"};
 
-  /// With `has_narrow_axes`, loop variables are 32 bits wide.
-  explicit BodyPrinter(const Step& step, bool has_narrow_axes = false);
+  struct Options {
+    bool has_narrow_axes;  ///< Loop variables are 32 bits wide.
+    bool spells_rounding;  ///< The compiler would fuse a plain product with whatever adds to it.
+  };
+
+  explicit BodyPrinter(const Step& step, Options options = {});
   BodyPrinter(const BodyPrinter&) = delete;
   BodyPrinter& operator=(const BodyPrinter&) = delete;
   virtual ~BodyPrinter() = default;
 
   Scopes& scopes() { return scopes_; }
-  const char* axis_type() const { return has_narrow_axes_ ? "int" : "Index"; }
+  const char* axis_type() const { return options_.has_narrow_axes ? "int" : "Index"; }
 
   Code index(Sym value);
   Code scalar(Expr value);
@@ -78,10 +83,12 @@ class BodyPrinter {
   Code checked_value(Expr value);
 
   Parameters parameters_;
-  bool has_narrow_axes_;
+  Options options_;
+  std::string fault_origin_;
   const Epilogue* epilogue_ = nullptr;
   Scopes scopes_;
   std::unordered_map<Expr, int> uses_;
+  std::unordered_set<Expr> terms_of_sums_;
   std::set<std::string> headers_;
   bool can_fault_ = false;
 };

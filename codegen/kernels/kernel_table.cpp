@@ -23,14 +23,8 @@ std::string name_stem(const Step& step) {
 
 }  // namespace
 
-std::string describe_origin(const Step& step) {
-  // The children of a Sequential have numbers for names, which say little by themselves.
-  const bool is_numbered = step.origin.module.find_first_of("0123456789") == 0;
-  return (is_numbered ? "module " : "") + to_string(step.origin);
-}
-
 std::string describe_step(const Step& step) {
-  const std::string origin = describe_origin(step);
+  const std::string origin = describe(step.origin);
   const bool has_both = !origin.empty() && !step.operators.empty();
   return comment_text(fmt::format("{}{}{}", origin, has_both ? ": " : "",
                                   fmt::join(distinct_operators(step), ", ")));

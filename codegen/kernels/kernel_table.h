@@ -10,8 +10,6 @@
 
 namespace ingot::compiler {
 
-/// As in "encoder.fc (model.py:12)".
-std::string describe_origin(const Step& step);
 /// The origin and the operators, safe to put in a comment.
 std::string describe_step(const Step& step);
 

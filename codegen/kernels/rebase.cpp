@@ -41,8 +41,10 @@ RebasedStep rebase(Step step) {
   const auto moved = [&](const Buffer* buffer, Sym offset) {
     return starts.contains(buffer) ? offset - starts.at(buffer) : offset;
   };
-  replace_loads(step,
-                [&](Expr read) { return load(read->buffer, moved(read->buffer, read->index)); });
+  const auto moved_load = [&](Expr read) {
+    return load(read->buffer, moved(read->buffer, read->index));
+  };
+  replace_in(step, {Op::kLoad, moved_load});
   for (Store& store : std::get<Loop>(step.action).stores) {
     store.offset = moved(store.buffer, store.offset);
   }

@@ -176,6 +176,7 @@ TensorList Interpreter::compute(const Node& node) {
   if (node.op == "ingot.while") return run_while(node);
   if (node.op == "ingot.scan") return run_scan(node);
   if (node.op == "ingot.write") return {run_write(node)};
+  if (node.op == "ingot.is_computable") return {c10::scalar_to_tensor(true)};
   return run_operator(node);
 }
 

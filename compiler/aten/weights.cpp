@@ -6,6 +6,7 @@
 #include <ingot/cpu/kernel_arguments.h>
 #include <ingot/cpu/winograd_matrices.h>
 
+#include <fmt/ranges.h>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -24,6 +25,9 @@ class WeightsGraph {
  public:
   WeightsGraph(const Model& model, const std::vector<Weight>& weights) {
     for (const StoredTensor& tensor : model.tensors) stored_[tensor.value] = &tensor;
+    for (const Node* node : model.weights.nodes) {
+      if (node->op == "ingot.is_computable") may_fail_.insert(operands_of(*node)[0]->producer);
+    }
     for (const Weight& weight : weights) {
       expect(weight.source);
       for (const Value* parameter : weight.parameters) expect(parameter);
@@ -50,8 +54,28 @@ class WeightsGraph {
     if (value->producer == nullptr) return interpreter_.define(*value, view_of(*stored_.at(value)));
     const std::vector<Value*> operands = operands_of(*value->producer);
     for (const Value* operand : operands) compute(operand);
-    interpreter_.run(*value->producer);
+    run(*value->producer);
     for (const Value* operand : operands) release(operand);
+  }
+
+  void run(const Node& node) {
+    try {
+      interpreter_.run(node);
+    } catch (const UserError&) {
+      if (!may_fail_.contains(&node)) throw;
+      failed_.insert(&node);
+      fill_with_zeros(node);
+    }
+    if (node.op == "ingot.is_computable" && failed_.contains(operands_of(node)[0]->producer))
+      fill_with_zeros(node);
+  }
+
+  void fill_with_zeros(const Node& node) {
+    for (const Value* result : node.results) {
+      const auto& [dtype, shape] = result->type;
+      interpreter_.tensors[result] =
+          at::empty(interpreter_.bindings.evaluate(shape), scalar_type_of(dtype)).zero_();
+    }
   }
 
   void release(const Value* value) {
@@ -61,7 +85,7 @@ class WeightsGraph {
   Interpreter interpreter_{true};
   std::unordered_map<const Value*, const StoredTensor*> stored_;
   std::unordered_map<const Value*, int> uses_;
-  std::unordered_set<const Node*> needed_;
+  std::unordered_set<const Node*> needed_, may_fail_, failed_;
 };
 
 /// G g G' for each of the [3 * 3, rows, columns] filters, in double precision so that it is rounded
@@ -139,6 +163,23 @@ class Encoder {
 };
 
 }  // namespace
+
+void check_folded_scales(const Model& model) {
+  // From here on, the product with a weight might overflow.
+  constexpr double kLimit = 0x1p64;
+  std::vector<Weight> scales;
+  for (const Value* scale : model.folded_scales) scales.push_back({.source = scale});
+  WeightsGraph graph(model, scales);
+  for (const Value* scale : model.folded_scales) {
+    if (!graph.take(scale).abs().ge(kLimit).any().item<bool>()) continue;
+    std::vector<std::string> names;
+    for (const Value* tensor : stored_sources(*scale)) names.push_back(tensor->name);
+    throw UserError(
+        fmt::format("the scale that comes from {} is infinite or nearly so, and would turn the "
+                    "weights of its layer into NaN; give --no-folding",
+                    fmt::join(names, " and ")));
+  }
+}
 
 void encode_weights(
     const Model& model, const std::vector<Weight>& weights,

@@ -11,6 +11,9 @@
 
 namespace ingot::compiler {
 
+/// Throws UserError if a scale that is folded into a layer is too large for that.
+void check_folded_scales(const Model& model);
+
 /// Hands each entry's bytes to `sink`, in order; they are valid only during that call. Evaluates
 /// just the part of the weights graph that the entries need. Throws UserError if libtorch refuses.
 void encode_weights(const Model& model, const std::vector<Weight>& weights,

@@ -11,7 +11,7 @@ target_include_directories(ingot_cli PUBLIC ${PROJECT_BINARY_DIR})
 target_link_libraries(ingot_cli
   PUBLIC ingot_ir
   PRIVATE ingot_aten ingot_codegen ingot_frontend ingot_ops ingot_passes ingot_runtime
-          ingot_user_kernels nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+          ingot_user_kernels ingot_weights nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 add_executable(ingot main/main.cpp)
 target_link_libraries(ingot PRIVATE ingot_cli CLI11::CLI11)

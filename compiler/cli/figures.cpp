@@ -45,6 +45,7 @@ std::string kernel_of(const Step& step) {
                                [](const UserKernelCall&) -> std::string { return "user"; },
                                [](const SideBySide&) -> std::string { return "side by side"; },
                                [](const Copy&) -> std::string { return "copy"; },
+                               [](const Save&) -> std::string { return "copy"; },
                                [](const auto&) -> std::string { return "control"; }},
                     step.action);
 }

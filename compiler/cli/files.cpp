@@ -77,12 +77,6 @@ OutputFile::OutputFile(fs::path path)
 void OutputFile::write(std::span<const std::byte> bytes) {
   if (bytes.empty()) return;
   if (std::fwrite(bytes.data(), bytes.size(), 1, file_.get()) != 1) fail("write", path_);
-  size_ += std::ssize(bytes);
-}
-
-void OutputFile::pad_to(std::int64_t size) {
-  invariant(size >= size_, "the parts of a file overlap");
-  write(std::string(size - size_, '\0'));
 }
 
 void OutputFile::close() {

@@ -29,15 +29,12 @@ class OutputFile {
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
-  /// Writes zeros until the file has `size` bytes.
-  void pad_to(std::int64_t size);
   /// Only this reports a failure to write the last bytes.
   void close();
 
  private:
   std::filesystem::path path_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
-  std::int64_t size_ = 0;
 };
 
 /// A new, empty file that is removed unless it is kept, even if a signal ends the process.

@@ -9,6 +9,7 @@
 #include <set>
 #include <sstream>
 
+#include "compiler/cli/cache_limit.h"
 #include "compiler/cli/configuration.h"
 #include "compiler/cli/cuda_flags.h"
 #include "compiler/cli/files.h"
@@ -175,11 +176,13 @@ void produce(Command command, const fs::path& product) {
 
 /// Calls `make` unless the file exists, or another process makes it meanwhile.
 void make_once(const fs::path& file, const std::function<void()>& make) {
+  mark_as_used(file.parent_path());
   if (fs::exists(file)) return;
   const ProgressLine progress("building the generated code");
   make_folder(file.parent_path());
   const FolderLock lock(file.parent_path());
   if (!fs::exists(file)) make();
+  trim_cache(cache_folder());
 }
 
 /// A header of libtorch's declarations. Given to `-include`, GCC and Clang load the precompiled

@@ -80,7 +80,7 @@ class Loader {
   void resolve(std::size_t index) {
     const StoredName& name = names_[index];
     const SavedTensor& old = *name.saved;
-    std::vector<Replacement> replacements;
+    std::vector<LoadedTensor> replacements;
     bool is_expected = false;
     for (std::size_t other = 0; other < names_.size(); ++other) {
       const std::optional<SavedTensor>& relative = names_[other].saved;

@@ -83,7 +83,6 @@ LoadedModel::LoadedModel(const Compilation& compilation, const std::string& name
       call_(find<decltype(call_)>("call")),
       runner_(nullptr, find<void (*)(ingot_runner*)>("free_runner")) {
   using Load = ingot_status (*)(const char*, ingot_weights**, ingot_error*);
-  // The mapping outlives the file's name.
   const TemporaryFile file(std::filesystem::temp_directory_path() / "ingot.weights");
   write_weights(compilation, file.path());
 

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "codegen/graph_hash.h"
 #include "compiler/cli/files.h"
 #include "compiler/cli/kernel_headers.h"
 #include "compiler/cli/progress.h"
+#include "compiler/ir/bounds.h"
 #include "compiler/ir/error.h"
 #include "compiler/ops/lower.h"
 #include "compiler/passes/graph_passes.h"
@@ -13,6 +13,7 @@
 #include "compiler/passes/precision_passes.h"
 #include "compiler/user_kernels/binder.h"
 #include "compiler/user_kernels/stubs.h"
+#include "compiler/weights/identity.h"
 
 namespace ingot::compiler {
 namespace {
@@ -57,6 +58,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
     throw UserError("--guard-arena is for the CPU; for CUDA, use compute-sanitizer");
   Stages stages(options.dump_folder);
   stages.check("read_archive", *model);
+  const std::uint64_t identity = graph_hash(*model);
 
   KernelSources sources = find_kernel_sources(options);
   KernelBinder kernels(read_kernel_headers(sources), options.target);
@@ -76,7 +78,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
     stages.run("fuse_quantized_layers", fuse_quantized_layers, *model);
   stages.run("fuse_attention", fuse_attention, *model);
   stages.run("pick_rows_early", pick_rows_early, *model);
-  stages.run("fold_batch_norms", fold_batch_norms, *model);
+  if (options.allows_folding) stages.run("fold_batch_norms", fold_batch_norms, *model);
   if (!options.has_precision_switches) merge_projections(*model, precision);
   stages.check("merge_projections", *model);
   // The passes above leave their arithmetic on parameters for this one to collect.
@@ -98,6 +100,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   stages.check("lower", program);
   // A dead reader would keep its operand from being fused.
   stages.run("remove_dead_steps", remove_dead_steps, program);
+  verify_bounds(program);
   stages.run("inline_masks", inline_masks, program);
   stages.run("limit_keys", limit_keys, program);
   stages.run("fuse_steps", fuse_steps, program);
@@ -108,12 +111,16 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
     stages.run("fuse_rows", fuse_rows, program);
   }
   stages.run("reuse_buffers", reuse_buffers, program);
+  // Only now is it settled which steps write to the state itself.
+  stages.run("protect_state", protect_state, program);
   stages.run("shape_loops", shape_loops, program);
   if (options.target == Target::kCpu) stages.run("schedule_branches", schedule_branches, program);
 
   Plan plan = plan_memory(std::move(program), options.guards_arena);
   stages.check("plan_memory", plan);
-  plan.graph_hash = graph_hash(*model);
+  plan.graph_hash = identity;
+  Recipes recipes;
+  for (Weight& weight : plan.program.weights) weight.recipe = recipes.of(*weight.source);
   return {std::move(model), std::move(plan), std::move(sources), std::move(switches)};
 }
 

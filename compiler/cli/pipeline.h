@@ -9,6 +9,7 @@
 
 #include "compiler/ir/model.h"
 #include "compiler/ir/plan.h"
+#include "compiler/weights/migration.h"
 
 namespace ingot::compiler {
 
@@ -17,6 +18,8 @@ struct PipelineOptions {
   bool standalone = false;
   Target target = Target::kCpu;
   bool allows_winograd = true;
+  /// Whether scales and batch norms may be multiplied into the weights of layers.
+  bool allows_folding = true;
   bool guards_arena = false;
   Precision precision = Precision::kArchive;
   /// Modules that get another precision: each is "PATTERN" for float32, or "PATTERN=PRECISION".
@@ -44,6 +47,9 @@ struct Compilation {
   KernelSources kernels;
   /// With precision switches: the names of the layers that each one controls.
   std::vector<std::vector<std::string>> switches;
+  /// After a migration: the old file, and what the new one takes from it as it is.
+  std::optional<ShippedFile> old_weights;
+  ReadyEntries ready_entries;
 };
 
 /// Takes a model as `read_archive` gives it.

@@ -33,19 +33,19 @@ void for_each_place(const SavedTensor& tensor, const Visit& visit, std::size_t d
   }
 }
 
-[[noreturn]] void refuse_untied(const Replacement& a, const Replacement& b) {
+[[noreturn]] void refuse_untied(const LoadedTensor& a, const LoadedTensor& b) {
   refuse("{:?} and {:?} are tied in the archive, but differ in the checkpoint", a.tensor->key,
          b.tensor->key);
 }
 
 /// Plays the copies, element by element, in the stretch of storage that `target` lies in.
 std::optional<SavedTensor> assemble(const SavedTensor& target,
-                                    const std::vector<Replacement>& replacements) {
+                                    const std::vector<LoadedTensor>& replacements) {
   const DType dtype = replacements[0].tensor->saved.dtype;
   const std::int64_t size = size_of(dtype), length = end_of(target) - target.offset;
   const auto storage = std::make_shared<std::vector<std::byte>>(length * size);
   std::vector<bool> is_set(length);
-  for (const Replacement& replacement : replacements) {
+  for (const LoadedTensor& replacement : replacements) {
     if (replacement.old->dtype != target.dtype) {
       refuse("{:?} shares memory with a tensor of another type", replacement.tensor->key);
     }
@@ -85,14 +85,14 @@ bool have_equal_elements(const SavedTensor& a, const SavedTensor& b) {
 }
 
 std::optional<SavedTensor> after_loading(const SavedTensor& target,
-                                         const std::vector<Replacement>& replacements) {
+                                         const std::vector<LoadedTensor>& replacements) {
   if (replacements.empty()) return std::nullopt;
-  const auto is_tied = [&](const Replacement& other) {
+  const auto is_tied = [&](const LoadedTensor& other) {
     return have_one_layout(*other.old, target);
   };
   if (!std::ranges::all_of(replacements, is_tied)) return assemble(target, replacements);
-  const Replacement& first = replacements[0];
-  for (const Replacement& other : std::span(replacements).subspan(1)) {
+  const LoadedTensor& first = replacements[0];
+  for (const LoadedTensor& other : std::span(replacements).subspan(1)) {
     if (!have_equal_elements(first.tensor->saved, other.tensor->saved)) refuse_untied(first, other);
   }
   return first.tensor->saved;

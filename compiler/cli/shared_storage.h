@@ -15,7 +15,7 @@ bool may_overlap(const SavedTensor& a, const SavedTensor& b);
 bool have_equal_elements(const SavedTensor& a, const SavedTensor& b);
 
 /// A checkpoint's tensor, and the tensor of the archive that it replaces, which has its shape.
-struct Replacement {
+struct LoadedTensor {
   const SavedTensor* old;
   const CheckpointTensor* tensor;
 };
@@ -24,6 +24,6 @@ struct Replacement {
 /// storage that they all share. Empty if they leave some of it as it was. Throws UserError if two
 /// disagree.
 std::optional<SavedTensor> after_loading(const SavedTensor& target,
-                                         const std::vector<Replacement>& replacements);
+                                         const std::vector<LoadedTensor>& replacements);
 
 }  // namespace ingot::compiler

@@ -7,9 +7,9 @@
 #include <sstream>
 #include <string>
 
-#include "codegen/weights_file.h"
 #include "compiler/frontend/bytes.h"
 #include "compiler/frontend/refuse.h"
+#include "compiler/weights/shipped_file.h"
 
 namespace ingot::compiler {
 namespace {
@@ -17,25 +17,22 @@ namespace {
 /// What code requires of its weights.
 struct Requirements {
   std::uint64_t layout_hash = 0;
-  std::uint64_t graph_hash = 0;  ///< Zero if it is not recorded.
-  std::string_view table;        ///< Only a weights file has it.
+  std::uint64_t graph_hash = 0;
+  std::string_view table;  ///< Only a weights file has it.
 };
 
-Requirements read_weights_file(std::string_view contents) {
-  WeightsHeader header = {};
-  std::memcpy(&header, contents.data(), std::min(contents.size(), sizeof(header)));
-  if (contents.size() < sizeof(header) || contents.size() < header.data_offset) {
-    refuse("the file is truncated before its data");
+Requirements read_weights_file(const Bytes& contents) {
+  const ShippedFile file(contents);
+  if (file.header().version != kWeightsVersion) {
+    refuse(
+        "the file has format version {}, so its code cannot read the version {} that this Ingot "
+        "writes",
+        file.header().version, kWeightsVersion);
   }
-  if (header.version != kWeightsVersion) {
-    refuse("the file has format version {}, but this Ingot writes {}", header.version,
-           kWeightsVersion);
-  }
-  return {header.layout_hash, graph_hash_in(contents.data()),
-          contents.substr(sizeof(header), header.table_bytes)};
+  return {file.header().layout_hash, file.header().graph_hash, file.table()};
 }
 
-/// Reads `kWeightsLayout = {layout hash, bytes, graph hash, ...};`, which may end after `bytes`.
+/// Reads `kWeightsLayout = {layout hash, bytes, graph hash, ...};`.
 Requirements read_source(std::string_view contents) {
   const std::size_t start = contents.find('{', contents.find("kWeightsLayout ="));
   if (start == std::string_view::npos) {
@@ -72,25 +69,18 @@ std::string first_difference(std::string_view shipped, std::string_view table) {
 
 }  // namespace
 
-bool is_weights_file(const std::filesystem::path& path) {
-  const Bytes file = naming_file(path, [&] { return map_file(path); });
-  return file.text().starts_with({kWeightsMagic, sizeof(kWeightsMagic)});
-}
-
 void check_against(const Plan& plan, const std::filesystem::path& shipped) {
-  const std::string prefix = weights_file_prefix(plan);
-  const Requirements own = read_weights_file(prefix);
   naming_file(shipped, [&] {
     std::error_code error;
     if (std::filesystem::is_directory(shipped, error)) refuse("this is a folder, not a file");
     const Bytes file = map_file(shipped);
     const Requirements required =
-        (is_weights_file(shipped) ? read_weights_file : read_source)(file.text());
-    if (required.layout_hash != own.layout_hash) {
+        is_weights_file(shipped) ? read_weights_file(file) : read_source(file.text());
+    if (required.layout_hash != weights_layout_hash(plan)) {
       refuse("its layout is of another model, other options or another version of Ingot{}",
-             first_difference(required.table, own.table));
+             first_difference(required.table, table_text(plan)));
     }
-    if (required.graph_hash != 0 && required.graph_hash != own.graph_hash) {
+    if (required.graph_hash != plan.graph_hash) {
       refuse("it has the same tensors, but its graph has other operators, sizes or constants");
     }
   });

@@ -7,8 +7,6 @@
 
 namespace ingot::compiler {
 
-bool is_weights_file(const std::filesystem::path& path);
-
 /// `shipped` is that code's source file, or a weights file that was made for it. Throws UserError
 /// unless the plan's weights fit.
 void check_against(const Plan& plan, const std::filesystem::path& shipped);

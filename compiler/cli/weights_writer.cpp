@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <ingot/checksum.h>
+#include <array>
 #include <cstring>
 
-#include "codegen/weights_file.h"
 #include "compiler/aten/weights.h"
 #include "compiler/cli/files.h"
 #include "compiler/cli/progress.h"
+#include "compiler/weights/table.h"
 
 namespace ingot::compiler {
 namespace {
@@ -17,36 +19,89 @@ bool is_zero(std::span<const std::byte> bytes) {
                            std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
 }
 
-/// All entries but the optional ones at the end that are zero, as an empty cache is.
-std::vector<Weight> entries_to_store(const Compilation& compilation) {
-  const std::vector<Weight>& all = compilation.plan.program.weights;
-  const auto optional = all.begin() + first_optional_entry(compilation.plan);
-  auto end = optional;
-  encode_weights(*compilation.model, {optional, all.end()},
-                 [&](std::size_t index, std::span<const std::byte> bytes) {
-                   if (!is_zero(bytes)) end = optional + index + 1;
+using Sink = std::function<void(std::size_t index, std::span<const std::byte>)>;
+
+/// Hands over the entries from `begin` to `end`, in order. No bytes stand for zeros.
+void produce_entries(const Compilation& compilation, std::size_t begin, std::size_t end,
+                     const Sink& sink) {
+  const ReadyEntries& ready = compilation.ready_entries;
+  std::vector<Weight> encoded;
+  std::vector<std::size_t> indices;
+  for (std::size_t index = begin; index < end; ++index) {
+    if (!ready.empty() && ready[index]) continue;
+    encoded.push_back(compilation.plan.program.weights[index]);
+    indices.push_back(index);
+  }
+  const auto pass_ready = [&](std::size_t until) {
+    for (; begin < until; ++begin) sink(begin, ready[begin].value());
+  };
+  encode_weights(*compilation.model, encoded,
+                 [&](std::size_t number, std::span<const std::byte> bytes) {
+                   pass_ready(indices[number]);
+                   sink(begin++, bytes);
                  });
-  return {all.begin(), end};
+  pass_ready(end);
 }
+
+/// Of all entries but the optional ones at the end that are zero, as an empty cache is.
+std::size_t count_stored_entries(const Compilation& compilation) {
+  std::size_t count = first_optional_entry(compilation.plan);
+  produce_entries(compilation, count, compilation.plan.program.weights.size(),
+                  [&](std::size_t index, std::span<const std::byte> bytes) {
+                    if (!is_zero(bytes)) count = index + 1;
+                  });
+  return count;
+}
+
+class SummedFile {
+ public:
+  explicit SummedFile(const std::filesystem::path& path) : file_(path) {}
+
+  /// With zeros up to `offset`.
+  void write_at(std::int64_t offset, std::span<const std::byte> bytes) {
+    static constexpr std::array<std::byte, 4096> kZeros = {};
+    invariant(offset >= size_, "the parts of a file overlap");
+    while (size_ < offset)
+      append(std::span(kZeros).first(std::min(offset - size_, std::ssize(kZeros))));
+    append(bytes);
+  }
+
+  std::uint64_t close() {
+    const std::uint64_t sum = checksum_.value();
+    file_.write(std::as_bytes(std::span(&sum, 1)));
+    file_.close();
+    return sum;
+  }
+
+ private:
+  void append(std::span<const std::byte> bytes) {
+    checksum_.add(bytes.data(), bytes.size());
+    file_.write(bytes);
+    size_ += std::ssize(bytes);
+  }
+
+  OutputFile file_;
+  Checksum checksum_;
+  std::int64_t size_ = 0;
+};
 
 }  // namespace
 
-void write_weights(const Compilation& compilation, const std::filesystem::path& path) {
+std::uint64_t write_weights(const Compilation& compilation, const std::filesystem::path& path) {
   const Plan& plan = compilation.plan;
-  const std::vector<Weight> entries = entries_to_store(compilation);
-  const std::int64_t omitted_bytes = bytes_from(plan, entries.size());
+  check_folded_scales(*compilation.model);
+  const std::size_t count = count_stored_entries(compilation);
+  const std::int64_t omitted_bytes = bytes_from(plan, count);
   const std::string prefix = weights_file_prefix(plan, omitted_bytes);
-  OutputFile file(path);
-  file.write(prefix);
+  SummedFile file(path);
+  file.write_at(0, std::as_bytes(std::span(prefix)));
   ProgressLine progress;
-  encode_weights(*compilation.model, entries,
-                 [&](std::size_t index, std::span<const std::byte> bytes) {
-                   progress.show(fmt::format("writing weight {} of {}", index + 1, entries.size()));
-                   file.pad_to(std::ssize(prefix) + plan.weight_offsets[index]);
-                   file.write(bytes);
-                 });
-  file.pad_to(std::ssize(prefix) + plan.weight_bytes - omitted_bytes);
-  file.close();
+  produce_entries(compilation, 0, count, [&](std::size_t index, std::span<const std::byte> bytes) {
+    progress.show(fmt::format("writing weight {} of {}", index + 1, count));
+    file.write_at(std::ssize(prefix) + plan.weight_offsets[index], bytes);
+  });
+  file.write_at(std::ssize(prefix) + plan.weight_bytes - omitted_bytes, {});
+  return file.close();
 }
 
 }  // namespace ingot::compiler

@@ -8,8 +8,7 @@
 
 namespace ingot::compiler {
 
-std::unique_ptr<Model> read_archive(const std::filesystem::path& path,
-                                    const std::vector<std::string>& shared_state,
+std::unique_ptr<Model> read_archive(const std::filesystem::path& path, const StateSharing& sharing,
                                     std::vector<StoredName>* names) {
   return naming_file(path, [&] {
     Package package(path);
@@ -21,7 +20,7 @@ std::unique_ptr<Model> read_archive(const std::filesystem::path& path,
       import_method(program, tensors, *model, method);
       if (names != nullptr) add_stored_names(program, tensors, method, *names);
     }
-    const auto merged = share_stored_tensors(*model, shared_state);
+    const auto merged = share_stored_tensors(*model, sharing, package.addresses());
     if (names == nullptr) return model;
     for (StoredName& name : *names) {
       if (merged.contains(name.value)) name.value = merged.at(name.value);

@@ -12,13 +12,16 @@ namespace ingot::compiler {
 
 struct StoredName;
 
+/// What the user says of tensors that have one name in several methods. Each is a name or a
+/// pattern.
+struct StateSharing {
+  std::vector<std::string> shared, separate;
+};
+
 /// The graphs are as exported: they may still write in place. Throws UserError for a bad file.
-///
-/// Several methods have one copy of each weight with the same name and bytes, but each has its own
-/// state, apart from the tensors named in `shared_state`. `names`, if given, receives every name of
-/// a stored tensor, method by method.
+/// `names`, if given, receives every name of a stored tensor, method by method.
 std::unique_ptr<Model> read_archive(const std::filesystem::path& path,
-                                    const std::vector<std::string>& shared_state = {},
+                                    const StateSharing& sharing = {},
                                     std::vector<StoredName>* names = nullptr);
 
 }  // namespace ingot::compiler

@@ -381,4 +381,8 @@ std::map<std::string, Payload> parse_payloads(std::string_view json) {
   return read_document(json, payloads_of);
 }
 
+Addresses parse_addresses(std::string_view json) {
+  return read_document(json, [](const Json& document) { return document.get<Addresses>(); });
+}
+
 }  // namespace ingot::compiler::exported

@@ -98,4 +98,9 @@ struct Payload {
 Program parse_program(std::string_view json);
 std::map<std::string, Payload> parse_payloads(std::string_view json);
 
+/// For each method and each name of a stored tensor: where it began and ended in Python's memory.
+using Addresses =
+    std::map<std::string, std::map<std::string, std::pair<std::int64_t, std::int64_t>>>;
+Addresses parse_addresses(std::string_view json);
+
 }  // namespace ingot::compiler::exported

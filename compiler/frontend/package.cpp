@@ -152,6 +152,12 @@ TensorStore Package::tensors(const std::string& model) {
   return {zip_, {}, {"weights", "constants"}, model};
 }
 
+exported::Addresses Package::addresses() {
+  constexpr const char* kName = "extra/ingot_addresses.json";
+  return zip_.contains(kName) ? exported::parse_addresses(zip_.read_document(kName))
+                              : exported::Addresses();
+}
+
 Bytes Package::sample_inputs(const std::string& model) {
   const std::string name =
       is_flat_ ? "serialized_example_inputs.pt" : "data/sample_inputs/" + model + ".pt";

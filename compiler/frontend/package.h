@@ -41,6 +41,8 @@ class Package {
   std::string method_name(const std::string& model) const;
   exported::Program program(const std::string& model);
   TensorStore tensors(const std::string& model);
+  /// Empty unless Ingot's Python package has saved the archive.
+  exported::Addresses addresses();
   /// A torch.save file, or no bytes.
   Bytes sample_inputs(const std::string& model);
 

@@ -1,58 +1,24 @@
 #include "compiler/frontend/shared_tensors.h"
 
+#include <fnmatch.h>
 #include <algorithm>
 #include <cstring>
 #include <map>
 #include <set>
 
-#include "compiler/aten/schema.h"
 #include "compiler/frontend/refuse.h"
 #include "compiler/frontend/saved_tensor.h"
 
 namespace ingot::compiler {
 namespace {
 
-bool is_set(const Node& node, std::string_view flag) {
-  const Argument* value = node.find(flag);
-  return value != nullptr && *value == Argument(boolean(true));
+bool matches(const std::string& pattern, const std::string& name) {
+  return name == pattern || fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
 }
 
-/// Errs towards yes: schemas leave out some aliases, as those of `dropout` and `type_as`.
-bool may_alias(const Node& node, const Schema* schema) {
-  if (schema == nullptr) return true;
-  for (const char* part :
-       {"dropout", "type_as", "_unsafe_", "atleast_", "broadcast_tensors", "meshgrid", "einsum",
-        "cartesian_prod", "to_dense", "sum_to_size", "conj_physical"}) {
-    if (node.op.find(part) != std::string::npos) return true;
-  }
-  return std::ranges::any_of(schema->returns, [](const Return& r) { return !r.alias_set.empty(); });
-}
-
-bool may_write(const Node& node, const Schema* schema, std::size_t argument) {
-  if (schema == nullptr)
-    return !node.op.starts_with("ingot.") && !node.op.starts_with("torchvision.");
-  const Parameter& parameter = schema->parameters[argument];
-  return parameter.is_written || (parameter.name.starts_with("running_") &&
-                                  (is_set(node, "training") || is_set(node, "use_input_stats")));
-}
-
-/// Adds the values whose memory the method may write, among them all its state.
-void collect_written(const Method& method, std::set<const Value*>& written) {
-  for (const Mutation& mutation : method.mutations) written.insert(mutation.target);
-  std::vector<const Node*> nodes;
-  for_each_node(method.graph, [&](const Node& node) { nodes.push_back(&node); });
-  std::ranges::reverse(nodes);
-  for (const Node* node : nodes) {
-    const Schema* schema = find_schema(node->op);
-    const bool passes_on =
-        may_alias(*node, schema) && std::ranges::any_of(node->results, [&](const Value* result) {
-          return written.contains(result);
-        });
-    for (std::size_t i = 0; i < node->arguments.size(); ++i) {
-      if (!passes_on && !may_write(*node, schema, i)) continue;
-      for (const Value* operand : tensors_in(node->arguments[i].value)) written.insert(operand);
-    }
-  }
+bool is_listed(const std::vector<std::string>& patterns, const std::string& name) {
+  return std::ranges::any_of(patterns,
+                             [&](const std::string& pattern) { return matches(pattern, name); });
 }
 
 HostTensor elements_of(const StoredTensor& stored) {
@@ -92,36 +58,43 @@ void replace_in(Graph& graph, const Replacements& replacements) {
   }
 }
 
+using Tensors = std::vector<StoredTensor*>;
+
 class Sharer {
  public:
-  Sharer(Model& model, const std::vector<std::string>& shared_state)
-      : model_(model), shared_state_(shared_state) {
+  Sharer(Model& model, const StateSharing& sharing, const exported::Addresses& addresses)
+      : model_(model), sharing_(sharing) {
     for (const Method& method : model.methods) {
-      collect_written(method, written_);
       for (const Value* input : method.graph.inputs) owners_[input] = &method;
     }
-    // A write may also reach whatever else lies in that storage.
-    std::set<std::pair<const Method*, const std::byte*>> storages;
-    for (const auto& [value, storage, owner] : model.tensors) {
-      if (written_.contains(value) && !storage.empty())
-        storages.emplace(owners_.at(value), storage.data());
-    }
-    for (const auto& [value, storage, owner] : model.tensors) {
-      if (storages.contains({owners_.at(value), storage.data()})) written_.insert(value);
+    for (StoredTensor& tensor : model.tensors) {
+      const std::string& name = tensor.value->name;
+      namesakes_[name].push_back(&tensor);
+      const auto of_method = addresses.find(owners_.at(tensor.value)->name);
+      if (of_method == addresses.end() || !of_method->second.contains(name)) continue;
+      located_.insert(&tensor);
+      const auto [begin, end] = of_method->second.at(name);
+      if (begin < 0 || end <= begin || is_listed(sharing.separate, name)) continue;
+      // Mirrored, so that they cannot be taken for addresses of this process.
+      tensor.other_extents.push_back({-end, -begin});
+      neighbors_[{begin, end}].push_back(&tensor);
     }
   }
 
   Replacements run() {
-    std::map<std::string, std::vector<const StoredTensor*>> namesakes;
-    for (const StoredTensor& tensor : model_.tensors)
-      namesakes[tensor.value->name].push_back(&tensor);
-    for (const std::string& name : shared_state_) {
-      if (namesakes[name].size() < 2)
-        refuse("cannot share {}: no two methods use a tensor of that name", name);
+    require_namesakes("share", sharing_.shared);
+    require_namesakes("separate", sharing_.separate);
+    for (const auto& [extent, tensors] : neighbors_) merge_equal(tensors);
+    for (auto& [name, tensors] : namesakes_) {
+      std::erase_if(tensors, [&](const StoredTensor* tensor) {
+        return replacements_.contains(tensor->value);
+      });
+      if (tensors.size() > 1) settle(name, tensors);
     }
-    for (const auto& [name, tensors] : namesakes) {
-      if (tensors.size() > 1) merge(name, tensors);
+    for (auto& [merged, kept] : replacements_) {
+      while (replacements_.contains(kept)) kept = replacements_.at(kept);
     }
+
     std::erase_if(model_.tensors,
                   [this](auto& tensor) { return replacements_.contains(tensor.value); });
     for (Method& method : model_.methods) {
@@ -135,48 +108,73 @@ class Sharer {
   }
 
  private:
-  void merge(const std::string& name, const std::vector<const StoredTensor*>& tensors) {
-    const bool is_shared = std::ranges::count(shared_state_, name) > 0;
-    std::vector<const StoredTensor*> kept;
-    bool looks_shared = false;
-    for (const StoredTensor* tensor : tensors) {
+  void require_namesakes(std::string_view verb, const std::vector<std::string>& patterns) const {
+    for (const std::string& pattern : patterns) {
+      const auto is_meant = [&](const auto& entry) {
+        return entry.second.size() > 1 && matches(pattern, entry.first);
+      };
+      if (std::ranges::none_of(namesakes_, is_meant))
+        refuse("cannot {} {}: no two methods use a tensor of that name", verb, pattern);
+    }
+  }
+
+  /// Returns those that are left.
+  Tensors merge_equal(const Tensors& tensors) {
+    Tensors kept;
+    for (StoredTensor* tensor : tensors) {
       const auto twin = std::ranges::find_if(kept, [&](const StoredTensor* earlier) {
-        if (owners_.at(earlier->value) == owners_.at(tensor->value)) return false;
-        if (!are_equal(*earlier, *tensor)) return false;
-        const bool is_state = written_.contains(earlier->value) || written_.contains(tensor->value);
-        looks_shared |= is_state;
-        return is_shared || !is_state;
+        return owners_.at(earlier->value) != owners_.at(tensor->value) &&
+               are_equal(*earlier, *tensor);
       });
       if (twin == kept.end()) {
         kept.push_back(tensor);
-      } else {
-        replacements_[tensor->value] = (*twin)->value;
+        continue;
       }
+      replacements_[tensor->value] = (*twin)->value;
+      std::vector<Extent>& extents = (*twin)->other_extents;
+      extents.push_back(tensor->extent());
+      extents.insert(extents.end(), tensor->other_extents.begin(), tensor->other_extents.end());
     }
-    if (kept.size() == 1) return;
-    if (is_shared)
+    return kept;
+  }
+
+  void settle(const std::string& name, const Tensors& tensors) {
+    const bool is_shared = is_listed(sharing_.shared, name),
+               is_separate = is_listed(sharing_.separate, name);
+    if (is_shared && is_separate) refuse("cannot both share and separate {}", name);
+    const bool is_known = is_separate || std::ranges::all_of(tensors, [&](auto* tensor) {
+                            return located_.contains(tensor);
+                          });
+    const Tensors kept = is_shared || !is_known ? merge_equal(tensors) : tensors;
+    if (kept.size() > 1 && std::ranges::count(sharing_.shared, name) > 0)
       refuse("cannot share {}: its type or initial value differs between methods", name);
-    if (looks_shared) {
-      model_.warn(fmt::format(
-          "{} is state, so each method has its own copy of it; to have one, give --share-state {}",
-          name, name));
+
+    const bool is_decided = is_known || (is_shared && kept.size() == 1);
+    for (StoredTensor* tensor : kept) {
+      const auto is_like = [&](const StoredTensor* other) {
+        return other != tensor && other->value->type == tensor->value->type;
+      };
+      if (!is_decided && std::ranges::any_of(tensors, is_like)) tensor->ambiguous_name = name;
+      if (kept.size() > 1) tensor->value->name = owners_.at(tensor->value)->name + "." + name;
     }
-    for (const StoredTensor* tensor : kept)
-      tensor->value->name = owners_.at(tensor->value)->name + "." + name;
   }
 
   Model& model_;
-  const std::vector<std::string>& shared_state_;
-  std::set<const Value*> written_;
+  const StateSharing& sharing_;
   std::map<const Value*, const Method*> owners_;
+  std::map<std::string, Tensors> namesakes_;
+  /// Those whose addresses are known, and those of them that had the same.
+  std::set<const StoredTensor*> located_;
+  std::map<std::pair<std::int64_t, std::int64_t>, Tensors> neighbors_;
   Replacements replacements_;
 };
 
 }  // namespace
 
-Replacements share_stored_tensors(Model& model, const std::vector<std::string>& shared_state) {
-  if (model.methods.size() == 1 && shared_state.empty()) return {};
-  return Sharer(model, shared_state).run();
+Replacements share_stored_tensors(Model& model, const StateSharing& sharing,
+                                  const exported::Addresses& addresses) {
+  if (model.methods.size() == 1 && sharing.shared.empty() && sharing.separate.empty()) return {};
+  return Sharer(model, sharing, addresses).run();
 }
 
 }  // namespace ingot::compiler

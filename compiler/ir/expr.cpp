@@ -36,8 +36,8 @@ struct NodeEqual {
     return a.op == b.op && a.dtype == b.dtype && a.operands == b.operands &&
            a.integer == b.integer && bits_of(a.real) == bits_of(b.real) &&
            bits_of(a.imaginary) == bits_of(b.imaginary) && a.index == b.index &&
-           a.buffer == b.buffer && a.text == b.text && a.reduction == b.reduction &&
-           a.axes == b.axes;
+           a.buffer == b.buffer && a.text == b.text && a.origin == b.origin &&
+           a.reduction == b.reduction && a.axes == b.axes;
   }
 };
 
@@ -393,13 +393,15 @@ Expr function(DType dtype, std::string name, std::vector<Expr> operands) {
                  .text = std::move(name)});
 }
 
-Expr checked(Expr valid, Expr value, Expr substitute, std::string cause) {
+Expr checked(Expr valid, Expr value, Expr substitute, std::string cause,
+             std::optional<std::string> origin) {
   check_same_type(value, substitute);
   if (is_true(valid)) return value;
   return intern({.op = Op::kChecked,
                  .dtype = value.dtype(),
                  .operands = {valid, value, substitute},
-                 .text = std::move(cause)});
+                 .text = std::move(cause),
+                 .origin = std::move(origin)});
 }
 
 Expr reduce(Reduction reduction, std::vector<Symbol> axes, Expr body) {

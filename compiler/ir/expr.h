@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <optional>
 #include "compiler/ir/dtype.h"
 #include "compiler/ir/error.h"
 #include "compiler/ir/shape.h"
@@ -78,6 +79,8 @@ struct ExprNode {
   Sym index;
   Buffer* buffer = nullptr;
   std::string text;
+  /// For a check: where in the user's program it fails, once lowering has said.
+  std::optional<std::string> origin;
   Reduction reduction = Reduction::kSum;
   std::vector<Symbol> axes;
 
@@ -143,7 +146,8 @@ Expr branch(Expr condition, Expr if_true, Expr if_false);
 /// The result has the type of the first operand, unless `dtype` is given.
 Expr function(std::string name, std::vector<Expr> operands);
 Expr function(DType dtype, std::string name, std::vector<Expr> operands);
-Expr checked(Expr valid, Expr value, Expr substitute, std::string cause);
+Expr checked(Expr valid, Expr value, Expr substitute, std::string cause,
+             std::optional<std::string> origin = std::nullopt);
 /// `axes` are outermost first. An extent may depend on the loops around it.
 Expr reduce(Reduction reduction, std::vector<Symbol> axes, Expr body);
 Expr identity_of(Reduction reduction, DType dtype);
@@ -167,9 +171,15 @@ using Substitution = std::vector<std::pair<Symbol, Sym>>;
 Expr substitute(Expr value, const Substitution& substitution);
 Sym substitute(Sym value, const Substitution& substitution);
 
-/// Replaces each load, innermost first, by what `replacement` returns for it.
-Expr replace_loads(Expr value, const std::function<Expr(Expr)>& replacement);
-Sym replace_loads(Sym value, const std::function<Expr(Expr)>& replacement);
+/// What to put in place of each load, or of each check. The innermost are replaced first.
+struct Replacement {
+  Op op;  ///< kLoad or kChecked.
+  std::function<Expr(Expr)> apply;
+};
+Expr replace(Expr value, const Replacement& replacement);
+Sym replace(Sym value, const Replacement& replacement);
+/// Gives `origin` to the checks that have none.
+Replacement blaming(const std::string& origin);
 
 /// The definitions of the symbols that occur in `value`, without looking into them.
 std::vector<Expr> definitions_in(Sym value);

@@ -13,26 +13,32 @@
 namespace ingot::compiler {
 namespace {
 
-/// Rebuilds expressions with symbols substituted and loads replaced, visiting each node once.
+/// Rebuilds expressions with symbols substituted and nodes replaced, visiting each node once.
 class Rewriter {
  public:
-  Rewriter(Substitution substitution, const std::function<Expr(Expr)>* on_load)
-      : substitution_(std::move(substitution)), on_load_(on_load) {}
+  Rewriter(Substitution substitution, const Replacement* replacement)
+      : substitution_(std::move(substitution)), replacement_(replacement) {}
 
   Expr rewrite(Expr value) {
-    if (!is_affected(value->symbols) && !(on_load_ && value->reads_memory)) return value;
+    if (!is_affected(value->symbols) && !has_replaced_node(value)) return value;
     if (const auto found = done_.find(value); found != done_.end()) return found->second;
-    const Expr result = rebuild(value);
+    Expr result = rebuild(value);
+    if (replacement_ && result->op == replacement_->op && value->op == replacement_->op)
+      result = replacement_->apply(result);
     return done_[value] = result;
   }
 
   Sym rewrite(Sym value) {
-    if (!is_affected(value.symbols()) && !(on_load_ && !definitions_in(value).empty()))
+    if (!is_affected(value.symbols()) && !(replacement_ && !definitions_in(value).empty()))
       return value;
     return replace_symbols(value, [&](Symbol symbol) { return rewrite(symbol); });
   }
 
  private:
+  bool has_replaced_node(Expr value) const {
+    return replacement_ && (replacement_->op == Op::kLoad ? value->reads_memory : value->can_fault);
+  }
+
   bool is_affected(const SymbolSet& symbols) const {
     return std::ranges::any_of(substitution_,
                                [&](const auto& entry) { return contains(symbols, entry.first); });
@@ -55,10 +61,11 @@ class Rewriter {
     Substitution inner = substitution_;
     std::vector<Symbol> axes;
     for (const Symbol axis : value->axes) {
-      axes.push_back(Symbol::axis(Rewriter(inner, on_load_).rewrite(*axis->extent)));
+      axes.push_back(Symbol::axis(Rewriter(inner, replacement_).rewrite(*axis->extent)));
       inner.insert(inner.begin(), {axis, axes.back()});
     }
-    return reduce(value->reduction, axes, Rewriter(inner, on_load_).rewrite(value->operands[0]));
+    return reduce(value->reduction, axes,
+                  Rewriter(inner, replacement_).rewrite(value->operands[0]));
   }
 
   Expr rebuild(Expr value) {
@@ -68,10 +75,7 @@ class Rewriter {
       const Sym name = rewrite(value->index);
       return name.symbol() ? variable(*name.symbol()) : cast(DType::kFloat64, integer(name));
     }
-    if (value->op == Op::kLoad) {
-      const Expr moved = load(value->buffer, rewrite(value->index));
-      return on_load_ ? (*on_load_)(moved) : moved;
-    }
+    if (value->op == Op::kLoad) return load(value->buffer, rewrite(value->index));
     std::vector<Expr> operands;
     for (const Expr operand : value->operands) {
       operands.push_back(rewrite(operand));
@@ -84,7 +88,7 @@ class Rewriter {
   }
 
   Substitution substitution_;
-  const std::function<Expr(Expr)>* on_load_;
+  const Replacement* replacement_;
   std::unordered_map<Expr, Expr> done_;
 };
 
@@ -172,7 +176,7 @@ Expr with_operands(Expr like, std::vector<Expr> operands) {
     case Op::kFunction:
       return function(like.dtype(), like->text, std::move(operands));
     case Op::kChecked:
-      return checked(a, b, operands[2], like->text);
+      return checked(a, b, operands[2], like->text, like->origin);
     case Op::kReduce:
       return reduce(like->reduction, like->axes, a);
     default:
@@ -188,12 +192,20 @@ Sym substitute(Sym value, const Substitution& substitution) {
   return Rewriter(substitution, nullptr).rewrite(value);
 }
 
-Expr replace_loads(Expr value, const std::function<Expr(Expr)>& replacement) {
+Expr replace(Expr value, const Replacement& replacement) {
   return Rewriter({}, &replacement).rewrite(value);
 }
 
-Sym replace_loads(Sym value, const std::function<Expr(Expr)>& replacement) {
+Sym replace(Sym value, const Replacement& replacement) {
   return Rewriter({}, &replacement).rewrite(value);
+}
+
+Replacement blaming(const std::string& origin) {
+  return {Op::kChecked, [origin](Expr check) {
+            const std::vector<Expr>& parts = check->operands;
+            return checked(parts[0], parts[1], parts[2], check->text,
+                           check->origin.value_or(origin));
+          }};
 }
 
 std::vector<Expr> definitions_in(Sym value) {

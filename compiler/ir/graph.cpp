@@ -154,6 +154,11 @@ std::string to_string(const Origin& origin) {
   return origin.module.empty() ? place : fmt::format("{} ({})", origin.module, place);
 }
 
+std::string describe(const Origin& origin) {
+  const bool is_numbered = origin.module.find_first_of("0123456789") == 0;
+  return (is_numbered ? "module " : "") + to_string(origin);
+}
+
 std::string to_string(const Node& node) { return node_text(node, ""); }
 std::string to_string(const Graph& graph) { return graph_text(graph, "") + "\n"; }
 

@@ -14,6 +14,8 @@
 //   ingot.write(self, src, view)               `self`, with `src` in place of the elements that the
 //                                              region `view`, a chain of views, picks from its
 //                                              input. `src` has the view's shape and type.
+//   ingot.is_computable(self)                  In the weights graph: whether libtorch could compute
+//                                              `self`, which is zeros if not.
 //
 // Once mutation is removed:
 //   - A result may have another dtype than its operator computes, as `add_` keeps that of `self`.
@@ -129,6 +131,8 @@ void for_each_node(const Graph& graph, const std::function<void(Node&)>& action)
 std::string to_string(const TensorType& type);
 /// As in "encoder.norm (model.py:12)".
 std::string to_string(const Origin& origin);
+/// The same for errors and comments, where a module that has only a number is called a module.
+std::string describe(const Origin& origin);
 std::string to_string(const Node& node);
 std::string to_string(const Graph& graph);
 

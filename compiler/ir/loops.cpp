@@ -33,34 +33,34 @@ void add_accesses(const Step& step, Accesses& accesses) {
   }
 }
 
-Store rewrite_loads(const Store& store, const std::function<Expr(Expr)>& replacement) {
-  return {store.buffer, replace_loads(store.offset, replacement),
-          replace_loads(store.value, replacement), replace_loads(store.condition, replacement)};
+Store rewrite(const Store& store, const Replacement& replacement) {
+  return {store.buffer, replace(store.offset, replacement), replace(store.value, replacement),
+          replace(store.condition, replacement)};
 }
 
-void rewrite_loads(Loop& loop, const std::function<Expr(Expr)>& replacement) {
+void rewrite(Loop& loop, const Replacement& replacement) {
   Substitution renamed;
   for (Axis& axis : loop.axes) {
-    const Sym extent = replace_loads(substitute(*axis.symbol->extent, renamed), replacement);
+    const Sym extent = replace(substitute(*axis.symbol->extent, renamed), replacement);
     if (extent == *axis.symbol->extent) continue;
     const Symbol fresh = Symbol::axis(extent);
     renamed.emplace_back(axis.symbol, fresh);
     axis.symbol = fresh;
   }
-  for (Store& store : loop.stores) store = rewrite_loads(substitute(store, renamed), replacement);
+  for (Store& store : loop.stores) store = rewrite(substitute(store, renamed), replacement);
 }
 
-void rewrite_loads(Call& call, const std::function<Expr(Expr)>& replacement) {
+void rewrite(Call& call, const Replacement& replacement) {
   for (Field& field : call.fields) {
-    std::visit(Overloaded{[&](Expr& value) { value = replace_loads(value, replacement); },
-                          [&](Pointer& to) { to.offset = replace_loads(to.offset, replacement); },
+    std::visit(Overloaded{[&](Expr& value) { value = replace(value, replacement); },
+                          [&](Pointer& to) { to.offset = replace(to.offset, replacement); },
                           [&](Shape& sizes) {
-                            for (Sym& size : sizes) size = replace_loads(size, replacement);
+                            for (Sym& size : sizes) size = replace(size, replacement);
                           },
                           [](std::string& /*text*/) {}},
                field.value);
   }
-  if (call.epilogue) call.epilogue->store = rewrite_loads(call.epilogue->store, replacement);
+  if (call.epilogue) call.epilogue->store = rewrite(call.epilogue->store, replacement);
 }
 
 template <typename T, typename Plain>
@@ -92,14 +92,14 @@ void for_each_part(MaybeConst<UserKernelCall> auto& call, const auto& on_tensor,
   for (auto& argument : call.arguments) for_each_part(argument, on_tensor, on_number);
 }
 
-void rewrite_parts(auto& call, const std::function<Expr(Expr)>& replacement) {
+void rewrite_parts(auto& call, const Replacement& replacement) {
   for_each_part(
       call,
       [&](DenseTensor& tensor) {
-        tensor.pointer.offset = replace_loads(tensor.pointer.offset, replacement);
-        for (Sym& size : tensor.shape) size = replace_loads(size, replacement);
+        tensor.pointer.offset = replace(tensor.pointer.offset, replacement);
+        for (Sym& size : tensor.shape) size = replace(size, replacement);
       },
-      [&](Expr& number) { number = replace_loads(number, replacement); });
+      [&](Expr& number) { number = replace(number, replacement); });
 }
 
 /// The iterations of `axes`; an extent that varies with an outer loop counts as its hint.
@@ -163,6 +163,9 @@ std::vector<const Pointer*> pointers_of(const Step& step) {
     for_each_part(*libtorch, add_tensor, skip_number);
   } else if (const auto* user = std::get_if<UserKernelCall>(&step.action)) {
     for_each_part(*user, add_tensor, skip_number);
+  } else if (const auto* save = std::get_if<Save>(&step.action)) {
+    pointers = {&save->target, &save->copy};
+    if (save->starts) pointers.push_back(&*save->starts);
   }
   return pointers;
 }
@@ -196,6 +199,7 @@ std::vector<Expr> expressions_of(const Step& step) {
                  [&](const LibtorchCall& call) { for_each_part(call, add_tensor, add_field); },
                  [&](const UserKernelCall& call) { for_each_part(call, add_tensor, add_field); },
                  [](const Copy& /*copy*/) {}, [](const SideBySide& /*branches*/) {},
+                 [&](const Save& save) { add_field(Shape{save.runs, save.length}); },
                  [&](const Bind& bind) { all.push_back(bind.value); },
                  [&](const auto& guarded) { all.push_back(guarded.condition); }},
       step.action);
@@ -230,22 +234,22 @@ void for_each_step(const Steps& steps, const std::function<void(const Step&)>& a
   }
 }
 
-void replace_loads(Step& step, const std::function<Expr(Expr)>& replacement) {
-  std::visit(Overloaded{[&](Loop& loop) { rewrite_loads(loop, replacement); },
-                        [&](Call& call) { rewrite_loads(call, replacement); },
-                        [&](LibtorchCall& call) { rewrite_parts(call, replacement); },
-                        [&](UserKernelCall& call) { rewrite_parts(call, replacement); },
-                        [](Copy& /*copy*/) {}, [](SideBySide& /*branches*/) {},
-                        [&](Bind& bind) { bind.value = replace_loads(bind.value, replacement); },
-                        [&](auto& other) {
-                          other.condition = replace_loads(other.condition, replacement);
-                        }},
-             step.action);
+void replace_in(Step& step, const Replacement& replacement) {
+  std::visit(
+      Overloaded{[&](Loop& loop) { rewrite(loop, replacement); },
+                 [&](Call& call) { rewrite(call, replacement); },
+                 [&](LibtorchCall& call) { rewrite_parts(call, replacement); },
+                 [&](UserKernelCall& call) { rewrite_parts(call, replacement); },
+                 [](Copy& /*copy*/) {}, [](Save& /*save*/) {}, [](SideBySide& /*branches*/) {},
+                 [&](Bind& bind) { bind.value = replace(bind.value, replacement); },
+                 [&](auto& other) { other.condition = replace(other.condition, replacement); }},
+      step.action);
 }
 
 void replace_buffer(Step& step, const Buffer* from, Buffer* to) {
-  replace_loads(step,
-                [&](Expr read) { return read->buffer == from ? load(to, read->index) : read; });
+  replace_in(step, {Op::kLoad, [&](Expr read) {
+                      return read->buffer == from ? load(to, read->index) : read;
+                    }});
   const auto replace = [&](Buffer* const& buffer) {
     if (buffer == from) const_cast<Buffer*&>(buffer) = to;
   };

@@ -33,6 +33,8 @@ struct Buffer {
   Storage storage = Storage::kTemporary;
   int slot = -1;
 
+  /// Whether the caller can see it after a call that has failed.
+  bool outlives_call() const { return storage == Storage::kState || storage == Storage::kInput; }
   Sym elements() const { return element_count(shape); }
   Sym bytes() const { return elements() * size_of(dtype); }
 };
@@ -162,6 +164,16 @@ struct Copy {
   Buffer* to;
 };
 
+/// Copies the part of the state, or of an input, that is about to be overwritten. If the call
+/// fails, the copies go back, the last one first.
+struct Save {
+  Pointer target, copy;
+  /// The offsets of `runs` runs of `length` elements. A negative one is skipped. Without them there
+  /// is one run, from the start.
+  std::optional<Pointer> starts;
+  Sym runs = 1, length;
+};
+
 /// Gives a symbol its value in mid-call: int64 for a size, float64 for a `variable`.
 struct Bind {
   Symbol symbol;
@@ -189,6 +201,8 @@ struct Repeat {
   Steps test;
   Expr condition;
   Steps body;
+  /// Whether data decides when it ends, so that the caller may have to interrupt it.
+  bool is_open_ended = false;
 };
 
 /// Branches that may run on different threads at once: none writes an element that another uses.
@@ -199,7 +213,7 @@ struct SideBySide {
 
 /// The expressions of any but a Loop or a Call may load, but hold no reduction or check.
 struct Step {
-  std::variant<Loop, Call, LibtorchCall, UserKernelCall, Copy, Bind, Require, Branch, Repeat,
+  std::variant<Loop, Call, LibtorchCall, UserKernelCall, Copy, Save, Bind, Require, Branch, Repeat,
                SideBySide>
       action;
   /// The operators that it computes, by their short names, in order.
@@ -245,6 +259,8 @@ struct Weight {
   Precision precision = Precision::kArchive;
   /// Further values of the weights graph that the encoding takes in.
   std::vector<const Value*> parameters;
+  /// A hash of how `source` follows from the stored tensors.
+  std::uint64_t recipe = 0;
 };
 
 /// The precision that the user wants for each stored tensor.
@@ -330,8 +346,8 @@ std::vector<const Steps*> blocks_of(const Step& step);
 std::vector<Steps*> blocks_of(Step& step);
 /// Visits the steps in order, each before those nested in it.
 void for_each_step(const Steps& steps, const std::function<void(const Step&)>& action);
-/// Replaces the loads of the step itself.
-void replace_loads(Step& step, const std::function<Expr(Expr)>& replacement);
+/// In the step itself.
+void replace_in(Step& step, const Replacement& replacement);
 /// Makes the step, and those nested in it, use `to` wherever they used `from`.
 void replace_buffer(Step& step, const Buffer* from, Buffer* to);
 Store substitute(const Store& store, const Substitution& substitution);

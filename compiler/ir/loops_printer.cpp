@@ -97,6 +97,10 @@ std::string step_text(const Step& step, const std::string& indent) {
         return fmt::format("user {}({})\n", call.function, arguments_text(call.arguments));
       },
       [](const Copy& copy) { return copy.to->name + " = copy of " + copy.from->name + "\n"; },
+      [](const Save& save) {
+        return fmt::format("{} = {} runs of {} saved from {}\n", save.copy.buffer->name,
+                           to_string(save.runs), to_string(save.length), save.target.buffer->name);
+      },
       [](const Bind& bind) { return bind.symbol->name + " = " + to_string(bind.value) + "\n"; },
       [](const Require& require) { return "require " + to_string(require.condition) + "\n"; },
       [&](const Branch& branch) {

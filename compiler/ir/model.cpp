@@ -15,6 +15,17 @@ std::size_t count_tensors(const std::vector<Port>& ports) {
 
 }  // namespace
 
+Extent StoredTensor::extent() const {
+  if (element_count(value->type.shape) == 0) return {};
+  Sym span = 1;
+  for (std::size_t dim = 0; dim < value->strides.size(); ++dim)
+    span += (value->type.shape[dim] - 1) * value->strides[dim];
+  const std::int64_t size = size_of(value->type.dtype);
+  const std::int64_t begin =
+      reinterpret_cast<std::intptr_t>(storage.data()) + value->storage_offset.hint() * size;
+  return {begin, begin + span.hint() * size};
+}
+
 void Model::warn(const std::string& warning) {
   if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
 }

@@ -12,12 +12,26 @@
 
 namespace ingot::compiler {
 
+/// The addresses from a tensor's first byte to just after its last.
+struct Extent {
+  std::int64_t begin = 0, end = 0;
+
+  bool operator==(const Extent&) const = default;
+};
+
 /// A parameter, buffer or constant. Tied ones are a single StoredTensor.
 struct StoredTensor {
   /// Named as in the user's module. Its strides and offset are constants that index `storage`.
   Value* value = nullptr;
   std::span<const std::byte> storage;
   std::shared_ptr<const void> keep_alive;
+  /// Its name, if another method has a tensor of that name and type, and nothing says whether the
+  /// two were one. That matters only if it turns out to be written.
+  std::string ambiguous_name;
+  /// Where the tensors lay that it also stands for, and where it lay in the exporting process.
+  std::vector<Extent> other_extents;
+
+  Extent extent() const;
 };
 
 /// A tensor that a method changes: a user's input or a piece of state.
@@ -43,6 +57,8 @@ struct Model {
   Graph weights;
   /// The values of `tensors` that some method changes. They are never weights.
   std::vector<Value*> state;
+  /// The factors that have been multiplied into the weights of layers.
+  std::vector<const Value*> folded_scales;
   /// Set once mutation is removed. From then on no value aliases another, and strides mean nothing.
   bool is_pure = false;
   std::vector<std::string> warnings;

@@ -43,10 +43,12 @@ struct Plan {
   /// Parallel to program.weights and program.state. A weight's offset counts from the start of the
   /// weights file's data.
   std::vector<std::int64_t> weight_offsets, state_offsets;
-  std::int64_t weight_bytes = 0, state_bytes = 0;
+  std::int64_t weight_bytes = 0;
+  /// Zero without state. Otherwise the model's identity follows the tensors.
+  std::int64_t state_bytes = 0;
   /// Whether each buffer of the arena has a gap after it, and the source shows AddressSanitizer so.
   bool guards_arena = false;
-  /// Ties a weights file to the graph that it was made for. Zero if that is unknown.
+  /// Of the graph as it was read, which identifies the model.
   std::uint64_t graph_hash = 0;
 };
 

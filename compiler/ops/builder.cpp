@@ -277,6 +277,9 @@ void Builder::add(decltype(Step::action) action, Provenance provenance) {
   if (provenance.operators.empty()) provenance.operators = {"copy"};
   steps_->push_back(
       {std::move(action), std::move(provenance.operators), std::move(provenance.origin)});
+  Step& step = steps_->back();
+  if (std::ranges::any_of(expressions_of(step), [](Expr each) { return each->can_fault; }))
+    replace_in(step, blaming(describe(provenance_.current().origin)));
 }
 
 Builder::Checkpoint Builder::checkpoint() const {

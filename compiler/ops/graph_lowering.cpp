@@ -244,6 +244,10 @@ void GraphLowering::apply_rule(const Node& node, const Rule& rule) {
     }
     Tensor tensor = conform(*value, results[k]);
     if (!is_used(*value)) continue;
+    // Its checks may end up in the step of any later operator.
+    tensor = {tensor.dtype(), tensor.shape(), [&](const Indices&) {
+                return replace(tensor.body(), blaming(describe(node.origin)));
+              }};
     if (tensor.body()->has_reduction || count_nodes(tensor.body()) > kMaxFusedNodes) {
       tensor = builder_.realize(tensor);
     } else if (uses_[value].total > 1) {

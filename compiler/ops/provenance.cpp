@@ -28,8 +28,7 @@ Provenance ProvenanceTracker::of(const std::vector<Expr>& values) const {
   for (const auto& [body, operand] : operands_) {
     if (std::ranges::none_of(values, [&](Expr value) { return shares_a_buffer(body, value); }))
       continue;
-    // A fault is reported at the step's origin, so an operand that can raise one keeps its own.
-    if (body->can_fault || current_.operators.empty()) result.origin = operand.origin;
+    if (current_.operators.empty()) result.origin = operand.origin;
     result.operators.insert(result.operators.end(), operand.operators.begin(),
                             operand.operators.end());
   }

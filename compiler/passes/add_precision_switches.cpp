@@ -3,8 +3,8 @@
 #include <map>
 
 #include "compiler/ir/precision.h"
+#include "compiler/operators/node_queries.h"
 #include "compiler/passes/graph_builder.h"
-#include "compiler/passes/node_queries.h"
 #include "compiler/passes/precision_passes.h"
 
 namespace ingot::compiler {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <string>
 
-#include "compiler/passes/node_queries.h"
+#include "compiler/operators/node_queries.h"
 
 namespace ingot::compiler {
 namespace {

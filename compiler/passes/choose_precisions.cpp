@@ -10,8 +10,8 @@
 
 #include "compiler/ir/error.h"
 #include "compiler/ir/precision.h"
+#include "compiler/operators/node_queries.h"
 #include "compiler/passes/constants.h"
-#include "compiler/passes/node_queries.h"
 #include "compiler/passes/precision_passes.h"
 
 namespace ingot::compiler {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "compiler/passes/node_queries.h"
+#include "compiler/operators/node_queries.h"
 
 namespace ingot::compiler {
 

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "compiler/passes/node_queries.h"
+#include "compiler/operators/node_queries.h"
 
 namespace ingot::compiler {
 namespace {

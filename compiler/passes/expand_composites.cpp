@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "compiler/aten/decompose.h"
-#include "compiler/passes/aliasing.h"
+#include "compiler/operators/aliasing.h"
+#include "compiler/operators/node_queries.h"
+#include "compiler/operators/pure_overload.h"
 #include "compiler/passes/graph_builder.h"
 #include "compiler/passes/graph_passes.h"
-#include "compiler/passes/node_queries.h"
-#include "compiler/passes/pure_overload.h"
 #include "compiler/passes/simplify_graph.h"
 
 namespace ingot::compiler {

@@ -3,14 +3,23 @@
 #include <unordered_set>
 #include <utility>
 
+#include "compiler/operators/node_queries.h"
 #include "compiler/passes/computations.h"
 #include "compiler/passes/constants.h"
 #include "compiler/passes/dead_code.h"
 #include "compiler/passes/graph_passes.h"
-#include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
 namespace {
+
+/// Whether some values of its operands could make it raise. It errs towards yes.
+bool may_raise(const Node& node) {
+  const auto is_real = [](const Value* operand) { return is_floating(operand->type.dtype); };
+  if (is_view(node) || is_aten(node, {"_to_copy", "cat", "clone", "stack", "to"})) return false;
+  return !std::ranges::all_of(operands_of(node), is_real) ||
+         !is_aten(node, {"_weight_norm", "add", "div", "exp", "full", "matmul", "mm", "mul", "neg",
+                         "rsqrt", "sub"});
+}
 
 class Extractor {
  public:
@@ -18,23 +27,45 @@ class Extractor {
 
   void extract(Method& method) {
     constants_ = find_constants(model_, method);
-    extract(method.graph);
+    extract(method.graph, false);
     for (Mutation& mutation : method.mutations) weights_.replace(mutation.final_value);
   }
 
  private:
-  void extract(Graph& graph) {
+  void extract(Graph& graph, bool is_region) {
     const std::vector<Node*> nodes = std::exchange(graph.nodes, {});
     for (Node* node : nodes) {
       weights_.replace_operands(*node);
       if (is_constant(*node, constants_) && !constants_.at(node->results[0]).is_free) {
         add_to_weights(*node);
+        const bool is_new = first_result(*node) == node->results[0];
+        if (is_region && is_new && may_raise(*node)) fallible_.insert(first_result(*node));
+        if (fallible_.contains(first_result(*node))) require_computable(*node, graph);
       } else {
-        for (Graph* region : regions_of(*node)) extract(*region);
+        for (Graph* region : regions_of(*node)) extract(*region, true);
         graph.nodes.push_back(node);
       }
     }
     for (Value*& output : graph.outputs) weights_.replace(output);
+  }
+
+  /// That of an equal node, if this one has been merged with it.
+  Value* first_result(const Node& node) const {
+    Value* result = node.results[0];
+    weights_.replace(result);
+    return result;
+  }
+
+  /// An error in a region is one only for the calls that get there.
+  void require_computable(const Node& node, Graph& graph) {
+    Value* result = first_result(node);
+    Value* flag = model_.store.make_value(result->name + ".is_computable", {DType::kBool, {}});
+    flag->is_weight = true;
+    model_.weights.nodes.push_back(
+        model_.store.make_node("ingot.is_computable", {{"self", result}}, {flag}, node.origin));
+    const std::string message = node.op + " fails on the model's stored tensors";
+    graph.nodes.push_back(model_.store.make_node(
+        "aten._assert_async.msg", {{"self", flag}, {"assert_msg", message}}, {}, node.origin));
   }
 
   void add_to_weights(Node& node) {
@@ -62,6 +93,8 @@ class Extractor {
   Constants constants_;
   /// Layers and methods that share parameters share what derives from them.
   Computations weights_;
+  /// Results that a region has asked for, and that libtorch may refuse to compute.
+  std::unordered_set<const Value*> fallible_;
 };
 
 /// The weights that methods use, in the order of the weights graph.

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compiler/operators/node_queries.h"
 #include "compiler/passes/dead_code.h"
 #include "compiler/passes/graph_passes.h"
 #include "compiler/passes/layers.h"
-#include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
 namespace {
@@ -56,7 +56,10 @@ Value* transform_bias(GraphBuilder& builder, const Layer& layer, const Affine& a
 class Folder {
  public:
   Folder(Model& model, const Method& method)
-      : store_(model.store), constants_(find_constants(model, method)), users_(users_in(method)) {}
+      : store_(model.store),
+        scales_(model.folded_scales),
+        constants_(find_constants(model, method)),
+        users_(users_in(method)) {}
 
   void fold(Graph& graph) {
     // A layer is not moved into a region, where it might run many times.
@@ -135,6 +138,7 @@ class Folder {
                                              ? read_batch_norm(builder, layer, node)
                                              : read_arithmetic(builder, layer, node);
     if (!affine) return false;
+    if (affine->scale != nullptr) scales_.push_back(affine->scale);
     Value* weight =
         affine->scale != nullptr ? scale_weight(builder, layer, affine->scale) : layer.weight;
     Value* bias = transform_bias(builder, layer, *affine);
@@ -147,6 +151,7 @@ class Folder {
   }
 
   GraphStore& store_;
+  std::vector<const Value*>& scales_;
   Constants constants_;
   Users users_;
 };

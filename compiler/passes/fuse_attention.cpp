@@ -3,12 +3,12 @@
 #include <limits>
 #include <unordered_set>
 
+#include "compiler/operators/node_queries.h"
 #include "compiler/passes/batched_product.h"
 #include "compiler/passes/constants.h"
 #include "compiler/passes/dead_code.h"
 #include "compiler/passes/graph_builder.h"
 #include "compiler/passes/graph_passes.h"
-#include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
 namespace {

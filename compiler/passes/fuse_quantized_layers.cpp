@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/operators/node_queries.h"
 #include "compiler/passes/dead_code.h"
 #include "compiler/passes/graph_passes.h"
 #include "compiler/passes/layers.h"
-#include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
 namespace {

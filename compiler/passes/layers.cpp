@@ -1,7 +1,7 @@
 // Reads and writes the arguments of linear layers and convolutions.
 #include "compiler/passes/layers.h"
 
-#include "compiler/passes/node_queries.h"
+#include "compiler/operators/node_queries.h"
 
 namespace ingot::compiler {
 

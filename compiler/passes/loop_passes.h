@@ -35,6 +35,11 @@ void fuse_rows(Program& program);
 /// Removes copies, and lets steps overwrite what they read last, by making two buffers one.
 void reuse_buffers(Program& program);
 
+/// Sees to it that a call which fails leaves the state and the inputs as they were. Positions are
+/// checked before anything is written there, and what is written before some other failure is
+/// saved.
+void protect_state(Program& program);
+
 /// Splits loops where that removes a condition or a division, orders their axes by stride and
 /// merges those that are contiguous. It runs after the passes that match whole loops.
 void shape_loops(Program& program);

@@ -5,9 +5,9 @@
 #include <unordered_set>
 
 #include "compiler/ir/precision.h"
+#include "compiler/operators/node_queries.h"
 #include "compiler/passes/graph_passes.h"
 #include "compiler/passes/layers.h"
-#include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
 namespace {

@@ -4,10 +4,10 @@
 #include <map>
 #include <unordered_map>
 
+#include "compiler/operators/node_queries.h"
 #include "compiler/passes/dead_code.h"
 #include "compiler/passes/graph_builder.h"
 #include "compiler/passes/graph_passes.h"
-#include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
 namespace {

@@ -9,10 +9,11 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "compiler/passes/aliasing.h"
+#include "compiler/operators/aliasing.h"
+#include "compiler/operators/node_queries.h"
+#include "compiler/operators/pure_overload.h"
+#include "compiler/passes/doubtful_copies.h"
 #include "compiler/passes/graph_passes.h"
-#include "compiler/passes/node_queries.h"
-#include "compiler/passes/pure_overload.h"
 #include "compiler/passes/running_statistics.h"
 #include "compiler/passes/state.h"
 #include "compiler/passes/view_replay.h"
@@ -112,6 +113,7 @@ class MutationRemover {
   }
 
   Value* read(GraphBuilder& builder, Value* value) {
+    doubtful_.note_read(builder, base_of(value));
     const auto found = views_.find(value = identify(value));
     if (found == views_.end()) return bases_.at(value).contents;
     View& view = found->second;
@@ -147,6 +149,7 @@ class MutationRemover {
         contents = emit_write(builder, read(builder, at), contents, chain);
       }
     }
+    doubtful_.note_write(builder, base_of(target), scopes_.size() > 1);
     base.contents = contents;
     base.version = ++versions_;
     if (views_.contains(target)) remember(views_.at(target), source);
@@ -249,6 +252,8 @@ class MutationRemover {
   void rewrite_pure(GraphBuilder& builder, Node& node) {
     std::vector<std::optional<Alias>> aliases;
     for (std::size_t i = 0; i < node.results.size(); ++i) aliases.push_back(alias_of(node, i));
+    if (const Expr is_view = when_copy_is_view(node); !is_false(is_view))
+      doubtful_.add(node, node.results[0], base_of(first_operand(node)), is_view);
     append(builder, node);
     for (std::size_t i = 0; i < node.results.size(); ++i) define_result(node, i, aliases[i]);
   }
@@ -348,6 +353,7 @@ class MutationRemover {
   Method& method_;
   std::vector<const Graph*> scopes_;
   int versions_ = 0;
+  DoubtfulCopies doubtful_;
   // All keyed by recorded values.
   std::unordered_map<const Value*, Value*> same_;
   std::unordered_map<const Value*, Base> bases_;

@@ -3,8 +3,8 @@
 
 #include <utility>
 
+#include "compiler/operators/node_queries.h"
 #include "compiler/passes/graph_builder.h"
-#include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
 namespace {

@@ -3,12 +3,12 @@
 
 #include <utility>
 
-#include "compiler/passes/aliasing.h"
+#include "compiler/operators/aliasing.h"
+#include "compiler/operators/node_queries.h"
 #include "compiler/passes/computations.h"
 #include "compiler/passes/dead_code.h"
 #include "compiler/passes/graph_builder.h"
 #include "compiler/passes/graph_passes.h"
-#include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
 namespace {

@@ -3,11 +3,13 @@
 
 #include <fmt/format.h>
 
+#include <fmt/ranges.h>
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 #include "compiler/ir/error.h"
-#include "compiler/passes/node_queries.h"
+#include "compiler/operators/node_queries.h"
 
 namespace ingot::compiler {
 namespace {
@@ -21,22 +23,28 @@ void mark_mutated_ports(Method& method) {
   }
 }
 
-/// The addresses from a stored tensor's first byte to just after its last.
-struct Extent {
-  const std::byte *begin, *end;
+/// Neither guess would be safe: one module's buffer must be shared, and those of two must not.
+void check_sharing_is_decided(const Model& model, const std::unordered_set<const Value*>& state) {
+  std::set<std::string> names;
+  for (const StoredTensor& tensor : model.tensors) {
+    if (state.contains(tensor.value) && !tensor.ambiguous_name.empty())
+      names.insert(tensor.ambiguous_name);
+  }
+  if (names.empty()) return;
+  const std::string& first = *names.begin();
+  throw UserError(fmt::format(
+      "several methods have {0}, which is written, and an archive does not say whether that is one "
+      "tensor; "
+      "give --share-state {0} or --separate-state {0}{1}",
+      first,
+      names.size() == 1 ? ""
+                        : fmt::format(", and likewise for {} (a * stands for any text)",
+                                      fmt::join(std::next(names.begin()), names.end(), ", "))));
+}
+
+struct Occupied : Extent {
   const Value* value;
 };
-
-Extent extent_of(const StoredTensor& tensor) {
-  const Value& value = *tensor.value;
-  Sym span = 1;
-  for (std::size_t dim = 0; dim < value.strides.size(); ++dim) {
-    span += (value.type.shape[dim] - 1) * value.strides[dim];
-  }
-  const std::int64_t size = size_of(value.type.dtype);
-  const std::byte* begin = tensor.storage.data() + *value.storage_offset.constant() * size;
-  return {begin, begin + *span.constant() * size, &value};
-}
 
 /// Each piece of state gets memory of its own, so a write must not be meant to show in another.
 void check_state_is_unshared(const Model& model, const std::unordered_set<const Value*>& state) {
@@ -44,23 +52,24 @@ void check_state_is_unshared(const Model& model, const std::unordered_set<const 
   for (const Method& method : model.methods) {
     for (const auto& [value, users] : users_in(method)) used.insert(value);
   }
-  std::vector<Extent> extents;
+  std::vector<Occupied> extents;
   for (const StoredTensor& tensor : model.tensors) {
     if (element_count(tensor.value->type.shape) == 0) continue;
     if (used.contains(tensor.value) || state.contains(tensor.value)) {
-      extents.push_back(extent_of(tensor));
+      extents.push_back({tensor.extent(), tensor.value});
+      for (const Extent& extent : tensor.other_extents) extents.push_back({extent, tensor.value});
     }
   }
   std::ranges::stable_sort(extents, std::less(), &Extent::begin);
-  const Extent* furthest = nullptr;
-  for (const Extent& extent : extents) {
-    if (furthest != nullptr && std::less()(extent.begin, furthest->end) &&
+  const Occupied* furthest = nullptr;
+  for (const Occupied& extent : extents) {
+    if (furthest != nullptr && extent.begin < furthest->end && extent.value != furthest->value &&
         (state.contains(extent.value) || state.contains(furthest->value))) {
       throw UserError(fmt::format(
           "{} and {} share memory, and the model writes to one of them; clone one before exporting",
           furthest->value->name, extent.value->name));
     }
-    if (furthest == nullptr || std::less()(furthest->end, extent.end)) furthest = &extent;
+    if (furthest == nullptr || furthest->end < extent.end) furthest = &extent;
   }
 }
 
@@ -76,6 +85,7 @@ void declare_state(Model& model) {
   for (const StoredTensor& tensor : model.tensors) {
     if (targets.contains(tensor.value)) model.state.push_back(tensor.value);
   }
+  check_sharing_is_decided(model, targets);
   check_state_is_unshared(model, targets);
 }
 

@@ -3,8 +3,8 @@
 
 #include <fmt/format.h>
 
-#include "compiler/passes/aliasing.h"
-#include "compiler/passes/node_queries.h"
+#include "compiler/operators/aliasing.h"
+#include "compiler/operators/node_queries.h"
 
 namespace ingot::compiler {
 namespace {

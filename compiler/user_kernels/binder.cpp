@@ -7,8 +7,8 @@
 #include <tuple>
 
 #include "compiler/ir/error.h"
+#include "compiler/operators/node_queries.h"
 #include "compiler/passes/graph_builder.h"
-#include "compiler/passes/node_queries.h"
 
 namespace ingot::compiler {
 namespace {

@@ -9,7 +9,7 @@
 #include "codegen/identifiers.h"
 #include "codegen/scalar_printer.h"
 #include "compiler/ir/overloaded.h"
-#include "compiler/passes/node_queries.h"
+#include "compiler/operators/node_queries.h"
 #include "compiler/user_kernels/types.h"
 
 namespace ingot::compiler {

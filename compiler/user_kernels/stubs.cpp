@@ -10,7 +10,7 @@
 #include "codegen/identifiers.h"
 #include "codegen/scalar_printer.h"
 #include "codegen/templates.h"
-#include "compiler/passes/node_queries.h"
+#include "compiler/operators/node_queries.h"
 #include "compiler/user_kernels/types.h"
 #include "compiler/user_kernels/uses.h"
 

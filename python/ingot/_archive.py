@@ -3,10 +3,12 @@
 import collections
 import copy
 import dataclasses
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch.export import ExportedProgram
 from torch.export.pt2_archive._package import package_pt2
 from torch.utils import _pytree as pytree
@@ -18,10 +20,29 @@ def save(programs: Mapping[str, ExportedProgram], path: Path) -> None:
     if not programs:
         raise CompileError("there is no program to compile")
     saveable = {name: _saveable(program) for name, program in programs.items()}
+    addresses = {name: _addresses(program) for name, program in programs.items()}
+    extra_files = {"ingot_addresses.json": json.dumps(addresses)}
     try:
-        package_pt2(path, exported_programs=saveable)
+        package_pt2(path, exported_programs=saveable, extra_files=extra_files)
     except Exception as error:  # PyTorch has no exception class of its own for archives.
         raise CompileError(f"PyTorch cannot save the program: {error!r}") from error
+
+
+def extent(tensor: torch.Tensor) -> range:
+    """The addresses from a tensor's first byte to its last."""
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    length = (last + 1) * tensor.element_size() if tensor.numel() else 0
+    return range(tensor.data_ptr(), tensor.data_ptr() + length)
+
+
+def _addresses(program: ExportedProgram) -> dict[str, tuple[int, int]]:
+    """They tell the compiler which buffers the programs share, as an archive does not."""
+    extents = {
+        name: extent(tensor)
+        for name, tensor in (program.state_dict | program.constants).items()
+        if type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout is torch.strided
+    }
+    return {name: (each.start, each.stop) for name, each in extents.items()}
 
 
 def _saveable(program: ExportedProgram) -> ExportedProgram:

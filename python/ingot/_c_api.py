@@ -11,7 +11,7 @@ import torch
 
 from ingot._errors import Error, InputError
 
-INVALID_INPUT, INVALID_MEMORY = 1, 3
+INVALID_INPUT, INVALID_MEMORY, INTERRUPTED = 1, 3, 8
 NODE_VALUE, NODE_OMITTED = 0, 1
 DTYPES = (
     *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),

@@ -37,6 +37,7 @@ def compile(
     kernel_flags: str | Iterable[str] = (),
     op_libraries: Text | Iterable[Text] = (),
     share_state: str | Iterable[str] = (),
+    separate_state: str | Iterable[str] = (),
     options: Iterable[str] = (),
 ) -> Model:
     """Compiles an exported program, several by the names of their methods, or a .pt2 archive.
@@ -53,10 +54,10 @@ def compile(
         "--kernel-flag": kernel_flags,
         "--op-library": op_libraries,
         "--share-state": share_state,
+        "--separate-state": separate_state,
     }.items():
         flags += [f"{flag}={value}" for value in _each(values)]
 
-    # The weights stay mapped after their file is gone.
     with tempfile.TemporaryDirectory(prefix="ingot-") as folder:
         archive, weights_file = Path(folder, "model.pt2"), Path(folder, "model.weights")
         exported: dict[str, ExportedProgram] = {}

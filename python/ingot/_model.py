@@ -1,12 +1,12 @@
 """The callable that `ingot.compile` gives."""
 
 import ctypes
-import threading
 from collections.abc import Mapping
 from typing import Any
 
 from ingot._c_api import RunnerOptions, Weights
 from ingot._errors import InputError
+from ingot._forks import ForkSafeLock
 from ingot._runner import Runner
 from ingot._signature import Signature
 
@@ -20,12 +20,12 @@ class _Runners:
         self._recipe = (weights, signatures, options)
         self.first = Runner(*self._recipe)
         self._has_state = weights.library.info.state_bytes > 0
-        self.lock = threading.Lock()
+        self.lock = ForkSafeLock()
         self._idle = [self.first]
 
     def call(self, method: int, inputs: list[Any]) -> list[Any]:
         if self._has_state:
-            with self.lock:
+            with self.lock.take_turn():
                 return self.first.calls[method](inputs)
         try:
             runner = self._idle.pop()
@@ -83,7 +83,7 @@ class Model:
         self._use_state("reset", ctypes.byref(ctypes.c_uint64(self._options.seed)))
 
     def save_state(self) -> bytes:
-        """Bytes that are valid for the same generated code."""
+        """Bytes that only this model takes back."""
         state = ctypes.create_string_buffer(self._weights.library.info.state_bytes)
         self._use_state("save_state", state, ctypes.c_size_t(len(state)))
         return state.raw
@@ -99,5 +99,5 @@ class Model:
         return twin
 
     def _use_state(self, function: str, *arguments: object) -> None:
-        with self._runners.lock:
+        with self._runners.lock.take_turn():
             self._weights.library.require(function, self._runners.first.handle, *arguments)

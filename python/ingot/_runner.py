@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 
-from ingot._c_api import DTYPES, ErrorText, RunnerOptions, Tensor, ValueInfo, Weights
+from ingot._archive import extent
+from ingot._c_api import DTYPES, INTERRUPTED, ErrorText, RunnerOptions, Tensor, ValueInfo, Weights
 from ingot._errors import InputError
+from ingot._interrupts import Interrupts
 from ingot._signature import Signature
 
 _CPU = torch.device("cpu")
@@ -74,17 +76,17 @@ def _read_scalar(slot: Tensor) -> Any:
     return _SCALAR_TYPES[DTYPES[slot.dtype]][1].from_address(slot.data).value
 
 
-def _extent(tensor: torch.Tensor) -> range:
-    """The addresses from a tensor's first byte to its last."""
-    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-    length = (last + 1) * tensor.element_size() if tensor.numel() else 0
-    return range(tensor.data_ptr(), tensor.data_ptr() + length)
-
-
 class _Call:
     """The arguments of one method on one runner, which are made once and filled for each call."""
 
-    def __init__(self, weights: Weights, runner: ctypes.c_void_p, signature: Signature) -> None:
+    def __init__(
+        self,
+        weights: Weights,
+        runner: ctypes.c_void_p,
+        interrupts: Interrupts,
+        signature: Signature,
+    ) -> None:
+        self._interrupts = interrupts
         info = signature.info
         inputs, outputs = (Tensor * info.input_count)(), (Tensor * info.output_count)()
         self._inputs = [
@@ -109,6 +111,8 @@ class _Call:
         if self._mutated:
             self._check_copies(values, dense)
         if status := self._function(*self._arguments):
+            if status == INTERRUPTED:
+                raise self._interrupts.take_exception()
             raise self._error.exception(status)
         for index in self._mutated:
             if dense[index] is not values[index]:
@@ -124,7 +128,7 @@ class _Call:
             for other in range(len(values)) if written in copied else copied:
                 if other == written or not isinstance(values[other], torch.Tensor):
                     continue
-                first, second = _extent(values[written]), _extent(values[other])
+                first, second = extent(values[written]), extent(values[other])
                 if max(first.start, second.start) < min(first.stop, second.stop):
                     raise InputError(
                         f"{self._inputs[written].name}: the model writes to it, so it must not "
@@ -141,4 +145,5 @@ class Runner:
         self.handle = weights.library.create(
             self, "create_runner", "free_runner", weights.handle, byref(options)
         )
-        self.calls = {s.number: _Call(weights, self.handle, s) for s in signatures}
+        interrupts = Interrupts(weights.library, self.handle)
+        self.calls = {s.number: _Call(weights, self.handle, interrupts, s) for s in signatures}

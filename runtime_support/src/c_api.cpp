@@ -16,7 +16,8 @@ static_assert(INGOT_INVALID_INPUT == static_cast<int>(ErrorCode::kInvalidInput) 
               INGOT_UNSUPPORTED_CPU == static_cast<int>(ErrorCode::kUnsupportedCpu) &&
               INGOT_OUT_OF_MEMORY == static_cast<int>(ErrorCode::kOutOfMemory) &&
               INGOT_FAULT == static_cast<int>(ErrorCode::kFault) &&
-              INGOT_DEVICE == static_cast<int>(ErrorCode::kDevice));
+              INGOT_DEVICE == static_cast<int>(ErrorCode::kDevice) &&
+              INGOT_INTERRUPTED == static_cast<int>(ErrorCode::kInterrupted));
 static_assert(sizeof(Error) <= sizeof(ingot_error), "any message must fit");
 
 const char* dtype_name(ingot_dtype dtype) {

@@ -2,6 +2,7 @@
 #include <ingot/cpu/isa.h>
 #include <ingot/frame.h>
 
+#include <chrono>
 #include <cinttypes>
 
 namespace ingot::INGOT_ABI {
@@ -115,7 +116,7 @@ Error Frame::check_sizes() const {
   return {};
 }
 
-Error Frame::attach(const std::byte* weights, const Memory& memory, Index state_bytes,
+Error Frame::attach(const std::byte* weights, const Memory& memory, const StateLayout& state,
                     Executor* executor, std::initializer_list<OutputNeeds> outputs) {
   if (weights == nullptr) return missing_weights();
   if (Error error = check_data(inputs)) return error;
@@ -127,7 +128,7 @@ Error Frame::attach(const std::byte* weights, const Memory& memory, Index state_
   }
   const Index output_bytes = needs_outputs_block(destinations) ? sizes.output_bytes : 0;
   const int threads = executor == nullptr ? 1 : executor->threads();
-  const Region regions[] = {{"state", memory.state, state_bytes},
+  const Region regions[] = {{"state", memory.state, state.bytes},
                             {"workspace", memory.workspace, sizes.workspace_bytes(threads)},
                             {"outputs", memory.outputs, output_bytes}};
   for (const Region& region : regions) {
@@ -141,6 +142,10 @@ Error Frame::attach(const std::byte* weights, const Memory& memory, Index state_
   }
   if (Error error = check_destinations(destinations, outputs.begin(), inputs, regions))
     return error;
+  if (state.identity != 0) {
+    const auto* first = static_cast<const std::byte*>(memory.state.data);
+    if (Error error = check_identity(state, first + state.identity_offset())) return error;
+  }
   if (heap_slots > 0) {
     if (memory.heap == nullptr) {
       return Error::make(ErrorCode::kInvalidMemory,
@@ -166,6 +171,24 @@ bool Frame::allocate(int slot, CheckedIndex bytes, const char* origin) {
 
 bool Frame::fail(const char* cause, const char* origin) {
   return record(fault_error(cause, origin));
+}
+
+bool Frame::ask_caller(const char* origin) {
+  // In microseconds. A turn may be quicker than the clock, and a question may wait for a lock.
+  constexpr Index kLookPeriod = 1000;
+  constexpr Index kAskPeriod = 50'000;
+  constexpr int kMaxTurns = 32;
+  const auto time = std::chrono::steady_clock::now().time_since_epoch();
+  const Index now = std::chrono::duration_cast<std::chrono::microseconds>(time).count();
+  if (looked_at_ == 0) asked_at_ = now;
+  turns_ = now - looked_at_ < kLookPeriod ? static_cast<int>(min(2 * turns_, kMaxTurns)) : 1;
+  turns_to_go_ = turns_;
+  looked_at_ = now;
+  if (now - asked_at_ < kAskPeriod) return false;
+  asked_at_ = now;
+  return interrupt.is_requested(interrupt.context) != 0 &&
+         !record(Error::make(ErrorCode::kInterrupted, "%s",
+                             fault_error("interrupted", origin).message()));
 }
 
 bool Frame::record(const Error& failure) {

@@ -56,6 +56,7 @@ Error RunnerStorage::attach(Frame& frame) {
   }
   frame.use(weights_, {state_.block(), workspace_.block(), output_half(half_in_use_), &heap_},
             executor_);
+  frame.interrupt = interrupt_;
   return {};
 }
 
@@ -117,6 +118,9 @@ Error RunnerStorage::save_state(void* data, Index bytes) const {
 
 Error RunnerStorage::restore_state(const void* data, Index bytes) {
   if (Error error = check_state_copy(data, bytes)) return error;
+  if (state_layout_.bytes == 0) return {};
+  const std::byte* identity = static_cast<const std::byte*>(data) + state_layout_.identity_offset();
+  if (Error error = check_identity(state_layout_, identity)) return error;
   copy_bytes(state_.data(), data, state_layout_.bytes);
   return {};
 }

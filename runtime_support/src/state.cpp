@@ -30,6 +30,10 @@ Error initialize_state(const StateLayout& layout, const std::byte* weights, Memo
         min(round_up(entry->bytes, kBlockAlignment), layout.bytes - entry->state_offset);
     std::memset(target + entry->bytes, 0, padded - entry->bytes);
   }
+  if (layout.bytes == 0) return {};
+  const std::uint64_t identity[kStateIdentityBytes / sizeof(std::uint64_t)] = {layout.identity};
+  std::memcpy(static_cast<std::byte*>(state.data) + layout.identity_offset(), identity,
+              sizeof identity);
   return {};
 }
 
@@ -39,6 +43,12 @@ Error check_copy(const StateLayout& layout, const void* data, Index bytes) {
   return Error::make(ErrorCode::kInvalidMemory,
                      "the state has %" PRId64 " bytes, but its copy has %" PRId64, layout.bytes,
                      given);
+}
+
+Error check_identity(const StateLayout& layout, const void* identity) {
+  if (std::memcmp(identity, &layout.identity, sizeof(layout.identity)) == 0) return {};
+  return Error::make(ErrorCode::kInvalidMemory,
+                     "the state is another model's, or was never initialized");
 }
 
 }  // namespace ingot::INGOT_ABI

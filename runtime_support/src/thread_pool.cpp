@@ -1,17 +1,19 @@
 // A work-stealing pool. Each thread starts on its own share of a job, so that consecutive kernels
 // find their data in the same core's cache, and a job never waits for a worker that took no task.
+#include <ingot/forks.h>
 #include <ingot/thread_pool.h>
 
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <cstdio>
+
 #include <memory>
 #include <mutex>
 #include <new>
 #include <thread>
 
+#include "cgroup.h"
 #include "windows_api.h"
 
 #ifdef _WIN32
@@ -136,34 +138,6 @@ class alignas(128) Share {
   std::atomic<std::uint64_t> range_{0};
 };
 
-#ifdef __linux__
-/// The first two integers in a file; -1 for each that is missing.
-struct IntegerPair {
-  long long first = -1, second = -1;
-};
-
-IntegerPair read_integers(const char* path) {
-  IntegerPair pair = {};
-  if (std::FILE* file = std::fopen(path, "re")) {
-    // The operating system writes these files, so their numbers are in range.
-    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
-    if (std::fscanf(file, "%lld %lld", &pair.first, &pair.second) < 1) pair = {};
-    std::fclose(file);
-  }
-  return pair;
-}
-
-/// The container's CPU quota under cgroup version 2 or 1, rounded up; zero if there is none.
-Index cgroup_cpus() {
-  auto [quota, period] = read_integers("/sys/fs/cgroup/cpu.max");
-  if (quota <= 0) {
-    quota = read_integers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").first;
-    period = read_integers("/sys/fs/cgroup/cpu/cpu.cfs_period_us").first;
-  }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
-}
-#endif
-
 }  // namespace
 
 class ThreadPool::Workers {
@@ -185,6 +159,8 @@ class ThreadPool::Workers {
   }
 
   int count() const { return count_; }
+  /// Whether they are a parent process's. They cannot then be woken, joined or even destroyed.
+  bool are_gone() const { return generation_at_start_ != forks_.generation(); }
 
   void run(Index first, Index count, const Task& task) {
     const std::lock_guard<std::mutex> turn(caller_mutex_);
@@ -256,6 +232,8 @@ class ThreadPool::Workers {
 
   std::unique_ptr<Member[]> members_;
   int count_ = 1;
+  const Forks& forks_ = Forks::of_process();
+  const unsigned generation_at_start_ = forks_.generation();
   const Task* task_ = nullptr;
   Index first_ = 0;
   std::uint64_t mode_ = 0;
@@ -272,15 +250,29 @@ ThreadPool::ThreadPool(int threads) {
   if (workers_ != nullptr) threads_ = workers_->count();
 }
 
-ThreadPool::~ThreadPool() { delete workers_; }
+ThreadPool::~ThreadPool() {
+  if (workers_ != nullptr && !workers_->are_gone()) delete workers_;
+}
+
+ThreadPool::Workers* ThreadPool::live_workers() {
+  Workers* workers = __atomic_load_n(&workers_, __ATOMIC_ACQUIRE);
+  if (workers == nullptr || !workers->are_gone()) return workers;
+  auto* started = new (std::nothrow) Workers(threads_);
+  if (__atomic_compare_exchange_n(&workers_, &workers, started, false, __ATOMIC_ACQ_REL,
+                                  __ATOMIC_ACQUIRE))
+    return started;
+  delete started;  // Another caller was first.
+  return workers;
+}
 
 void ThreadPool::run(Index count, Task task) {
-  if (workers_ == nullptr) {
+  Workers* const workers = live_workers();
+  if (workers == nullptr) {
     for (Index index = 0; index < count; ++index) task(index, 0);
     return;
   }
   for (Index first = 0; first < count; first += kMaxRound) {
-    workers_->run(first, min(count - first, kMaxRound), task);
+    workers->run(first, min(count - first, kMaxRound), task);
   }
 }
 
@@ -289,7 +281,7 @@ int default_thread_count() {
 #ifdef __linux__
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) count = CPU_COUNT(&allowed);
-  if (const Index quota = cgroup_cpus(); quota > 0) count = min(count, quota);
+  if (const Index quota = cgroup_cpus(""); quota > 0) count = min(count, quota);
 #elif defined(_WIN32)
   // The mask is empty for a process that runs in several groups of processors.
   DWORD_PTR allowed = 0, all = 0;

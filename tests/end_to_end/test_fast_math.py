@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from conformance import Function
+from conformance.targets import real_nvcc
 from platforms.building import INCLUDE, tool
 
 # Without optimization, the program has its own copy of each inline function that it calls.
@@ -63,3 +64,17 @@ def test_a_build_by_hand_is_refused(export, ingot, tmp_path, compiler):
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode != 0
         assert "add -O2 -fno-fast-math" in done.stderr
+
+
+def test_arithmetic_on_the_x87_is_refused():
+    command = [tool("g++"), "-E", "-mfpmath=387", INCLUDE / "ingot" / "floating_point.h"]
+    assert "-mfpmath=sse" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("flag", ["--use_fast_math", "--ftz=true"])
+def test_the_fast_math_of_nvcc_is_refused(tmp_path, flag):
+    (tmp_path / "model.cu").write_text("#include <ingot/cuda/fast_math_guard.h>\n")
+    command = [real_nvcc(), "-c", flag, "-I", INCLUDE, "model.cu"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "use_fast_math" in done.stderr

@@ -36,14 +36,14 @@ def memory(tmp_path):
     return model
 
 
-def test_state_is_shared_only_on_request_and_weights_always(memory, ingot, tmp_path):
+def test_state_is_shared_or_split_only_on_request_and_weights_are_shared(memory, ingot, tmp_path):
     x = torch.randn(1, WIDTH)
     save_file({"0": x}, tmp_path / "in")
     calls = [word for name in ("write", "read") for word in ("--method", name, "--input", "in")]
     calls += ["--output", "written", "--output", "read"]
 
-    assert "--share-state total" in ingot("compile", "memory.pt2").stderr
-    ingot("run", "memory.pt2", *calls)
+    assert "--share-state total" in ingot("compile", "memory.pt2", status=1).stderr
+    ingot("run", "memory.pt2", *calls, "--separate-state", "total")
     torch.testing.assert_close(load_file(tmp_path / "read")["0"], memory.read(x))
 
     assert not ingot("compile", "memory.pt2", "--share-state", "total").stderr
@@ -53,7 +53,7 @@ def test_state_is_shared_only_on_request_and_weights_always(memory, ingot, tmp_p
 
     assert not ingot("verify", "memory.pt2", "--share-state", "total").stderr
     report = json.loads(ingot("inspect", "memory.pt2", "--share-state", "total", "--json").stdout)
-    assert report["state_bytes"] == 4 * WIDTH
+    assert report["state_bytes"] == 4 * WIDTH + 64
     assert report["weight_bytes"] == 4 * WIDTH * WIDTH + 4 * WIDTH
     assert "totl" in ingot("inspect", "memory.pt2", "--share-state", "totl", status=1).stderr
 

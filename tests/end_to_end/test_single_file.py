@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import shutil
+import subprocess
 
 import pytest
 import torch
@@ -202,6 +203,23 @@ def test_embedded_weights_need_no_file(export, ingot, tmp_path, compiler, option
     )
     shutil.rmtree(tmp_path / "gen")
     assert_prints(module(x), "./a.out", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("is_absolute", [False, True])
+def test_other_weights_in_the_current_folder_are_never_used(export, ingot, tmp_path, is_absolute):
+    module, x, folder = nn.Linear(3, 2), torch.ones(3), 'a "b", \\é%s'
+    ingot("compile", export(nn.Linear(3, 2), x))
+    options = ["--embed-by-absolute-path"] if is_absolute else []
+    ingot("compile", export(module, x), "-o", folder, "--embed-weights", *options)
+    (tmp_path / "gen").symlink_to(folder)
+    write_main(tmp_path, x, "embedded()")
+    sources = "main.cpp", "gen/model.cpp", native_library()
+    run(tool("g++"), "-std=c++17", "-Igen", "-I", INCLUDE, *ONLY_PORTABLE, *sources, cwd=tmp_path)
+    done = subprocess.run("./a.out", cwd=tmp_path, capture_output=True, text=True)
+    if is_absolute or done.returncode == 0:  # A compiler with #embed looks beside the source.
+        assert_prints(module(x), "./a.out", cwd=tmp_path)
+    else:
+        assert "not the one that was generated with its source" in done.stdout
 
 
 def test_cmake_builds_a_single_file_with_its_weights_and_c_interface(export, build_program):

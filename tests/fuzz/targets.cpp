@@ -112,7 +112,8 @@ void weights(std::string_view input) {
   const std::unique_ptr<void, decltype(release)> copy(operator new(input.size(), kAlignment),
                                                       release);
   std::ranges::copy(input, static_cast<char*>(copy.get()));
-  for (const WeightsLayout& layout : {WeightsLayout{1, 64}, WeightsLayout{2, 128, 7, 64, "int8"}}) {
+  for (const WeightsLayout& layout :
+       {WeightsLayout{1, 64, 7}, WeightsLayout{2, 128, 7, 64, "int8"}}) {
     WeightsFile borrowed, mapped;
     const bool is_refused{borrowed.borrow(copy.get(), input.size(), layout)};
     invariant(is_refused == bool{mapped.map(file_with(input).c_str(), layout)},

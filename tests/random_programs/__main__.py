@@ -37,9 +37,9 @@ def main():
     silence_pytorch()
 
     seeds, counts = range(args.first, args.first + args.count), collections.Counter()
-    shares = [seeds[start : start + 40] for start in range(0, len(seeds), 40)]
+    shares = [seeds[start : start + 112] for start in range(0, len(seeds), 112)]
     # The compiler's tables in PyTorch grow with every export.
-    with multiprocessing.Pool(args.jobs, maxtasksperchild=10) as pool:
+    with multiprocessing.Pool(args.jobs, maxtasksperchild=4) as pool:
         for verdicts in pool.imap(partial(run_seeds, args), shares):
             for verdict in verdicts:
                 counts[verdict.outcome] += 1

@@ -1,5 +1,6 @@
 """Runs programs through Ingot, finds those that fail and shrinks them."""
 
+import collections
 import contextlib
 import copy
 import enum
@@ -17,7 +18,8 @@ import torch
 from conformance import check
 from conformance.targets import CPU
 
-from .program import Program, as_case
+from . import failing
+from .program import Kind, Program, as_case
 
 # Programs in one build. Those with a dynamic size fail to export more often, which costs a search.
 FIXED_GROUP, DYNAMIC_GROUP = 30, 5
@@ -27,6 +29,7 @@ class Outcome(enum.Enum):
     MATCHED = "match eager, standalone"
     NOT_EXPORTED = "do not export for all their sizes"
     REFUSED = "need libtorch"
+    DOUBTFUL = "refuse a size at which a copy becomes a view"
     FAILED = "fail"
 
 
@@ -43,8 +46,12 @@ def silence_pytorch():
 
 
 def groups_of(programs):
-    for is_dynamic, size in (False, FIXED_GROUP), (True, DYNAMIC_GROUP):
-        chosen = [program for program in programs if program.is_dynamic == is_dynamic]
+    by_build = collections.defaultdict(list)
+    for program in programs:
+        kind = Kind.PLAIN if program.kind == Kind.NON_FINITE else program.kind
+        by_build[kind, program.is_dynamic].append(program)
+    for (_, is_dynamic), chosen in by_build.items():
+        size = DYNAMIC_GROUP if is_dynamic else FIXED_GROUP
         for start in range(0, len(chosen), size):
             yield chosen[start : start + size]
 
@@ -66,8 +73,31 @@ def _holds_at_all_sizes(case, archive):
     return True
 
 
+def _attempt_stateful(programs, target):
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            exported = failing.export(programs)
+    except Exception as error:
+        return Outcome.NOT_EXPORTED, str(error)
+    # A sanitizer's library cannot be loaded into a process that is already running.
+    variables = {} if "LD_PRELOAD" in target.variables else target.variables
+    with (
+        tempfile.TemporaryDirectory() as name,
+        mock.patch.dict(os.environ, variables, INGOT_CACHE=name),
+    ):
+        try:
+            failing.check_failing_calls(programs, exported, target.options)
+        except Exception as error:
+            return Outcome.REFUSED if "without libtorch" in str(error) else Outcome.FAILED, str(
+                error
+            )
+    return Outcome.MATCHED, ""
+
+
 def attempt(programs, target=CPU):
     """One outcome for them all, and its message."""
+    if programs[0].kind == Kind.STATEFUL:
+        return _attempt_stateful(programs, target)
     case = as_case(programs)
     with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ, INGOT_CACHE=name):
         archive = Path(name, "model.pt2")
@@ -79,6 +109,8 @@ def attempt(programs, target=CPU):
                 return Outcome.NOT_EXPORTED, message
             if "without libtorch" in message:
                 return Outcome.REFUSED, message
+            if "gives a view where export recorded a copy" in message:
+                return Outcome.DOUBTFUL, message
             if len(programs) == 1 and not _holds_at_all_sizes(case, archive):
                 return Outcome.NOT_EXPORTED, message
             return Outcome.FAILED, message

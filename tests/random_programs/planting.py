@@ -18,7 +18,7 @@ from conformance.targets import Target
 
 from .generating import generate
 from .judging import check_quietly, groups_of, silence_pytorch
-from .program import as_case
+from .program import Kind, as_case
 
 HERE = Path(__file__).parent
 
@@ -80,7 +80,7 @@ def symptom_of(case, folder, target):
 
 def hunt(compilers, seeds, folder):
     """Takes each fault that is found out of `compilers`."""
-    for group in groups_of([generate(seed) for seed in seeds]):
+    for group in groups_of([p for p in map(generate, seeds) if p.kind != Kind.STATEFUL]):
         case = as_case(group)
         try:
             check_quietly(case, folder)

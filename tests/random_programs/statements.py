@@ -216,6 +216,49 @@ def inexact(draft, x):
     )
 
 
+def with_outlier(draft, x):
+    """Only for an output. The image has enough channels and pixels for Winograd's algorithm."""
+    rng = draft.rng
+    channels, side = rng.choice([16, 24, 32]), rng.choice([9, 16, 23])
+    image = f"({x}.float().sum() % 5 + weight(1, {channels}, {side}, 24))"
+    function = rng.choice(
+        [
+            *[f"F.conv2d(t, weight(32, {channels}, 3, 3), padding={rng.randint(0, 2)})"] * 4,
+            f"F.conv2d(t, weight({channels}, 1, 3, 3), groups={channels})",
+            "F.linear(t, weight(20, 24))",
+            "F.avg_pool2d(t, 3, 1)",
+            "F.interpolate(t, scale_factor=2.0, mode='bilinear')",
+            "F.layer_norm(t, (24,))",
+            f"t.{rng.choice(['cumsum', 'softmax', 'std'])}({rng.randint(1, 3)})",
+        ]
+    )
+    outlier = rng.choice(["1e6", "-1e8", "3e38", "'inf'", "'-inf'", "'nan'"])
+    return f"beside_outlier(lambda t: {function}, {image}, {rng.randrange(10**6)}, {outlier})"
+
+
+def checked_read(draft, x):
+    """It fails if `at` is out of range."""
+    dim = dim_of(draft, x)
+    return draft.rng.choice([f"{x}.index_select({dim}, at)", f"{x}[..., at]", f"{x}[at]"])
+
+
+def checked_write(draft, x):
+    """It fails if `to` is out of range, perhaps after it has written at a good position."""
+    if draft.overlaps_itself(draft.evaluate(str(x))):
+        raise ValueError("the order of the writes would matter")
+    dim = dim_of(draft, x)
+    row = f"{draft.alike(x)}.narrow({dim}, 0, 1).to({x}.dtype, copy=True)"
+    return draft.rng.choice(
+        [
+            f"{x}.index_copy_({dim}, to, {row})",
+            f"{x}.index_add_({dim}, to, {row})",
+            f"{x}.index_fill_({dim}, torch.cat([to * 0, to]), 2)",
+            f"{x}[to] = 1",
+            f"{x}[..., to] += 1",
+        ]
+    )
+
+
 # Each with its weight. Exporting control flow takes as long as dozens of other statements.
 EXPRESSIONS = {
     sliced: 20,

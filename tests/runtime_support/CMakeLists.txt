@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(runtime_support_tests ${sources})
 target_compile_features(runtime_support_tests PRIVATE cxx_std_20)
-target_include_directories(runtime_support_tests PRIVATE .)
+target_include_directories(runtime_support_tests PRIVATE . ${PROJECT_SOURCE_DIR}/runtime_support/src)
 target_link_libraries(runtime_support_tests PRIVATE Ingot::runtime Catch2::Catch2WithMain)
 add_test(NAME runtime_support COMMAND runtime_support_tests)

@@ -5,6 +5,7 @@
 #include <ingot/weights_format.h>
 #include <unistd.h>
 
+#include <ingot/checksum.h>
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <cstring>
@@ -20,30 +21,66 @@ constexpr WeightsLayout kLayout = {0x1234, 64, 0x41};
 
 std::string message(const Error& error) { return error.message(); }
 
-std::string weights_contents(WeightsHeader header = {{}, kWeightsVersion, 0, 0x1234, 4096, 4160}) {
+constexpr WeightsHeader kHeader = {{}, kWeightsVersion, 0, 0x1234, 4096, 4168, 0x41};
+
+std::string weights_contents(WeightsHeader header = kHeader) {
   std::memcpy(header.magic, kWeightsMagic, sizeof(kWeightsMagic));
   std::string contents(reinterpret_cast<const char*>(&header), sizeof(header));
   contents.resize(4096);
-  return contents + std::string(64, 'w');
+  contents.append(64, 'w');
+  Checksum checksum;
+  checksum.add(contents.data(), contents.size());
+  const std::uint64_t sum = checksum.value();
+  return contents.append(reinterpret_cast<const char*>(&sum), sizeof(sum));
 }
 
-/// Maps a file that is deleted at once, and returns the message without the file's name.
+template <typename Field>
+std::string weights_with(Field WeightsHeader::* field, int value) {
+  WeightsHeader header = kHeader;
+  header.*field = value;
+  return weights_contents(header);
+}
+
+/// Maps and loads a file that is deleted at once, and returns the message without the file's name.
 std::string map_contents(WeightsFile& file, const std::string& contents) {
   const std::string path =
       std::filesystem::temp_directory_path() / ("ingot-weights-" + std::to_string(getpid()));
   std::ofstream(path, std::ios::binary) << contents;
   const std::string text = message(file.map(path.c_str(), kLayout));
+  CHECK(message(file.load(path.c_str(), kLayout)) == text);
+  std::filesystem::resize_file(path, 0);
   std::filesystem::remove(path);
   return text.starts_with(path) ? text.substr(path.size() + 1) : text;
 }
 
-TEST_CASE("a weights file is mapped, and its data stays put when the object moves") {
+TEST_CASE("the checksum is XXH64, however the bytes are divided") {
+  CHECK(Checksum().value() == 0xef46db3751d8e999);
+  const std::string text = "Nobody inspects the spammish repetition";
+  for (std::size_t cut = 0; cut <= text.size(); ++cut) {
+    Checksum checksum;
+    checksum.add(text.data(), cut);
+    checksum.add(text.data() + cut, text.size() - cut);
+    CHECK(checksum.value() == 0xfbcea83c8a378bf1);
+  }
+}
+
+TEST_CASE("loaded weights outlive their file's contents, and stay put when the object moves") {
   WeightsFile file;
   REQUIRE(map_contents(file, weights_contents()).empty());
   const std::byte* data = file.data();
   const WeightsFile moved = std::move(file);
   CHECK(moved.data() == data);
   CHECK(static_cast<char>(data[63]) == 'w');
+}
+
+TEST_CASE("a flipped bit is noticed wherever it is") {
+  const std::string good = weights_contents();
+  for (std::size_t place = 0; place < good.size(); place += place > 64 && place < 4000 ? 97 : 1) {
+    std::string damaged = good;
+    damaged[place] = static_cast<char>(damaged[place] ^ 1 << place % 8);
+    WeightsFile file;
+    CHECK(!map_contents(file, damaged).empty());
+  }
 }
 
 TEST_CASE("a wrong weights file is refused with its fault") {
@@ -56,29 +93,24 @@ TEST_CASE("a wrong weights file is refused with its fault") {
   CHECK(map_contents(file, "PK\3\4") == "is not an Ingot weights file");
   CHECK(map_contents(file, good.substr(0, 20)) == "is truncated within its header");
   CHECK(map_contents(file, good.substr(0, 4100)) ==
-        "is truncated: it has 4100 bytes, but should have 4160");
+        "is truncated: it has 4100 bytes, but should have 4168");
   CHECK(map_contents(file, good + "x").starts_with("is too long"));
-  CHECK(map_contents(file, weights_contents({{}, 9, 0, 0x1234, 4096, 4160}))
+  CHECK(map_contents(file, weights_with(&WeightsHeader::version, 9))
             .starts_with("has format version 9"));
-  CHECK(map_contents(file, weights_contents({{}, kWeightsVersion, 0, 7, 4096, 4160}))
+  CHECK(map_contents(file, weights_with(&WeightsHeader::graph_hash, 7))
             .starts_with("is for another model"));
-  CHECK(map_contents(file, weights_contents({{}, kWeightsVersion, 0, 0x1234, 8192, 4160})) ==
+  CHECK(map_contents(file, weights_with(&WeightsHeader::data_offset, 8192)) ==
         "has a damaged header");
   CHECK(file.data() == nullptr);
 }
 
-TEST_CASE("a file that records its graph is refused by the code of another") {
+TEST_CASE("a file in an earlier format or another layout names the command that converts it") {
   WeightsFile file;
-  std::string contents = weights_contents({{}, kWeightsVersion, 3, 0x1234, 4096, 4160});
-  CHECK(map_contents(file, contents).empty());
-  contents[sizeof(WeightsHeader) + 3] = 0x41;
-  CHECK(map_contents(file, contents).empty());
-  contents[sizeof(WeightsHeader) + 3] = 0x42;
-  CHECK(map_contents(file, contents).starts_with("is for another model: it has the same tensors"));
-  CHECK(static_cast<char>(file.data()[0]) == 'w');
-  // Where the table reaches the data, the data is not taken for a hash.
-  CHECK(map_contents(file, weights_contents({{}, kWeightsVersion, 4050, 0x1234, 4096, 4160}))
-            .empty());
+  for (const std::string& contents :
+       {weights_with(&WeightsHeader::version, 1), weights_with(&WeightsHeader::layout_hash, 7)}) {
+    CHECK(map_contents(file, contents).find("ingot repack MODEL.pt2 --weights") !=
+          std::string::npos);
+  }
 }
 
 TEST_CASE("borrowed weights must be aligned") {
@@ -190,7 +222,7 @@ TEST_CASE("memory that the caller provides is checked") {
   const auto check = [&](const Memory& memory) {
     TestCall call(View<const float, 1>{reinterpret_cast<float*>(block.data()), {16}}, 16);
     call.sizes.arena_bytes = 64;
-    return message(call.attach(block.data(), memory, 0, nullptr));
+    return message(call.attach(block.data(), memory, {}, nullptr));
   };
   const auto at = [&](Index offset, Index bytes) {
     return MemoryBlock{block.data() + offset, bytes};

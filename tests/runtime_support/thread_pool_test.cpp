@@ -2,11 +2,14 @@
 #include <ingot/cpu/parallel.h>
 #include <ingot/thread_pool.h>
 
+#include <sys/wait.h>
+#include <unistd.h>
 #include <algorithm>
 #include <atomic>
 #include <catch2/catch_test_macros.hpp>
 #include <cfenv>
 #include <chrono>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -67,6 +70,28 @@ TEST_CASE("several callers may share a pool") {
   call();
   other.join();
   CHECK(failures == 0);
+}
+
+TEST_CASE("a child process can use and destroy a pool that was busy at the fork") {
+  std::optional<ThreadPool> pool(3);
+  std::atomic<bool> stops = false;
+  std::thread other([&] {
+    while (!stops) runs_each_task_once(*pool, 9);
+  });
+  for (int round = 0; round < 20; ++round) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(20);
+      const bool is_right = round % 2 == 0 || runs_each_task_once(*pool, 9);
+      pool.reset();
+      _exit(is_right ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    CHECK(status == 0);
+  }
+  stops = true;
+  other.join();
 }
 
 TEST_CASE("a parallel loop covers its range once, whatever its items cost") {

@@ -8,6 +8,7 @@
 #include "compiler/cli/configuration.h"
 #include "compiler/cli/files.h"
 #include "compiler/cli/libtorch_flags.h"
+#include "compiler/cli/own_files.h"
 #include "compiler/cli/weights_writer.h"
 
 namespace ingot::compiler {
@@ -15,6 +16,7 @@ namespace ingot::compiler {
 void build_command(const ModelOptions& model, const std::filesystem::path& weights) {
   using nlohmann::json;
   require_replaceable(weights, input_files(model));
+  require_own_weights(weights);
   const Compilation compilation = compile(read_model(model), model.pipeline);
   TemporaryFile file(weights);
   write_weights(compilation, file.path());

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/cli/pipeline.h"
+#include "compiler/frontend/archive.h"
 
 namespace ingot::compiler {
 
@@ -15,8 +16,7 @@ struct ModelOptions {
   std::filesystem::path archive;
   std::string name;
   std::vector<std::filesystem::path> operator_libraries;
-  /// The tensors that an archive's methods have in common although they change.
-  std::vector<std::string> shared_state;
+  StateSharing state_sharing;
   PipelineOptions pipeline;
 };
 
@@ -27,6 +27,12 @@ struct CallOptions {
   std::vector<std::string> methods;
   int threads = 1;
   bool allows_tf32 = false;
+};
+
+struct RunOptions {
+  std::vector<std::filesystem::path> outputs;
+  /// A weights file to take the values from, if not empty.
+  std::filesystem::path weights;
 };
 
 struct VerifyOptions {
@@ -52,6 +58,7 @@ struct CompileOptions {
   std::filesystem::path folder = ".";
   bool is_single_file = false;
   bool embeds_weights = false;
+  bool embeds_by_absolute_path = false;
   bool has_c_api = false;
   bool writes_flags = false;
   bool is_quiet = false;
@@ -69,8 +76,7 @@ struct RepackOptions {
 
 void compile_command(const ModelOptions& model, const CompileOptions& options);
 void repack_command(const ModelOptions& model, const RepackOptions& options);
-void run_command(const ModelOptions& model, const CallOptions& calls,
-                 const std::vector<std::filesystem::path>& outputs);
+void run_command(const ModelOptions& model, const CallOptions& calls, const RunOptions& options);
 void verify_command(const ModelOptions& model, const CallOptions& calls,
                     const VerifyOptions& options);
 void bench_command(const ModelOptions& model, const CallOptions& calls,

@@ -10,9 +10,11 @@
 #include "compiler/cli/commands/requests.h"
 #include "compiler/cli/files.h"
 #include "compiler/cli/load_checkpoint.h"
+#include "compiler/cli/own_files.h"
 #include "compiler/cli/shipped_code.h"
 #include "compiler/cli/weights_writer.h"
 #include "compiler/frontend/refuse.h"
+#include "compiler/weights/shipped_file.h"
 
 namespace ingot::compiler {
 namespace {
@@ -30,6 +32,7 @@ fs::path destination_of(const ModelOptions& model, const RepackOptions& options)
   if (fs::is_regular_file(options.shipped, error) && !is_weights_file(options.shipped))
     inputs.push_back(options.shipped);
   require_replaceable(path, inputs);
+  require_own_weights(path);
   return path;
 }
 
@@ -45,8 +48,12 @@ void flush_to_disk(const fs::path& file, const fs::path& destination) {
 
 void repack_command(const ModelOptions& model, const RepackOptions& options) {
   const fs::path destination = destination_of(model, options);
-  const bool has_checkpoint = !options.checkpoints.empty();
-  const Checkpoint checkpoint = read_checkpoint(options.checkpoints, options.renames);
+  const bool migrates = std::ranges::any_of(options.checkpoints, is_weights_file);
+  if (migrates && (options.checkpoints.size() > 1 || !options.renames.empty()))
+    refuse("a weights file of Ingot's goes with no other --weights and no --rename");
+  const bool has_checkpoint = !options.checkpoints.empty() && !migrates;
+  const Checkpoint checkpoint =
+      has_checkpoint ? read_checkpoint(options.checkpoints, options.renames) : Checkpoint();
 
   // The archive's own values decide what its methods share, as they did for the shipped code.
   std::vector<StoredName> names;
@@ -55,6 +62,7 @@ void repack_command(const ModelOptions& model, const RepackOptions& options) {
   if (!options.shipped.empty()) check_against(compilation.plan, options.shipped);
   std::vector<std::string> kept;
   if (has_checkpoint) kept = load_checkpoint(compilation, names, checkpoint);
+  if (migrates) take_weights_from(options.checkpoints[0], compilation);
 
   if (destination.has_parent_path()) make_folder(destination.parent_path());
   TemporaryFile file(destination);

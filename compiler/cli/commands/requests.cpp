@@ -10,6 +10,7 @@
 #include "compiler/cli/call_files.h"
 #include "compiler/cli/progress.h"
 #include "compiler/frontend/archive.h"
+#include "compiler/frontend/refuse.h"
 #include "compiler/frontend/sample_inputs.h"
 #include "compiler/ir/error.h"
 
@@ -38,7 +39,7 @@ RequestedCall sample_call(const Model& model, const ModelOptions& options, int m
 std::unique_ptr<Model> read_model(const ModelOptions& options, std::vector<StoredName>* names) {
   for (const auto& library : options.operator_libraries) load_operator_library(library);
   const ProgressLine progress("reading the archive");
-  return read_archive(options.archive, options.shared_state, names);
+  return read_archive(options.archive, options.state_sharing, names);
 }
 
 void refuse_if_inconsistent(const ModelOptions& model, const std::exception& error) {
@@ -62,6 +63,15 @@ Compilation compile_archive(const ModelOptions& options) {
   Compilation compilation = compile(read_model(options), options.pipeline);
   print_warnings(*compilation.model);
   return compilation;
+}
+
+void take_weights_from(const std::filesystem::path& path, Compilation& compilation) {
+  const ProgressLine progress("reading the weights");
+  naming_file(path, [&] {
+    if (!is_weights_file(path)) refuse("this is not an Ingot weights file");
+    compilation.ready_entries = migrate(*compilation.model, compilation.plan,
+                                        compilation.old_weights.emplace(map_file(path)));
+  });
 }
 
 void print_warnings(const Model& model) {

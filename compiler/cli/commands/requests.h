@@ -23,6 +23,9 @@ std::vector<std::filesystem::path> input_files(const ModelOptions& options);
 /// Reads and compiles the archive, and prints its warnings.
 Compilation compile_archive(const ModelOptions& options);
 
+/// Makes the weights come from a weights file of any released format, and not from the archive.
+void take_weights_from(const std::filesystem::path& path, Compilation& compilation);
+
 /// To standard error.
 void print_warnings(const Model& model);
 

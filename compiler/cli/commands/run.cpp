@@ -1,7 +1,9 @@
 // `ingot run`.
+#include <set>
 #include "compiler/cli/call_files.h"
 #include "compiler/cli/commands/requests.h"
 #include "compiler/cli/files.h"
+#include "compiler/ir/error.h"
 
 namespace ingot::compiler {
 namespace {
@@ -20,13 +22,21 @@ void write_results(const fs::path& path, const NamedTensors& tensors) {
 
 }  // namespace
 
-void run_command(const ModelOptions& model, const CallOptions& calls,
-                 const std::vector<std::filesystem::path>& outputs) {
+void run_command(const ModelOptions& model, const CallOptions& calls, const RunOptions& options) {
+  const std::vector<fs::path>& outputs = options.outputs;
+  std::vector<fs::path> inputs = input_files(model);
+  inputs.insert(inputs.end(), calls.inputs.begin(), calls.inputs.end());
+  inputs.push_back(options.weights);
+  std::set<fs::path> written;
   for (const fs::path& output : outputs) {
     std::error_code error;
-    if (fs::is_regular_file(output, error)) require_replaceable(output, input_files(model));
+    if (fs::exists(output, error) && !fs::is_regular_file(output, error)) continue;
+    require_replaceable(output, inputs);
+    if (!written.insert(fs::weakly_canonical(fs::absolute(output, error), error)).second)
+      throw UserError("cannot write " + output.string() + ": two calls have it as their output");
   }
-  const Compilation compilation = compile_archive(model);
+  Compilation compilation = compile_archive(model);
+  if (!options.weights.empty()) take_weights_from(options.weights, compilation);
   // A wrong file is reported before the build, which is the slow part.
   std::vector<RequestedCall> requested = requested_calls(*compilation.model, model, calls);
   LoadedModel loaded(compilation, model.name, {calls.threads, calls.allows_tf32});

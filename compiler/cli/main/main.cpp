@@ -29,7 +29,7 @@ struct Arguments {
   CallOptions calls;
   CompileOptions compile;
   RepackOptions repack;
-  std::vector<std::filesystem::path> outputs;
+  RunOptions run;
   std::filesystem::path built_weights;
   BenchOptions bench;
   VerifyOptions verify;
@@ -37,9 +37,14 @@ struct Arguments {
   bool as_markdown = false;
 };
 
+/// Leaves room in a file's name for what is added to it.
+constexpr std::size_t kMaxNameLength = 200;
+
 std::string check_name(const std::string& name) {
   const auto is_allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   const bool is_valid = !name.empty() && std::ranges::all_of(name, is_allowed);
+  if (name.size() > kMaxNameLength)
+    return fmt::format("must have at most {} characters", kMaxNameLength);
   return is_valid ? "" : "must be made of letters, digits and underscores";
 }
 
@@ -67,12 +72,21 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
   command->add_flag_callback(
       "--no-winograd", [&] { model.pipeline.allows_winograd = false; },
       "Compute every convolution directly");
+  command->add_flag_callback(
+      "--no-folding", [&] { model.pipeline.allows_folding = false; },
+      "Keep scales and batch norms out of the layers' weights");
   command->add_flag("--guard-arena", model.pipeline.guards_arena,
                     "Let AddressSanitizer see each intermediate tensor");
   command->add_option("--op-library", model.operator_libraries, "Registers custom operators")
       ->type_name("FILE")
       ->allow_extra_args(false);
-  command->add_option("--share-state", model.shared_state, "A buffer that the methods share")
+  command
+      ->add_option("--share-state", model.state_sharing.shared, "A buffer that the methods share")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  command
+      ->add_option("--separate-state", model.state_sharing.separate,
+                   "A buffer that each method has for itself")
       ->type_name("NAME")
       ->allow_extra_args(false);
   command->add_option("--kernels", model.pipeline.kernel_headers, "Declares kernels of your own")
@@ -101,7 +115,9 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
   command->add_option("--dump", model.pipeline.dump_folder, "Write the program after each stage")
       ->type_name("FOLDER");
   command->parse_complete_callback([&model] {
-    if (model.name.empty()) model.name = global_identifier_for(model.archive.stem().string());
+    if (model.name.empty())
+      model.name = global_identifier_for(
+          identifier_for(model.archive.stem().string()).substr(0, kMaxNameLength));
   });
   return command;
 }
@@ -137,8 +153,12 @@ void add_compile(CLI::App& app, Arguments& given) {
       ->capture_default_str();
   command->add_flag("--single-file", given.compile.is_single_file,
                     "Put the support code that the model uses into its own files");
-  command->add_flag("--embed-weights", given.compile.embeds_weights,
-                    "Build the weights file into the program");
+  CLI::Option* embed = command->add_flag("--embed-weights", given.compile.embeds_weights,
+                                         "Build the weights file into the program");
+  command
+      ->add_flag("--embed-by-absolute-path", given.compile.embeds_by_absolute_path,
+                 "Let an assembler find that file from any folder")
+      ->needs(embed);
   command->add_flag("--c-api", given.compile.has_c_api, "Also write a C interface, NAME_c.h");
   command->add_flag("--write-flags", given.compile.writes_flags,
                     "Also write NAME.cxxflags and NAME.ldflags, for libtorch and CUDA libraries");
@@ -151,8 +171,11 @@ void add_repack(CLI::App& app, Arguments& given) {
                                         "Write a weights file for code that is already built");
   RepackOptions& repack = given.repack;
   CLI::Option* weights =
-      command->add_option("--weights", repack.checkpoints, "A state_dict; by default the archive's")
-          ->type_name("SAFETENSORS|FOLDER")
+      command
+          ->add_option(
+              "--weights", repack.checkpoints,
+              "A state_dict, or a weights file to migrate; by default the archive's values")
+          ->type_name("SAFETENSORS|FOLDER|WEIGHTS")
           ->check(check_path)
           ->allow_extra_args(false);
   command->add_option("--rename", repack.renames, "Replace text in its keys")
@@ -173,15 +196,20 @@ void add_run(CLI::App& app, Arguments& given) {
   CLI::App* command = add_model_command(
       app, given.model, "run", "Build the generated code and call it on safetensors files");
   add_call_options(*command, given.calls);
-  command->add_option("--output", given.outputs, "One call's results")
+  command
+      ->add_option("--weights", given.run.weights,
+                   "A weights file, for its values in place of the archive's")
+      ->type_name("FILE")
+      ->check(check_path);
+  command->add_option("--output", given.run.outputs, "One call's results")
       ->type_name("FILE")
       ->allow_extra_args(false)
       ->required();
   command->callback([&] {
-    if (given.outputs.size() != count_calls(given.calls)) {
+    if (given.run.outputs.size() != count_calls(given.calls)) {
       throw CLI::ValidationError("give one --output for each --input");
     }
-    run_command(given.model, given.calls, given.outputs);
+    run_command(given.model, given.calls, given.run);
   });
 }
 

@@ -39,8 +39,8 @@ struct MappedScores {
     return std::ranges::any_of(loads_in(value), [&](Expr read) { return is_score(read); });
   }
   Expr at(const Indices& index, Expr score) const {
-    return replace_loads(scores.at(index),
-                         [&](Expr read) { return is_score(read) ? score : read; });
+    return replace(scores.at(index),
+                   {Op::kLoad, [&](Expr read) { return is_score(read) ? score : read; }});
   }
 };
 

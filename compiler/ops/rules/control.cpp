@@ -69,7 +69,7 @@ void carry_over(Builder& build, const std::vector<Strided>& carried,
 Results lower_while(Operator& op) {
   Builder& build = op.build;
   const std::vector<Strided> carried = start_carrying(op);
-  Repeat loop{Symbol::counter("iteration")};
+  Repeat loop{.counter = Symbol::counter("iteration"), .is_open_ended = true};
   loop.test = build.capture([&] {
     loop.condition = truth_of(build, op.lower_region("condition", tensors_in(carried)).at(0));
   });

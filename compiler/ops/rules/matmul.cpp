@@ -170,13 +170,16 @@ Tensor wide_product(Builder& build, const Tensor& a, const Tensor& b) {
   return multiply(build, a, b, {}, compute_type(a.dtype()));
 }
 
-/// beta * self + alpha * product. As in PyTorch, a beta of zero ignores `self`, NaN and all.
+/// beta * self + alpha * product. As in PyTorch, a beta of zero ignores `self`, NaN and all, and an
+/// alpha of zero ignores a product of matrices.
 Tensor scale_and_add(Operator& op, const Tensor& product) {
   const DType dtype = compute_type(product.dtype());
   const Expr alpha = cast(dtype, op.scalar("alpha")), beta = cast(dtype, op.scalar("beta"));
   const Tensor self = op.build.broadcast(op.self(), product.shape());
+  const Expr ignores_product = equal(alpha, constant(dtype, 0)) & boolean(op.name() != "addr");
   return op.build.realize({product.dtype(), product.shape(), [&](const Indices& index) {
-                             const Expr scaled = alpha * product.at(index);
+                             const Expr scaled =
+                                 select(ignores_product, alpha, alpha * product.at(index));
                              return select(equal(beta, constant(dtype, 0)), scaled,
                                            scaled + beta * cast(dtype, self.at(index)));
                            }});

@@ -4,6 +4,7 @@
 #include "compiler/ops/rules.h"
 #include "compiler/ops/rules/cuda.h"
 #include "compiler/ops/rules/matmul.h"
+#include "compiler/ops/rules/moments.h"
 #include "compiler/ops/rules/reductions.h"
 
 namespace ingot::compiler {
@@ -30,16 +31,35 @@ struct Normalized {
   Tensor values, mean, inverse_deviation, variance;
 };
 
+Normalized normalize_by(Builder& build, const Tensor& values, Tensor mean, const Tensor& variance,
+                        Expr epsilon) {
+  const auto stored = [&](const Tensor& statistic) {
+    return build.realize(convert(statistic, values.dtype()));
+  };
+  mean = stored(mean);
+  const Tensor scale = stored(inverse_deviation(build, variance, epsilon));
+  return {build.map(values.dtype(), {values, mean, scale},
+                    [](const Elements& x) { return (x[0] - x[1]) * x[2]; }),
+          mean, scale, variance};
+}
+
 /// In two passes, which stays accurate where the mean is large.
 Normalized normalize(Builder& build, const Tensor& input, const Dims& dims, Expr epsilon) {
   const Tensor values = build.reused(widen(input)), mean = mean_over(build, values, dims);
   const Tensor centered =
       build.map(values.dtype(), {values, mean}, [](const Elements& x) { return x[0] - x[1]; });
-  const Tensor variance = mean_over(build, squared(build, centered), dims);
-  const Tensor scale = build.realize(inverse_deviation(build, variance, epsilon));
-  return {
-      build.map(values.dtype(), {centered, scale}, [](const Elements& x) { return x[0] * x[1]; }),
-      mean, scale, variance};
+  return normalize_by(build, values, mean, mean_over(build, squared(build, centered), dims),
+                      epsilon);
+}
+
+/// For batch and instance norms, whose statistics eager takes in float64.
+Normalized normalize_channels(Operator& op, const Dims& dims) {
+  const Tensor values = op.build.reused(widen(op.self()));
+  const auto [mean, squares] = moments_of(op.build, values, dims, op.scalar("eps"));
+  const Tensor variance = map_elements(squares, [&](Expr sum) {
+    return sum / cast(sum.dtype(), integer(reduced_count(values, dims)));
+  });
+  return normalize_by(op.build, values, mean, variance, op.scalar("eps"));
 }
 
 Tensor affine(Builder& build, const Tensor& values, const Tensor& weight, const Tensor& bias) {
@@ -163,7 +183,7 @@ Results lower_batch_norm(Operator& op) {
   }
   Dims dims = all_dims(op.self().rank());
   std::erase(dims, 1);
-  const Normalized result = normalize(op.build, op.self(), dims, op.scalar("eps"));
+  const Normalized result = normalize_channels(op, dims);
   const Expr count = cast(DType::kFloat64, integer(element_count(without(op.self().shape(), 1))));
   return {affine_per_channel(op, result.values), statistic(op, 1, result.mean),
           statistic(op, 2, result.inverse_deviation),
@@ -173,8 +193,7 @@ Results lower_batch_norm(Operator& op) {
 
 Tensor lower_instance_norm(Operator& op) {
   if (!op.flag("use_input_stats")) return apply_running_statistics(op);
-  return affine_per_channel(
-      op, normalize(op.build, op.self(), dims_from(2, op.self().rank()), op.scalar("eps")).values);
+  return affine_per_channel(op, normalize_channels(op, dims_from(2, op.self().rank())).values);
 }
 
 Results lower_weight_norm(Operator& op) {

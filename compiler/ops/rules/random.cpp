@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "compiler/ops/rules/reductions.h"
+#include "compiler/ops/rules/sorting.h"
 
 namespace ingot::compiler {
 namespace {
@@ -179,6 +180,12 @@ Results permutation(Operator& op) {
   return order.tensor();
 }
 
+/// Whether a pass over all the classes for each sample beats a search or a sort.
+bool is_few(Sym count) {
+  constexpr std::int64_t kFew = 16;
+  return known_le(count, kFew);
+}
+
 /// Each sample is the number of classes whose running total a uniform share of the whole passes.
 Tensor draw_with_replacement(Builder& build, const Tensor& totals, const Shape& shape) {
   const Sym classes = totals.size(1);
@@ -188,6 +195,8 @@ Tensor draw_with_replacement(Builder& build, const Tensor& totals, const Shape& 
   const Tensor marks =
       build.realize(map_as(build, DType::kFloat64, {shares, narrow(totals, 1, classes - 1, 1)},
                            [](Expr share, Expr whole) { return share * whole; }));
+  if (!is_few(shape[1]) && !is_few(classes))
+    return search_rows(build, narrow(totals, 1, 0, classes - 1), marks, true);
   return {DType::kInt64, shape, [&](const Indices& index) {
             return sum_over({classes - 1}, [&](const Indices& k) {
               return cast(DType::kInt64, less_equal(totals.at({index[0], k[0]}), marks.at(index)));
@@ -203,6 +212,8 @@ Tensor draw_without_replacement(Builder& build, const Tensor& weights, const Sha
   const Strided speeds = build.copy_of(sample(
       build, DType::kFloat64, weights.shape(),
       [&](const Draw& draw, Sym position) { return weights.body() / draw.exponential(position); }));
+  if (!is_few(shape[1]))
+    return narrow(sort_rows(build, speeds.tensor(), true).order, 1, 0, shape[1]);
   const Strided fastest = build.allocate(DType::kFloat64, shape),
                 result = build.allocate(DType::kInt64, shape);
   build.loop(shape, {1}, [&](const Indices& index) {

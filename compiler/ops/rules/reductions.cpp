@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "compiler/ops/rules/moments.h"
 
 namespace ingot::compiler {
 namespace {
@@ -99,30 +100,18 @@ Rule extreme_position(Reduction reduction) {
   return [=](Operator& op) { return extreme_and_position(op, reduction).tensors[1]; };
 }
 
-/// A second pass takes out the rounding of the first, so that equal elements have no variance.
-Tensor refined_mean(Builder& build, const Tensor& input, const Dims& dims) {
-  const Tensor rough = build.realize(mean_of(input, dims, true));
-  const Tensor gaps =
-      map_as(build, input.dtype(), {input, rough}, [](Expr x, Expr centre) { return x - centre; });
-  return build.realize(map_as(
-      build, input.dtype(), {rough, mean_of(gaps, dims, true)},
-      [](Expr centre, Expr error) { return select(is_finite(centre), centre + error, centre); }));
-}
-
-/// var, std, var_mean and std_mean. Taking the mean first keeps a large one from costing precision.
+/// var, std, var_mean and std_mean.
 Results spread(Operator& op) {
-  const Tensor input = op.build.reused(widen(op.self()));
+  const Tensor input = op.self();
   const Dims dims = dims_of(op);
-  const Tensor mean = refined_mean(op.build, input, dims);
-  const Tensor squares = map_as(op.build, input.dtype(), {input, mean},
-                                [](Expr x, Expr centre) { return squared_magnitude(x - centre); });
+  const auto [mean, squares] = moments_of(op.build, input, dims);
   const Expr correction = op.has("correction")
                               ? op.scalar("correction")
                               : boolean(!op.has("unbiased") || op.flag("unbiased"));
   const Expr freedom = positive_part(cast(DType::kFloat64, integer(reduced_count(input, dims))) -
                                      cast(DType::kFloat64, correction));
-  const Tensor result = map_elements(reduce_as_asked(op, Reduction::kSum, squares), [&](Expr sum) {
-    const Expr variance = sum / cast(sum.dtype(), freedom);
+  const Tensor result = map_elements(reshape(squares, op.shape()), [&](Expr sum) {
+    const Expr variance = sum / freedom;
     return op.name().starts_with("std") ? math("sqrt", variance) : variance;
   });
   return {result, reshape(mean, result.shape())};

@@ -16,7 +16,7 @@ Expr keep_checks(Expr value, Expr access, const Indices& index) {
       if (check->op != Op::kChecked) continue;
       bool is_kept = false;
       visit(access, [&](Expr node) { is_kept |= node == check; });
-      if (!is_kept) value = checked(check->operands[0], value, value, check->text);
+      if (!is_kept) value = with_operands(check, {check->operands[0], value, value});
     }
   }
   return value;

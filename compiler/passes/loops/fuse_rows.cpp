@@ -42,7 +42,7 @@ std::optional<Step> merge(const Step& producer, Step reader) {
   if (!inverse) return std::nullopt;
 
   const Expr value = substitute(statistic.value, *inverse);
-  replace_loads(reader, [&](Expr read) { return read == reads[0] ? value : read; });
+  replace_in(reader, {Op::kLoad, [&](Expr read) { return read == reads[0] ? value : read; }});
   reader.operators.insert(reader.operators.begin(), producer.operators.begin(),
                           producer.operators.end());
   return reader;

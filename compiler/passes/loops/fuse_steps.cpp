@@ -42,14 +42,14 @@ std::optional<Step> merge(Step producer, const Step& reader, const Buffer* buffe
       invert_dense(reads[0]->index, symbols_of(loop.axes), buffer->elements(), store->offset);
   if (!inverse) return std::nullopt;
 
-  const auto forward = [&](Expr read) { return read->buffer == buffer ? store->value : read; };
+  const Replacement forward{
+      Op::kLoad, [&](Expr read) { return read->buffer == buffer ? store->value : read; }};
   Store merged = substitute(loop.stores[0], *inverse);
-  merged.offset = replace_loads(merged.offset, forward);
-  merged.value = replace_loads(merged.value, forward);
+  merged.offset = replace(merged.offset, forward);
+  merged.value = replace(merged.value, forward);
   const auto* call = std::get_if<Call>(&producer.action);
   if (call && !suits_epilogue(merged, call->epilogue->column)) return std::nullopt;
 
-  if (loop.stores[0].value->can_fault && !store->value->can_fault) producer.origin = reader.origin;
   *store = merged;
   std::ranges::copy_if(reader.operators, std::back_inserter(producer.operators),
                        [](const std::string& name) { return name != "copy"; });

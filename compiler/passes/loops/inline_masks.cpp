@@ -64,14 +64,15 @@ std::optional<Step> inlined(const Loop& source, Step reader) {
   if (!map || std::ranges::any_of(pointers_of(reader), is_mask)) return std::nullopt;
   const Symbol key = map->column;
   bool is_cheap = true;
-  replace_loads(reader, [&](Expr read) {
+  const auto inlined = [&](Expr read) {
     if (read->buffer != mask.buffer) return read;
     const auto inverse =
         invert_dense(mask.offset, symbols_of(source.axes), mask.buffer->elements(), read->index);
     const Expr value = inverse ? with_limits(substitute(mask.value, *inverse), key) : read;
     is_cheap &= inverse && operations_along(value, key) <= kMaxOperations;
     return value;
-  });
+  };
+  replace_in(reader, {Op::kLoad, inlined});
   return is_cheap ? std::optional(reader) : std::nullopt;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include <ingot/state.h>
 #include "compiler/passes/loop_passes.h"
 #include "compiler/passes/loops/arena.h"
 
@@ -21,6 +22,11 @@ class FunctionPlanner {
 
   MemoryPlan plan() && {
     scan(function_.steps);
+    // What has been saved is needed if the very last step fails.
+    for_each_step(function_.steps, [&](const Step& step) {
+      if (!std::holds_alternative<Save>(step.action)) return;
+      for (const Pointer* pointer : pointers_of(step)) touch(pointer->buffer, next_position_ - 1);
+    });
     for (const Buffer* output : function_.outputs) {
       if (output && !plan_.placements.contains(output)) touch(output, 0);
     }
@@ -158,6 +164,7 @@ Plan plan_memory(Program program, bool guards_arena) {
         FunctionPlanner(function, alignment, guards_arena ? kGuardGap : 0).plan());
   plan.weight_bytes = lay_end_to_end(plan.program.weights, alignment, plan.weight_offsets);
   plan.state_bytes = lay_end_to_end(plan.program.state, alignment, plan.state_offsets);
+  if (plan.state_bytes > 0) plan.state_bytes += kStateIdentityBytes;
   return plan;
 }
 

@@ -105,9 +105,10 @@ Loop finish_in_loop(Call& call, const Epilogue& epilogue, Program& program) {
   std::ranges::copy(result_fields(call, {{result}, *epilogue.column->extent}),
                     std::back_inserter(call.fields));
   Step loop{Loop{{{epilogue.row}, {epilogue.column}}, {store}}};
-  replace_loads(loop, [&](Expr read) {
+  const auto from_result = [&](Expr read) {
     return read->buffer == epilogue.block ? cast(read.dtype(), load(result, read->index)) : read;
-  });
+  };
+  replace_in(loop, {Op::kLoad, from_result});
   return std::get<Loop>(loop.action);
 }
 

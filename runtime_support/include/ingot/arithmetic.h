@@ -28,6 +28,20 @@ INGOT_HOST_DEVICE constexpr Int wrapping_multiply(Int a, Int b) {
   return static_cast<Int>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b));
 }
 
+/// a * b, rounded by itself. nvcc has no pragma to keep it from fusing with a sum.
+template <typename Real>
+INGOT_HOST_DEVICE inline Real times(Real a, Real b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(Real) == sizeof(float)) {
+    return __fmul_rn(a, b);
+  } else {
+    return __dmul_rn(a, b);
+  }
+#else
+  return a * b;
+#endif
+}
+
 /// NaN if either is.
 template <typename Number>
 INGOT_HOST_DEVICE constexpr Number lesser(Number a, Number b) {

@@ -9,6 +9,7 @@
 #include <ingot/version.h>
 #include <ingot/view.h>
 
+#include <ingot/inputs.h>
 #include <new>
 
 /// Marks the functions that a shared library exports. Define it as nothing to export none.
@@ -156,6 +157,12 @@ class Model {
     owned.runner.set_weights(shared.weights);
     owned.weights->release();
     owned.weights = &shared;
+    return {};
+  }
+
+  Error set_interrupt(ingot_runner* runner, Interrupt interrupt) const {
+    if (Error error = check_handle({"runner", runner}, info_)) return error;
+    open(runner).runner.set_interrupt(interrupt);
     return {};
   }
 

@@ -16,11 +16,12 @@ enum {
   INGOT_OK = 0,
   INGOT_INVALID_INPUT = 1,    ///< An argument is null, or not what the model was exported for.
   INGOT_INVALID_WEIGHTS = 2,  ///< The weights are missing, damaged or those of another model.
-  INGOT_INVALID_MEMORY = 3,   ///< A block for the state has the wrong size.
+  INGOT_INVALID_MEMORY = 3,   ///< A block for the state has the wrong size, or is another model's.
   INGOT_UNSUPPORTED_CPU = 4,  ///< None of the instruction sets that were built runs here.
   INGOT_OUT_OF_MEMORY = 5,
-  INGOT_FAULT = 6,  ///< PyTorch would have raised, as for an index out of range.
-  INGOT_DEVICE = 7  ///< There is no usable GPU, or CUDA or one of its libraries failed.
+  INGOT_FAULT = 6,       ///< PyTorch would have raised, as for an index out of range.
+  INGOT_DEVICE = 7,      ///< There is no usable GPU, or CUDA or one of its libraries failed.
+  INGOT_INTERRUPTED = 8  ///< The caller has stopped a loop.
 };
 
 /// Receives one line of text that ends in a zero byte. After a success the line is empty.

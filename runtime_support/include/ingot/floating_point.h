@@ -9,6 +9,11 @@
     "-ffast-math, -Ofast and their parts give wrong results: add -O2 -fno-fast-math for this file"
 #endif
 
+// The x87 keeps more digits than a float has, and rounds whenever it runs out of registers.
+#if __FLT_EVAL_METHOD__ == 2 || __FLT_EVAL_METHOD__ < 0
+#error "the x87's arithmetic gives wrong results: add -msse2 -mfpmath=sse for this file"
+#endif
+
 // Clang has no macros for the other parts of -ffast-math, but it can turn them off. Before version
 // 16, only x86 has the pragma for all of them.
 #ifdef __clang__
@@ -17,6 +22,17 @@
 #else
 #pragma clang fp reassociate(off)
 #endif
+#endif
+
+// Between these, a product is rounded before anything is added to it, as it is between two of
+// PyTorch's operators. The library's own sums of products may still fuse the two.
+#ifdef __clang__
+#define INGOT_BEGIN_EXACT_ROUNDING _Pragma("clang fp contract(off)")
+#define INGOT_END_EXACT_ROUNDING _Pragma("clang fp contract(on)")
+#else
+#define INGOT_BEGIN_EXACT_ROUNDING \
+  _Pragma("GCC push_options") _Pragma("GCC optimize(\"fp-contract=off\")")
+#define INGOT_END_EXACT_ROUNDING _Pragma("GCC pop_options")
 #endif
 
 #endif

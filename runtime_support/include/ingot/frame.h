@@ -6,8 +6,10 @@
 #include <ingot/cpu/context.h>
 #include <ingot/heap.h>
 #include <ingot/inputs.h>
+#include <ingot/interrupt.h>
 #include <ingot/memory.h>
 #include <ingot/result.h>
+#include <ingot/state.h>
 
 #include <cstddef>
 #include <initializer_list>
@@ -34,6 +36,7 @@ class Frame {
   int heap_slots = 0;
 
   Context context{nullptr, nullptr};
+  Interrupt interrupt;
 
   /// The value of `size`. If that overflowed, `check_sizes` fails.
   Index narrow(CheckedIndex size) {
@@ -43,7 +46,7 @@ class Frame {
   Error check_sizes() const;
 
   /// Checks the inputs' data and the caller's memory, then works in that memory.
-  Error attach(const std::byte* weights, const Memory& memory, Index state_bytes,
+  Error attach(const std::byte* weights, const Memory& memory, const StateLayout& state,
                Executor* executor, std::initializer_list<OutputNeeds> outputs = {});
 
   /// Works in memory that is known to be right.
@@ -94,7 +97,13 @@ class Frame {
 
   /// Records why the call ends and where in the user's program, and returns false.
   __attribute__((cold)) bool fail(const char* cause, const char* origin);
-  bool fail_in_kernel(const char* origin) { return fail(context.fault(), origin); }
+  bool fail_in_kernel(const char* origin) {
+    return fail(context.fault(), context.fault_origin(origin));
+  }
+  /// For each turn of a loop that may never end. If so, it has recorded the failure.
+  bool is_interrupted(const char* origin) {
+    return interrupt.is_requested != nullptr && --turns_to_go_ <= 0 && ask_caller(origin);
+  }
   const Error& failure() const { return failure_; }
 
  protected:
@@ -106,6 +115,8 @@ class Frame {
   bool check_slot_size(CheckedIndex bytes, const char* origin);
 
  private:
+  bool ask_caller(const char* origin);
+
   const std::byte* weights_ = nullptr;
   std::byte* state_ = nullptr;
   std::byte* arena_ = nullptr;
@@ -113,6 +124,9 @@ class Frame {
   Heap* heap_ = nullptr;
   OutputBuffers destinations_;
   bool has_overflowed_ = false;
+  /// Turns of loops between two looks at the clock, and the times of the last look and question.
+  int turns_ = 1, turns_to_go_ = 0;
+  Index looked_at_ = 0, asked_at_ = 0;
   Error failure_;
 };
 

@@ -12,6 +12,12 @@
 
 namespace ingot::INGOT_ABI {
 
+/// Calls one part of a function that would otherwise be long, and slow to compile.
+template <typename Part>
+[[gnu::noinline]] auto out_of_line(const Part& part) {
+  return part();
+}
+
 /// A tensor argument, without its type.
 struct Input {
   const char* name;

@@ -6,6 +6,7 @@
 #ifndef INGOT_POOL_H
 #define INGOT_POOL_H
 
+#include <ingot/forks.h>
 #include <ingot/result.h>
 #include <ingot/runner.h>
 
@@ -117,7 +118,7 @@ class Pool {
     }
 
     std::unique_ptr<Slot> take(bool may_wait) {
-      std::unique_lock<std::mutex> lock(mutex_);
+      std::unique_lock<std::mutex> lock = enter();
       std::unique_ptr<Slot> slot;
       if (idle_) {
         slot = std::exchange(idle_, std::move(idle_->next));
@@ -132,7 +133,7 @@ class Pool {
     }
 
     void give_back(std::unique_ptr<Slot> slot) {
-      const std::lock_guard<std::mutex> lock(mutex_);
+      const std::unique_lock<std::mutex> lock = enter();
       if (first_waiter_ == nullptr) {
         // The next caller gets this one, whose memory is most likely in cache.
         slot->next = std::move(idle_);
@@ -145,13 +146,13 @@ class Pool {
     }
 
     std::shared_ptr<const Weights> weights() {
-      const std::lock_guard<std::mutex> lock(mutex_);
+      const std::unique_lock<std::mutex> lock = enter();
       return weights_;
     }
 
-    /// Returns the old ones, so that they are unmapped outside the lock.
+    /// Returns the old ones, so that they are freed outside the lock.
     std::shared_ptr<const Weights> swap_weights(std::shared_ptr<const Weights> weights) {
-      const std::lock_guard<std::mutex> lock(mutex_);
+      const std::unique_lock<std::mutex> lock = enter();
       return std::exchange(weights_, std::move(weights));
     }
 
@@ -161,6 +162,16 @@ class Pool {
       std::unique_ptr<Slot> slot;
       Waiter* next = nullptr;
     };
+
+    /// In a child process, the threads that were waiting or had leases are gone.
+    std::unique_lock<std::mutex> enter() {
+      std::unique_lock<std::mutex> lock(forks_.mutex());
+      if (std::exchange(generation_, forks_.generation()) == forks_.generation()) return lock;
+      first_waiter_ = nullptr;
+      count_ = 0;
+      for (const Slot* slot = idle_.get(); slot != nullptr; slot = slot->next.get()) ++count_;
+      return lock;
+    }
 
     /// Slots are handed to waiters directly, so that no newcomer can starve one.
     std::unique_ptr<Slot> wait(std::unique_lock<std::mutex>& lock) {
@@ -172,7 +183,8 @@ class Pool {
       return std::move(waiter.slot);
     }
 
-    std::mutex mutex_;
+    Forks& forks_ = Forks::of_process();
+    unsigned generation_ = forks_.generation();
     std::shared_ptr<const Weights> weights_;
     std::unique_ptr<Slot> idle_;
     Waiter* first_waiter_ = nullptr;

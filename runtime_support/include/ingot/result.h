@@ -13,16 +13,18 @@
 
 namespace ingot::INGOT_ABI {
 
-/// Only kFault, kOutOfMemory and kDevice can end a call that has begun to change things.
+/// A call that fails leaves the state and its inputs as they were.
 enum class ErrorCode : unsigned char {
   kNone,
   kInvalidInput,    ///< An argument is not one that the model was exported for.
   kInvalidWeights,  ///< The weights are missing, damaged or those of another model.
-  kInvalidMemory,   ///< A block of the caller's is too small, misaligned or used twice.
+  kInvalidMemory,   ///< A block of the caller's is too small, misaligned, used twice or not the
+                    ///< model's.
   kUnsupportedCpu,  ///< None of the instruction sets that were built runs here.
   kOutOfMemory,
-  kFault,   ///< PyTorch would have raised, as for an index out of range.
-  kDevice,  ///< There is no usable GPU, or CUDA or one of its libraries failed.
+  kFault,        ///< PyTorch would have raised, as for an index out of range.
+  kDevice,       ///< There is no usable GPU, or CUDA or one of its libraries failed.
+  kInterrupted,  ///< The caller has stopped a loop.
 };
 
 /// As with std::error_code, the default value means success and converts to false.

@@ -4,6 +4,7 @@
 
 #include <ingot/executor.h>
 #include <ingot/heap.h>
+#include <ingot/interrupt.h>
 #include <ingot/memory.h>
 #include <ingot/result.h>
 #include <ingot/state.h>
@@ -34,6 +35,7 @@ class RunnerStorage {
   Error reserve(const MemorySizes& sizes);
 
   void set_weights(const std::byte* weights);
+  void set_interrupt(Interrupt interrupt) { interrupt_ = interrupt; }
   int threads() const { return threads_; }
 
   void reset();
@@ -67,6 +69,7 @@ class RunnerStorage {
   OwnedExecutor pool_;
   Executor* executor_;
   int threads_ = 1;
+  Interrupt interrupt_;
   Allocation state_, workspace_;
   /// In two halves, so that a call can read the last call's outputs while it writes its own.
   Allocation outputs_;

@@ -13,6 +13,9 @@ namespace ingot::INGOT_ABI {
 /// The `weights_offset` of the generator of random numbers, which holds a seed and counts draws.
 inline constexpr Index kFromSeed = -1;
 
+/// A state ends with this many bytes, which start with its model's identity.
+inline constexpr Index kStateIdentityBytes = kBlockAlignment;
+
 struct StateEntry {
   Index state_offset;
   Index weights_offset;
@@ -25,6 +28,10 @@ struct StateLayout {
   Index bytes = 0;
   /// The size of the weights' data if a file may leave out zeros at its end, and otherwise zero.
   Index weights_bytes = 0;
+  /// A hash of the model's graph and of the entries.
+  std::uint64_t identity = 0;
+
+  Index identity_offset() const { return bytes - kStateIdentityBytes; }
 };
 
 Error initialize_state(const StateLayout& layout, const std::byte* weights, MemoryBlock state,
@@ -32,6 +39,8 @@ Error initialize_state(const StateLayout& layout, const std::byte* weights, Memo
 
 /// Refuses a block for a saved state that has the wrong size.
 Error check_copy(const StateLayout& layout, const void* data, Index bytes);
+/// Refuses a state that is not this model's. `identity` is where it says whose it is.
+Error check_identity(const StateLayout& layout, const void* identity);
 
 }  // namespace ingot::INGOT_ABI
 

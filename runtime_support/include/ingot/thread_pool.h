@@ -7,7 +7,7 @@
 namespace ingot::INGOT_ABI {
 
 /// Workers spin for a moment after each job, since the next kernel is microseconds away, then
-/// sleep.
+/// sleep. After a fork, the child's first job starts workers of its own.
 class ThreadPool final : public Executor {
  public:
   /// `threads` includes the caller of run(). If the system refuses a thread, the pool has fewer.
@@ -22,6 +22,8 @@ class ThreadPool final : public Executor {
 
  private:
   class Workers;
+  Workers* live_workers();
+
   Workers* workers_ = nullptr;
   int threads_ = 1;
 };

@@ -3,6 +3,7 @@
 #define INGOT_WEIGHTS_H
 
 #include <ingot/index.h>
+#include <ingot/memory.h>
 #include <ingot/result.h>
 
 #include <cstddef>
@@ -14,9 +15,9 @@ namespace ingot::INGOT_ABI {
 struct WeightsLayout {
   std::uint64_t hash;
   Index data_bytes;
-  std::uint64_t graph_hash = 0;  ///< Zero accepts any.
-  Index optional_bytes = 0;      ///< How much of its end a file may leave out, where that is zeros.
-  const char* precision = "";    ///< Empty unless it is reduced.
+  std::uint64_t graph_hash;
+  Index optional_bytes = 0;    ///< How much of its end a file may leave out, where that is zeros.
+  const char* precision = "";  ///< Empty unless it is reduced.
 };
 
 class WeightsFile {
@@ -29,7 +30,8 @@ class WeightsFile {
   }
   ~WeightsFile();
 
-  /// After a failure, either of these leaves the object as it was.
+  /// Each of these verifies the whole file, and after a failure leaves the object as it was.
+  Error load(const char* path, WeightsLayout layout);
   Error map(const char* path, WeightsLayout layout);
   Error borrow(const void* contents, std::size_t bytes, WeightsLayout layout);
 
@@ -40,9 +42,14 @@ class WeightsFile {
   void swap(WeightsFile& other) noexcept;
 
   const std::byte* data_ = nullptr;
+  Allocation copy_;
   void* mapping_ = nullptr;
   std::size_t mapped_bytes_ = 0;
 };
+
+/// Refuses embedded weights other than those that were generated with the source.
+Error check_embedded(const char* name, const void* contents, std::size_t bytes,
+                     std::uint64_t checksum);
 
 }  // namespace ingot::INGOT_ABI
 

@@ -8,6 +8,7 @@
 #include <ingot/cpu/for_each_target.h>
 #else
 #include "cpu/multiply.h"
+#include "cpu/winograd_outliers.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
@@ -73,30 +74,31 @@ INGOT_INLINE void transform_output(Vec (&m)[6]) {
   m[3] = add_scaled(add_scaled(m[5], kNear * kNear * kNear, near_odd), kFar * kFar * kFar, far_odd);
 }
 
-/// The first output pixel of a tile.
-struct Corner {
-  Index image, y, x;
-};
-
 /// Some consecutive tiles, and where their stages lie in scratch memory.
 struct TileBlock {
   Index count;
   Corner corners[kMaxTiles];
+  bool has_outlier[kMaxTiles];
   float* inputs;  ///< [tile][point][input channel]
   Index input_tile_stride, input_point_stride;
   float* products;  ///< [tile][point][output channel]
   float* results;   ///< [y][x][output channel], for one run of tiles.
 };
 
-/// Transforms one vector of channels. `read(row, column)` gives a pixel of the tile.
+/// Transforms one vector of channels. `read(row, column)` gives a pixel of the tile. Returns the
+/// sum of their squares.
 template <int kSide, typename Read>
-INGOT_INLINE void transform_pixels(const Read& read, float* target, Index stride) {
+INGOT_INLINE Vec transform_pixels(const Read& read, float* target, Index stride) {
   Vec half[kSide][kSide];
+  Vec energy[2] = {};
 #pragma GCC unroll 6
   for (int column = 0; column < kSide; ++column) {
     Vec d[kSide];
 #pragma GCC unroll 6
-    for (int row = 0; row < kSide; ++row) d[row] = read(row, column);
+    for (int row = 0; row < kSide; ++row) {
+      d[row] = read(row, column);
+      energy[row % 2] = pinned_fma(d[row], d[row], energy[row % 2]);
+    }
     transform_input(d);
 #pragma GCC unroll 6
     for (int row = 0; row < kSide; ++row) half[row][column] = d[row];
@@ -109,6 +111,7 @@ INGOT_INLINE void transform_pixels(const Read& read, float* target, Index stride
       store(target, half[row][column]);
     }
   }
+  return energy[0] + energy[1];
 }
 
 template <int kSide, bool kWhole>
@@ -122,32 +125,24 @@ struct PixelReader {
   }
 };
 
+/// Returns whether the tile has an outlier, which the transforms would spread over all its outputs.
 template <int kSide>
-void transform_tile(const WinogradConvolution& convolution, const Corner& corner, float* target,
+bool transform_tile(const WinogradConvolution& convolution, const Corner& corner, float* target,
                     Index stride) {
-  static constexpr float kZeros[kMaxWinogradChannels] = {};
-  const Window& height = convolution.height;
-  const Window& width = convolution.width;
+  const InputTile<kSide> tile = input_tile<kSide>(convolution, corner);
   const Index channels = convolution.input_channels;
-  const float* pixels[kSide][kSide];
-  for (int row = 0; row < kSide; ++row) {
-    const Index y = corner.y + row - height.padding;
-    const Index line = (corner.image * height.input + y) * width.input;
-#pragma GCC unroll 6
-    for (int column = 0; column < kSide; ++column) {
-      const Index x = corner.x + column - width.padding;
-      const bool inside = y >= 0 && y < height.input && x >= 0 && x < width.input;
-      pixels[row][column] = inside ? convolution.input + (line + x) * channels : kZeros;
-    }
-  }
+  Vec energy{};
   Index channel = 0;
   for (; channel + kLanes <= channels; channel += kLanes) {
-    transform_pixels<kSide>(PixelReader<kSide, true>{pixels, channel, kLanes}, target + channel,
-                            stride);
+    energy += transform_pixels<kSide>(PixelReader<kSide, true>{tile.pixels, channel, kLanes},
+                                      target + channel, stride);
   }
-  if (channel == channels) return;
-  transform_pixels<kSide>(PixelReader<kSide, false>{pixels, channel, channels - channel},
-                          target + channel, stride);
+  if (channel != channels) {
+    energy +=
+        transform_pixels<kSide>(PixelReader<kSide, false>{tile.pixels, channel, channels - channel},
+                                target + channel, stride);
+  }
+  return has_outlier(tile, channels, reduce_sum(energy));
 }
 
 /// Turns one tile's products into its pixels, which are `columns` apart within a line.
@@ -220,8 +215,13 @@ void emit_results(const WinogradConvolution& convolution, const TileBlock& block
     run = min(min(block.count - first, ceil_div(width - corner.x, kTile)), longest_run);
     const Index line_stride = run * kTile * columns;
     for (Index i = 0; i < run; ++i) {
-      restore_tile<kSide>(block.products + (first + i) * stride, columns,
-                          block.results + i * kTile * columns, line_stride);
+      float* results = block.results + i * kTile * columns;
+      if (block.has_outlier[first + i]) {
+        convolve_directly<kSide>(convolution, block.corners[first + i], left, columns, results,
+                                 line_stride);
+      } else {
+        restore_tile<kSide>(block.products + (first + i) * stride, columns, results, line_stride);
+      }
     }
     const Index pixels = min(run * kTile, width - corner.x);
     for (Index y = 0; y < min(kTile, height - corner.y); ++y) {
@@ -248,8 +248,9 @@ void convolve_tiles(const WinogradConvolution& convolution, const Block& task, f
   for (Index i = 0; i < block.count; ++i) {
     const Index tile = task.row_begin + i;
     block.corners[i] = {tile / across / down, tile / across % down * kTile, tile % across * kTile};
-    transform_tile<kSide>(convolution, block.corners[i], block.inputs + i * block.input_tile_stride,
-                          block.input_point_stride);
+    block.has_outlier[i] =
+        transform_tile<kSide>(convolution, block.corners[i],
+                              block.inputs + i * block.input_tile_stride, block.input_point_stride);
   }
   const Index columns = task.column_end - task.column_begin;
   const Index widest = min(kProductFloats / (kSide * kSide * block.count), kMaxBlockColumns);

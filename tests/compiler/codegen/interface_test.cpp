@@ -12,7 +12,7 @@
 #include "codegen/input_symbols.h"
 #include "codegen/outline.h"
 #include "codegen/templates.h"
-#include "codegen/weights_file.h"
+#include "compiler/weights/table.h"
 
 namespace ingot::compiler {
 namespace {
@@ -161,9 +161,9 @@ TEST_CASE("the prefix of a weights file describes its layout") {
   WeightsHeader header = {};
   std::memcpy(&header, prefix.data(), sizeof(header));
   CHECK(prefix.substr(sizeof(header), header.table_bytes) ==
-        "0 64 float32 [16] [1]+0 dense \"scale\"\n");
+        "0 64 float32 [16] [1]+0 dense 0000000000000000 \"scale\"\n");
   CHECK(header.data_offset == prefix.size());
-  CHECK(header.file_bytes == 4096 + 64);
+  CHECK(header.file_bytes == 4096 + 64 + kWeightsChecksumBytes);
   CHECK(header.layout_hash == weights_layout_hash(plan));
   plan.program.weights[0].encoding = Encoding::kPanels;
   CHECK(header.layout_hash != weights_layout_hash(plan));

@@ -26,8 +26,8 @@ std::filesystem::path path_of(const std::string& name) {
   return kTests / "compiler/frontend/archives" / (name + ".pt2");
 }
 
-std::unique_ptr<Model> read(const std::string& name, const Names& shared_state = {}) {
-  std::unique_ptr<Model> model = read_archive(path_of(name), shared_state);
+std::unique_ptr<Model> read(const std::string& name, const StateSharing& sharing = {}) {
+  std::unique_ptr<Model> model = read_archive(path_of(name), sharing);
   verify(*model);
   return model;
 }
@@ -220,16 +220,19 @@ TEST_CASE("methods share their weights, and their state only if asked") {
     for (const StoredTensor& tensor : model.tensors) names.push_back(tensor.value->name);
     return names;
   };
-  const auto apart = read("two_methods");
+  CHECK(read("two_methods")->tensors.back().ambiguous_name == "total");
+
+  const auto apart = read("two_methods", {.separate = {"total"}});
   CHECK(apart->methods[1].name == "write");
   CHECK(names_in(*apart) == Names{"linear.weight", "linear.bias", "read.total", "write.total"});
-  CHECK(apart->warnings.size() == 1);
+  CHECK(apart->tensors.back().ambiguous_name.empty());
   CHECK(read_sample_inputs(path_of("two_methods"), apart->methods[1]).size() == 1);
 
-  const auto shared = read("two_methods", {"total"});
+  const auto shared = read("two_methods", {.shared = {"tot*"}});
   CHECK(names_in(*shared) == Names{"linear.weight", "linear.bias", "total"});
   CHECK(shared->methods[0].graph.inputs.back() == shared->methods[1].graph.inputs.back());
-  CHECK_THROWS_WITH(read("two_methods", {"totl"}), ContainsSubstring("cannot share totl"));
+  CHECK_THROWS_WITH(read("two_methods", {.shared = {"totl"}}),
+                    ContainsSubstring("cannot share totl"));
 }
 
 }  // namespace

@@ -26,17 +26,26 @@ class Context {
     return reinterpret_cast<float*>(scratch_ + thread * kScratchBytesPerThread);
   }
 
-  /// Records, from any thread, something that eager PyTorch raises for. `cause` is a literal.
-  void raise(const char* cause) { __atomic_store_n(&fault_, cause, __ATOMIC_RELAXED); }
-
+  /// Records, from any thread, something that eager PyTorch raises for. Both texts are literals,
+  /// and `origin` is given if it is not the step's. The first fault counts: it may cause others.
+  void raise(const char* cause, const char* origin = nullptr) {
+    const char* none = nullptr;
+    if (__atomic_compare_exchange_n(&fault_, &none, cause, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED))
+      fault_origin_ = origin;
+  }
   /// The cause given to `raise`, or null. Read it between kernels.
   const char* fault() const { return fault_; }
+  const char* fault_origin(const char* of_step) const {
+    return fault_origin_ ? fault_origin_ : of_step;
+  }
 
  private:
   Executor* executor_;
   std::byte* scratch_;
   int threads_;
   const char* fault_ = nullptr;
+  const char* fault_origin_ = nullptr;
 };
 
 }  // namespace ingot::INGOT_ABI

@@ -84,7 +84,9 @@ inline Error run_in_place(Frame& call, Steps steps, const DeviceWeights& weights
   if (Error error = check_weights(weights.data(), weights.device, queue)) return error;
   // Sizes and overlaps are checked as on the CPU, but the heap is the queue's.
   const int heap_slots = std::exchange(call.heap_slots, 0);
-  if (Error error = call.attach(weights.data(), memory, state_bytes, nullptr)) return error;
+  StateLayout state;  // Without an identity, since reading that would wait for the device.
+  state.bytes = state_bytes;
+  if (Error error = call.attach(weights.data(), memory, state, nullptr)) return error;
   call.heap_slots = heap_slots;
   return queue.enter([&]() -> Error {
     if (Error error = check_device_memory(call, memory, state_bytes, queue)) return error;

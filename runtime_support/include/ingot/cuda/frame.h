@@ -2,6 +2,7 @@
 #ifndef INGOT_CUDA_FRAME_H
 #define INGOT_CUDA_FRAME_H
 
+#include <ingot/cuda/fast_math_guard.h>
 #include <ingot/cuda/queue.h>
 #include <ingot/frame.h>
 
@@ -24,13 +25,19 @@ struct KernelContext {
   const char* origin;
 
   /// The host cannot read a device literal, so the first thread to fault copies the text.
-  __device__ void raise(const char* cause) const {
+  /// `own_origin` is given if it is not the step's.
+  __device__ void raise(const char* cause, const char* own_origin = nullptr) const {
+    atomicCAS(&record->has_call_failed, 0, 1);
     if (atomicCAS(&record->is_raised, 0, 1) != 0) return;
-    record->origin = origin;
-    // The record was cleared, so the text ends in a zero.
-    for (std::size_t i = 0; i + 1 < sizeof(record->cause) && cause[i] != '\0'; ++i) {
-      record->cause[i] = cause[i];
-    }
+    record->origin = own_origin == nullptr ? origin : nullptr;
+    const std::size_t length = append(cause, 0);
+    if (own_origin != nullptr && *own_origin != '\0') append(own_origin, append(", in ", length));
+  }
+
+  /// The record was cleared, so its text ends in a zero.
+  __device__ std::size_t append(const char* text, std::size_t length) const {
+    while (length + 1 < sizeof(record->cause) && *text != '\0') record->cause[length++] = *text++;
+    return length;
   }
 };
 
@@ -131,7 +138,17 @@ class Frame : public ingot::Frame {
   void launch(void (*kernel)(Parameters...), Grid grid, Arguments... arguments) {
     static_assert(sizeof...(Parameters) == sizeof...(Arguments), "wrong number of arguments");
     if (has_failed() || grid.blocks <= 0) return;
-    launch_exactly<Parameters...>(kernel, grid, arguments...);
+    launch_regardless<Parameters...>(kernel, grid, arguments...);
+  }
+
+  /// Even after a failure. CUDA copies each argument from an address, so it must have the
+  /// parameter's very type.
+  template <typename... Parameters>
+  void launch_regardless(void (*kernel)(Parameters...), Grid grid, Parameters... arguments) {
+    void* addresses[] = {static_cast<void*>(&arguments)..., nullptr};
+    const dim3 blocks(static_cast<unsigned>(min(grid.blocks, kMaxBlocks)));
+    const dim3 threads(static_cast<unsigned>(grid.threads));
+    finish_launch(cudaLaunchKernel(kernel, blocks, threads, addresses, 0, stream_));
   }
 
   /// In the order of the stream.
@@ -176,14 +193,6 @@ class Frame : public ingot::Frame {
   }
 
  private:
-  /// CUDA copies each argument from an address, so it must have the parameter's very type.
-  template <typename... Parameters>
-  void launch_exactly(void (*kernel)(Parameters...), Grid grid, Parameters... arguments) {
-    void* addresses[] = {static_cast<void*>(&arguments)..., nullptr};
-    const dim3 blocks(static_cast<unsigned>(min(grid.blocks, kMaxBlocks)));
-    const dim3 threads(static_cast<unsigned>(grid.threads));
-    finish_launch(cudaLaunchKernel(kernel, blocks, threads, addresses, 0, stream_));
-  }
   /// Apart from the template, so that each kernel's launch stays small.
   [[gnu::noinline]] void finish_launch(cudaError_t status) {
     proceed(check(status, "launch a kernel"));

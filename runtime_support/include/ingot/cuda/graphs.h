@@ -29,9 +29,12 @@ class Graphs {
     // what they need. The capture that follows runs nothing, and the device works meanwhile.
     steps.enqueue(call);
     if (call.has_failed() || !uses_graph) return call.failure();
+    // This call has taken effect, so it must not fail now. Without a graph the next one tries
+    // again.
     Owned<cudaGraph_t> graph;
-    if (Error error = capture(call, steps, graph)) return error;
-    return graph ? keep(key, graph.get(), call.stream()) : Error();
+    if (!capture(call, steps, graph) && graph)
+      static_cast<void>(keep(key, graph.get(), call.stream()));
+    return {};
   }
 
  private:

@@ -16,8 +16,9 @@ namespace ingot::INGOT_ABI::cuda {
 /// The first fault of any kernel since the last synchronization. It lies in device memory.
 struct FaultRecord {
   int is_raised;
-  const char* origin;  ///< A host address.
-  char cause[240];
+  int has_call_failed;  ///< Whether there was one in the present call, for its undo log.
+  const char* origin;   ///< A host address; null if `cause` ends with the origin.
+  char cause[496];
 };
 
 /// A tensor whose size depends on data and has no bound.
@@ -128,7 +129,7 @@ class Queue {
     }
     if (fault_copy_.is_raised == 0) return {};
     if (Error error = clear(fault_.data(), fault_.bytes())) return error;
-    return fault_error(fault_copy_.cause, fault_copy_.origin);
+    return fault_error(fault_copy_.cause, fault_copy_.origin ? fault_copy_.origin : "");
   }
 
   /// Later work goes to `stream`, once the work so far is done.

@@ -3,6 +3,7 @@
 #define INGOT_CUDA_RUNNER_H
 
 #include <ingot/cuda/owned.h>
+#include <ingot/interrupt.h>
 #include <ingot/memory.h>
 #include <ingot/result.h>
 

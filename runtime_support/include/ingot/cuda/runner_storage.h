@@ -75,6 +75,8 @@ class RunnerStorage {
     if (!is_state_initialized_) reset();
   }
 
+  void set_interrupt(Interrupt interrupt) { interrupt_ = interrupt; }
+
   void reset() {
     is_state_initialized_ = false;
     // Whatever is called next tries again, and reports the failure if it lasts.
@@ -95,6 +97,12 @@ class RunnerStorage {
   Error restore_state(const void* data, Index bytes) {
     return enter([&]() -> Error {
       if (Error error = check_copy(state_layout_, data, bytes)) return error;
+      if (state_layout_.bytes == 0) return {};
+      std::uint64_t identity = 0;
+      const std::byte* place =
+          static_cast<const std::byte*>(data) + state_layout_.identity_offset();
+      if (Error error = queue_->copy_and_wait(&identity, place, sizeof(identity))) return error;
+      if (Error error = check_identity(state_layout_, &identity)) return error;
       return queue_->copy_and_wait(state_.data(), data, state_layout_.bytes);
     });
   }
@@ -187,6 +195,7 @@ class RunnerStorage {
     memory.workspace = arena_.block();
     memory.outputs = outputs_.block();
     call.use(*queue_, weights_, memory);
+    call.interrupt = interrupt_;
     if (Error error = graphs_.run(call, key, steps)) return error;
     for (int number = 0; number < given.count; ++number) {
       const Input& input = given.first[number];
@@ -222,6 +231,7 @@ class RunnerStorage {
 
   StateLayout state_layout_;
   RunnerOptions options_;
+  Interrupt interrupt_;
   const std::byte* weights_ = nullptr;
   int weights_device_ = 0;
   bool is_state_initialized_ = false;

@@ -22,7 +22,7 @@ inline Error upload(const WeightsFile& file, WeightsLayout layout, int device,
     Owned<cudaStream_t> stream;
     if (Error error = create_stream(stream)) return error;
     const Queue queue(device, stream.get());
-    const Index omitted = layout.optional_bytes > 0 ? omitted_bytes_of(file.data()) : 0;
+    const Index omitted = omitted_bytes_of(file.data());
     const Index stored = layout.data_bytes - omitted;
     if (Error error = queue.clear(block.data() + stored, omitted)) return error;
     if (Error error = queue.copy_and_wait(block.data(), file.data(), stored)) return error;
@@ -52,6 +52,14 @@ inline Error enqueue_first_state(const StateLayout& layout, const std::byte* wei
                           : queue.copy(target, weights + entry->weights_offset, entry->bytes)) {
       return error;
     }
+  }
+  if (layout.bytes == 0) return {};
+  // `layout` may be gone before a copy from it is made, and a capture forbids waiting for one.
+  std::byte* identity = state + layout.identity_offset();
+  for (std::size_t i = 0; i < sizeof(layout.identity); ++i) {
+    const auto value = static_cast<int>(layout.identity >> 8 * i & 0xff);
+    if (Error error = check(cudaMemsetAsync(identity + i, value, 1, queue.stream()), "set memory"))
+      return error;
   }
   return {};
 }

@@ -1,4 +1,4 @@
-#include "codegen/graph_hash.h"
+#include "compiler/weights/identity.h"
 
 #include <fmt/format.h>
 
@@ -11,25 +11,28 @@
 namespace ingot::compiler {
 namespace {
 
-/// Words that two models share only if their methods compute the same.
+/// Words that two graphs share only if they compute the same.
 class CanonicalText {
  public:
-  explicit CanonicalText(const Model& model) {
-    for (const Method& method : model.methods) {
-      add(method.graph);
-      for (const Port& port : method.signature.outputs) {
-        if (port.kind == Port::Kind::kScalar) add(port.scalar);
-      }
-      for (const Mutation& mutation : method.mutations) {
-        add(mutation.target);
-        add(mutation.final_value);
-      }
+  const std::string& text() const { return text_; }
+
+  /// For a value that comes from outside.
+  void declare(const Value* value, std::string_view name) {
+    add(value);
+    add_word(fmt::format("{:?}", name));
+  }
+
+  void add(const Method& method) {
+    add(method.graph);
+    for (const Port& port : method.signature.outputs) {
+      if (port.kind == Port::Kind::kScalar) add(port.scalar);
+    }
+    for (const Mutation& mutation : method.mutations) {
+      add(mutation.target);
+      add(mutation.final_value);
     }
   }
 
-  const std::string& text() const { return text_; }
-
- private:
   void add_word(std::string_view word) { text_.append(word).push_back(' '); }
 
   void add(const Graph& graph) {
@@ -67,6 +70,7 @@ class CanonicalText {
     add_word("]");
   }
 
+ private:
   std::string text_;
   std::unordered_map<const Value*, std::size_t> numbers_;
 };
@@ -80,7 +84,34 @@ std::uint64_t hash_of(std::string_view text) {
 }
 
 std::uint64_t graph_hash(const Model& model) {
-  return std::max<std::uint64_t>(hash_of(CanonicalText(model).text()), 1);
+  CanonicalText words;
+  for (const StoredTensor& tensor : model.tensors) words.declare(tensor.value, tensor.value->name);
+  for (const Method& method : model.methods) words.add(method);
+  return hash_of(words.text());
+}
+
+std::uint64_t state_identity(const Plan& plan) {
+  std::string text = fmt::to_string(plan.graph_hash);
+  for (std::size_t index = 0; index < plan.program.state.size(); ++index) {
+    const Buffer& buffer = *plan.program.state[index].buffer;
+    text += fmt::format(" {} {} {:?}", plan.state_offsets[index],
+                        to_string(TensorType{buffer.dtype, buffer.shape}), buffer.name);
+  }
+  return hash_of(text);
+}
+
+std::uint64_t Recipes::of(const Value& value) {
+  if (const auto found = known_.find(&value); found != known_.end()) return found->second;
+  CanonicalText words;
+  if (value.producer == nullptr) {
+    words.declare(&value, value.name);
+  } else {
+    for (const Value* operand : operands_of(*value.producer))
+      words.declare(operand, fmt::to_string(of(*operand)));
+    words.add(value.producer);
+    words.add(&value);
+  }
+  return known_[&value] = hash_of(words.text());
 }
 
 }  // namespace ingot::compiler

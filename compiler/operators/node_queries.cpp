@@ -1,5 +1,5 @@
 // Answers questions about nodes from their arguments and schemas.
-#include "compiler/passes/node_queries.h"
+#include "compiler/operators/node_queries.h"
 
 #include <fmt/format.h>
 

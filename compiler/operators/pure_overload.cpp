@@ -1,11 +1,11 @@
 // Matches writing operators to pure ones by ATen's naming conventions.
-#include "compiler/passes/pure_overload.h"
+#include "compiler/operators/pure_overload.h"
 
 #include <algorithm>
 #include <string>
 #include <unordered_map>
 
-#include "compiler/passes/node_queries.h"
+#include "compiler/operators/node_queries.h"
 
 namespace ingot::compiler {
 namespace {

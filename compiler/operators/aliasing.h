@@ -24,6 +24,10 @@ struct Alias {
 /// The node's operands must still be the ones that were recorded.
 std::optional<Alias> alias_of(const Node& node, std::size_t result);
 
+/// For a node that copied its first operand at export: when it gives a view of it instead, as
+/// `reshape` does once a size is 1. False for any other node.
+Expr when_copy_is_view(const Node& node);
+
 /// The operand that the schema says a result may alias, or null.
 Value* annotated_source(const Node& node, std::size_t result);
 

@@ -1,5 +1,5 @@
 // Alias analysis: the schemas' annotations, corrected where they say too much or too little.
-#include "compiler/passes/aliasing.h"
+#include "compiler/operators/aliasing.h"
 
 #include <algorithm>
 #include <numeric>
@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "compiler/passes/node_queries.h"
-#include "compiler/passes/pure_overload.h"
+#include "compiler/operators/node_queries.h"
+#include "compiler/operators/pure_overload.h"
 
 namespace ingot::compiler {
 namespace {
@@ -108,6 +108,40 @@ bool returns_operand(const Node& node, const Value& source, const Value& result)
 }
 
 }  // namespace
+
+Expr when_copy_is_view(const Node& node) {
+  const bool reshapes = is_aten(node, {"flatten", "reshape", "reshape_as"});
+  if (!reshapes && !is_aten(node, {"contiguous", "ravel", "to"})) return boolean(false);
+  const Value &source = *first_operand(node), &result = *node.results[0];
+  const Shape& sizes = source.type.shape;
+  if (alias_of(node, 0) || source.type.dtype != result.type.dtype ||
+      is_true(scalar_argument(node, "copy")))
+    return boolean(false);
+
+  Expr is_view = less(0, element_count(sizes));  // Nothing can be written to an empty one.
+  if (!reshapes) {
+    const Shape strides = is_aten(node, {"ravel"}) ? row_major_strides(sizes) : result.strides;
+    for (std::size_t dim = 0; dim < sizes.size(); ++dim)
+      is_view = is_view & (equal(sizes[dim], 1) | equal(source.strides[dim], strides[dim]));
+    return is_view;
+  }
+  // Where one stride does not lead from a dimension to the next, the new shape must have a border.
+  Sym before = 1;
+  for (std::size_t outer = 0; outer < sizes.size(); ++outer) {
+    before *= sizes[outer];
+    Expr is_harmless = equal(sizes[outer], 1);
+    Sym new_before = 1;
+    for (const Sym size : result.type.shape)
+      is_harmless = is_harmless | equal(before, new_before *= size);
+    for (std::size_t inner = outer + 1; inner < sizes.size(); ++inner) {
+      const Expr is_single = equal(sizes[inner], 1);
+      is_view = is_view & (is_harmless | is_single |
+                           equal(source.strides[outer], sizes[inner] * source.strides[inner]));
+      is_harmless = is_harmless | ~is_single;
+    }
+  }
+  return is_view;
+}
 
 Value* annotated_source(const Node& node, std::size_t result) {
   const Schema* schema = find_schema(node.op);

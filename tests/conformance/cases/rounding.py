@@ -1,0 +1,75 @@
+"""Operators round where eager rounds, and no value spoils results that do not depend on it."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from conformance import Case, Function, case
+
+
+def uniform(*shape, dtype=torch.float32):
+    return torch.rand(shape, dtype=dtype, generator=torch.Generator().manual_seed(0))
+
+
+def separate_products(a, b, wide, matrix):
+    in_epilogue = (torch.eye(16) @ matrix) * matrix - matrix * matrix.clone().abs()
+    ties = (a * 255).round() / 255
+    return (
+        (a * a - b * b).sqrt(),
+        (wide * wide - b.double() * wide).sqrt(),
+        a[7] * a[7] - b[7] * b[7] == 0,
+        in_epilogue == 0,
+        (ties * 127.5 + 3).round().int(),
+    )
+
+
+def spreads(x):
+    parts = x.std(), x.std(1), x.std(0, correction=0), torch.std_mean(x, 1)[0], x[:, :9].std(1)
+    normalized = F.instance_norm(x[None]), F.batch_norm(x, None, None, training=True)
+    return (
+        [part.double().log() for part in parts],
+        x.var(1).double().clamp(1e-36, 1e38).log(),
+        normalized,
+    )
+
+
+def extreme_spreads():
+    return Case(
+        Function(spreads), [((uniform(6, 1000) - 0.5) * s,) for s in (1, 1e18, 1e20, 1e-23, 1e-30)]
+    )
+
+
+def outliers_in_a_convolution():
+    """The second input hides the outputs that depend on the outlier."""
+    layer = nn.Conv2d(32, 32, 3, padding=1)
+    model = Function(lambda x, hidden: layer(x).masked_fill(hidden, 0))
+    model.layer = layer
+    calls = []
+    for number, value in enumerate([1, 1e4, 1e6, -1e8, 3e38, torch.inf, torch.nan]):
+        x, hidden = uniform(1, 32, 30, 30), torch.zeros(30, 30, dtype=torch.bool)
+        row, column = 4 * number + 1, 29 - 3 * number
+        x[0, number, row, column] = value
+        hidden[row - 1 : row + 2, column - 1 : column + 2] = True
+        calls += [(x, hidden), (x, ~hidden)][: 1 if value == 3e38 else 2]
+    return Case(model, calls)
+
+
+def infinite_scale_without_folding():
+    model = nn.Sequential(nn.Conv2d(3, 4, 1), nn.BatchNorm2d(4), nn.Sigmoid()).requires_grad_(False)
+    model[1].weight[0], model[1].running_mean[0] = 1e30, 0.1
+    return Case(model, [(torch.randn(1, 3, 4, 4),)], options=["--no-folding"])
+
+
+CASES = {
+    "separate_products": case(
+        separate_products, uniform(1000), uniform(1000), uniform(1000).double(), uniform(16, 48)
+    ),
+    "extreme_spreads": extreme_spreads,
+    "outliers_in_a_convolution": outliers_in_a_convolution,
+    "infinite_scale_without_folding": infinite_scale_without_folding,
+    "alpha_of_zero": case(
+        lambda x, bad: (torch.addmm(x, bad, x, alpha=0), torch.addmv(x[0], bad, x[1], alpha=0)),
+        uniform(20, 20),
+        torch.full((20, 20), torch.inf),
+    ),
+}
