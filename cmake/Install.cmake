@@ -7,7 +7,7 @@ install(FILES ${package_files} DESTINATION ${package})
 install(DIRECTORY runtime_support/include/ingot DESTINATION include)
 install(DIRECTORY runtime_support DESTINATION share/ingot)
 install(DIRECTORY docs DESTINATION share/doc/ingot)
-install(FILES LICENSE README.md DESTINATION share/doc/ingot)
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/ingot)
 
 if(INGOT_BUILD_COMPILER)
   set(private_prefix libexec/ingot)

@@ -61,6 +61,20 @@ bool is_reserved(const std::string& name) {
   return kReserved.contains(name) || (stem != name && kReserved.contains(stem + "<n>"));
 }
 
+/// In the notation of global_names.txt.in.
+bool is_listed(const std::string& name, std::string_view list) {
+  const std::set<std::string> words = word_list(list);
+  for (std::size_t length = 1; length <= name.size(); ++length) {
+    if (words.contains(name.substr(0, length) + '*')) return true;
+  }
+  for (const std::string_view type : {"", "f", "l", "f32", "f32x", "f64", "f64x", "f128"}) {
+    if (name.ends_with(type) &&
+        words.contains(name.substr(0, name.size() - type.size()) + "<type>"))
+      return true;
+  }
+  return words.contains(name);
+}
+
 /// Letters and digits, with one underscore for each run of anything else.
 std::string plain_letters(std::string_view text) {
   std::string name;
@@ -87,10 +101,11 @@ std::string identifier_for(std::string_view text) {
   return is_reserved(name) || looks_like_macro(name) ? with_suffix(name, "") : name;
 }
 
-std::string global_identifier_for(std::string_view text) {
-  static const std::set<std::string> kGlobals = word_list("global_names.txt");
+std::string global_identifier_for(std::string_view text, Target target) {
   const std::string name = identifier_for(text);
-  return kGlobals.contains(name) ? with_suffix(name, "model") : name;
+  const bool is_taken = is_listed(name, "global_names.txt") ||
+                        (target == Target::kCuda && is_listed(name, "cuda_names.txt"));
+  return is_taken ? with_suffix(name, "model") : name;
 }
 
 std::string type_name_for(std::string_view text) {

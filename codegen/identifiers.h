@@ -7,13 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/ir/loops.h"
+
 namespace ingot::compiler {
 
 /// `text` itself if it is safe as an identifier; otherwise something similar that is.
 std::string identifier_for(std::string_view text);
 
 /// The same for a name at global scope, where the C library's functions are in the way too.
-std::string global_identifier_for(std::string_view text);
+std::string global_identifier_for(std::string_view text, Target target = Target::kCpu);
 
 /// "past_key_values" as "PastKeyValues".
 std::string type_name_for(std::string_view text);

@@ -178,8 +178,9 @@ Substitutions MethodInterface::substitutions() const {
 }
 
 Interface describe_interface(const Program& program, const std::string& name) {
-  Interface interface = {
-      .file_stem = name, .name_space = global_identifier_for(name), .names = template_names()};
+  Interface interface = {.file_stem = name,
+                         .name_space = global_identifier_for(name, program.target),
+                         .names = template_names()};
   interface.target = program.target;
   interface.methods = name_methods(program, interface.names);
   NameScope parameter_names = template_names();

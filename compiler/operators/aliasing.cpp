@@ -119,6 +119,14 @@ Expr when_copy_is_view(const Node& node) {
     return boolean(false);
 
   Expr is_view = less(0, element_count(sizes));  // Nothing can be written to an empty one.
+  if (is_aten(node, {"to"})) {
+    // It asks which format the strides suggest. Channels-last loses only where nothing tells the
+    // two apart.
+    if (sizes.empty() || element_count(sizes) == sizes[0] ||
+        result.strides != row_major_strides(sizes))
+      return boolean(false);
+    return is_view & equal(element_count(sizes), sizes[0]);
+  }
   if (!reshapes) {
     const Shape strides = is_aten(node, {"ravel"}) ? row_major_strides(sizes) : result.strides;
     for (std::size_t dim = 0; dim < sizes.size(); ++dim)

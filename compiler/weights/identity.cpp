@@ -11,6 +11,17 @@
 namespace ingot::compiler {
 namespace {
 
+/// A dropout's rate or a batch norm's momentum, in a model that was exported for evaluation.
+bool is_only_for_training(const Node& node, const NamedArgument& argument) {
+  if (argument.name != "p" && argument.name != "momentum") return false;
+  const auto turns_training_off = [](const NamedArgument& flag) {
+    const Expr* value = std::get_if<Expr>(&flag.value);
+    return flag.name.starts_with("train") && value != nullptr && *value == boolean(false);
+  };
+  return node.op.starts_with("aten._native_batch_norm_legit_no_training") ||
+         std::ranges::any_of(node.arguments, turns_training_off);
+}
+
 /// Words that two graphs share only if they compute the same.
 class CanonicalText {
  public:
@@ -50,7 +61,9 @@ class CanonicalText {
         [&](Graph* region) { add(*region); },
         [&](const auto& operand) { add(operand); }};
     add_word(node->op);
-    for (const NamedArgument& argument : node->arguments) std::visit(add_argument, argument.value);
+    for (const NamedArgument& argument : node->arguments) {
+      if (!is_only_for_training(*node, argument)) std::visit(add_argument, argument.value);
+    }
     add(node->results);
   }
 

@@ -141,7 +141,7 @@ Error WeightsFile::load(const char* path, WeightsLayout layout) {
     return Error::make(ErrorCode::kOutOfMemory, "out of memory for the %" PRId64 " bytes of %s",
                        bytes, path);
   }
-  Checksum checksum;
+  Checksum checksum = {};
   Index summed = 0;
   for (Index done = 0; done < bytes;) {
     const Index count = file.read(copy.data() + done, min(bytes - done, kPieceBytes), done);

@@ -100,12 +100,12 @@ def test_only_the_length_of_the_weights_file_depends_on_zeros_in_state(
 ):
     program = build_program(PROGRAM, totals=export(Totals(0.0, 0.0), torch.ones(SLOTS)))
     empty = program.weights["totals"]
-    assert empty.stat().st_size == 4096
+    assert empty.stat().st_size == 4096 + 8  # The header and the checksum.
     assert program.run(empty).stdout == "4 8 4 "
     for small, large, rows, output in [(1.0, 0.0, 1, "5 9 5 "), (0.0, 2.0, 4, "10 14 10 ")]:
         other = export(Totals(small, large), torch.ones(SLOTS), name="other")
         ingot("repack", other, "-o", "other.weights", "--against", empty)
-        assert (tmp_path / "other.weights").stat().st_size == 4096 + rows * 4 * SLOTS
+        assert (tmp_path / "other.weights").stat().st_size == 4096 + rows * 4 * SLOTS + 8
         assert program.run(tmp_path / "other.weights").stdout == output
 
     contents = bytearray(empty.read_bytes())

@@ -73,7 +73,9 @@ int main() {
   const auto sizes = model::forward_memory({nullptr, {1, 1024}}, {nullptr, {1}});
 
   ingot::Memory memory;
-  memory.state = pages(model::kStateBytes, PROT_NONE);
+  memory.state = pages(model::kStateBytes, PROT_READ | PROT_WRITE);
+  if (model::initialize_state(*weights, memory.state)) return 1;
+  mprotect(memory.state.data, 16384 * 4096, PROT_NONE);
   memory.workspace = pages(sizes->workspace_bytes(), PROT_READ | PROT_WRITE);
   memory.outputs = pages(sizes->output_bytes, PROT_READ | PROT_WRITE);
   float* kept = static_cast<float*>(memory.state.data) + position * 1024;
@@ -142,6 +144,6 @@ def test_the_arena_is_close_to_the_peak_of_live_bytes(export, ingot, name, limit
 def test_writing_one_row_of_the_state_touches_no_other(export, build_program, write):
     archive = export(Cache(WRITES[write]), torch.ones(1, 1024), torch.tensor([3]))
     state, arena, element, total = build_program(ONE_ROW, model=archive).run().stdout.split()
-    assert int(state) == 64 << 20
+    assert int(state) == (64 << 20) + 64  # It ends with the identity of its model.
     assert int(arena) <= 4 * 4096
     assert (float(element), float(total)) == (1.5, 1536)

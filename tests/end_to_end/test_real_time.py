@@ -79,6 +79,7 @@ bool is_positive[40 * 32];
 void show(const ingot::Error& error) { std::puts(error.message()); }
 
 void show_refusals(const model::Weights& weights, ingot::Memory memory) {
+  EXPECT(!model::initialize_state(weights, memory.state));
   const auto attempt = [&](ingot::OutputBuffer first, ingot::OutputBuffer second, int count = 3) {
     const ingot::OutputBuffer destinations[] = {first, second, {is_positive, 64}};
     memory.destinations = {destinations, count};

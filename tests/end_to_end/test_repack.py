@@ -131,10 +131,10 @@ def test_only_the_graph_that_was_shipped_passes(export, ingot, tmp_path):
     assert "is neither" in ingot("repack", "model.pt2", "--against", "model.h", status=1).stderr
     assert "is an input" in ingot("repack", "model.pt2", "-o", "model.pt2", status=1).stderr
 
-    # Tensor constants and folded arithmetic are in the file, so they may change.
+    # Tensor constants are in the file, and only training reads a momentum, so they may change.
     retrained = Network()
     retrained.constant += 1
-    retrained.stem[1].eps = 0.1
+    retrained.stem[1].momentum = 0.3
     export(retrained, *INPUTS, name="retrained")
     with (tmp_path / "model.weights").open("rb") as in_use:
         ingot("repack", "retrained.pt2", "--against", "model.weights", "-o", "model.weights")

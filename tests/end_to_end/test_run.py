@@ -114,10 +114,10 @@ def test_a_missing_or_failing_compiler_gets_one_line(product, ingot, compiler):
 
 
 def test_a_crash_is_status_1_and_leaves_no_temporary_file(product, ingot, compiler, tmp_path):
-    # The loaded library crashes when it maps the weights.
-    (tmp_path / "crash.h").write_text('extern "C" void __wrap_mmap() { __builtin_trap(); }')
+    # The loaded library crashes when it reads the weights.
+    (tmp_path / "crash.h").write_text('extern "C" void __wrap_pread() { __builtin_trap(); }')
     (tmp_path / "temporary").mkdir()
-    environment = compiler("-include crash.h", "-Wl,--wrap=mmap") | {
+    environment = compiler("-include crash.h", "-Wl,--wrap=pread") | {
         "TMPDIR": str(tmp_path / "temporary")
     }
     done = ingot("run", product, "--output", "out", status=1, env=environment)

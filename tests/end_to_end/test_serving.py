@@ -66,7 +66,7 @@ int count_mappings() {
 }
 
 int main(int, char** argv) {
-  const auto load = [&](int set) { return *model::Weights::load(argv[1 + set]); };
+  const auto load = [&](int set) { return *model::Weights::map(argv[1 + set]); };
   Row expected[kThreads][2];
   for (int set = 0; set < 2; ++set) {
     const model::Weights weights = load(set);

@@ -224,8 +224,10 @@ def test_bad_headers_get_clear_messages(tmp_path, export, ingot, write):
     assert "my_ops.h:3: unknown type name 'flaot'" in refusal(write("\nflaot x;"))
     assert "my_ops.h marks no function" in refusal(write(""))
     assert "second at " in refusal(write(GAIN.format("first") + GAIN.format("second")))
-    assert "the header model.h has the model's name" in refusal(write(GAIN.format("f"), "model.h"))
+    assert "Ingot did not generate it" in refusal(write(GAIN.format("f"), "model.h"))
+    assert "the header model.h has the model's name" in refusal("--kernels=model.h", "-o", "out")
     assert (tmp_path / "model.h").read_text().endswith(GAIN.format("f"))
+    (tmp_path / "model.h").unlink()
     message = refusal(write('INGOT_KERNEL("shop::gain")\nint f(float* x);'))
     assert "my_ops.h:3: a kernel returns void or ingot::Error" in message
     assert "my_ops.h:3: 'x' is a float *, which a kernel cannot take" in message

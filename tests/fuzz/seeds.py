@@ -69,9 +69,8 @@ def tensor_tables() -> Iterator[bytes]:
 def weights_files() -> Iterator[bytes]:
     """One for each layout in targets.cpp."""
     for layout, table, omitted in (1, b"", 0), (2, b"precision int8\n", 64):
-        header = struct.pack("<8sIIQQQ", b"INGOTWTS", 1, len(table), layout, 4096, 4096 + 64)
-        start = (header + table + struct.pack("<Q", 7)).ljust(4088, b"\0")
-        yield start + struct.pack("<q", omitted) + bytes(64)
+        header = struct.pack("<8sIIQQQQ", b"INGOTWTS", 2, len(table), layout, 4096, 4096 + 72, 7)
+        yield (header + table).ljust(4088, b"\0") + struct.pack("<q", omitted) + bytes(72)
 
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {

@@ -5,6 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <ingot/checksum.h>
+#include <ingot/weights_format.h>
+#include <array>
+#include <bit>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -106,7 +110,17 @@ void safetensors(std::string_view input) {
 }
 
 /// An accepted file must hold all that the layout needs. A buffer and a path must fare alike.
-void weights(std::string_view input) {
+/// With the right checksum, which no mutation would find.
+std::string sealed(std::string_view input) {
+  std::string file(input.substr(0, input.size() - std::min(input.size(), kWeightsChecksumBytes)));
+  Checksum checksum;
+  checksum.add(file.data(), file.size());
+  const auto bytes = std::bit_cast<std::array<char, kWeightsChecksumBytes>>(checksum.value());
+  return file.append(bytes.begin(), bytes.end());
+}
+
+void weights(std::string_view mutated) {
+  const std::string input = sealed(mutated);
   constexpr std::align_val_t kAlignment{64};
   const auto release = [=](void* block) { operator delete(block, kAlignment); };
   const std::unique_ptr<void, decltype(release)> copy(operator new(input.size(), kAlignment),
@@ -114,13 +128,13 @@ void weights(std::string_view input) {
   std::ranges::copy(input, static_cast<char*>(copy.get()));
   for (const WeightsLayout& layout :
        {WeightsLayout{1, 64, 7}, WeightsLayout{2, 128, 7, 64, "int8"}}) {
-    WeightsFile borrowed, mapped;
+    WeightsFile borrowed, loaded;
     const bool is_refused{borrowed.borrow(copy.get(), input.size(), layout)};
-    invariant(is_refused == bool{mapped.map(file_with(input).c_str(), layout)},
+    invariant(is_refused == bool{loaded.load(file_with(input).c_str(), layout)},
               "a buffer and a file are judged differently");
     if (is_refused) continue;
     const Index needed = layout.data_bytes - layout.optional_bytes;
-    invariant(std::memcmp(borrowed.data(), mapped.data(), needed) == 0, "the data differs");
+    invariant(std::memcmp(borrowed.data(), loaded.data(), needed) == 0, "the data differs");
   }
 }
 

@@ -41,13 +41,15 @@ void require_refusal(const char* path, const char* cause) {
   require(!weights && std::strstr(weights.error().message(), cause) != nullptr, cause);
 }
 
-/// The order of renames is the one that Windows allows for a file in use.
+/// With one whose first byte differs. The order of renames is the one that Windows allows for a
+/// file in use.
 void replace_mapped_file() {
-  const auto before = tour::Weights::load("live.weights");
+  const auto before = tour::Weights::map("live.weights");
   require(std::rename("live.weights", "old.weights") == 0, "cannot rename a mapped file");
   require(std::rename("next.weights", "live.weights") == 0, "cannot take its name");
-  const auto after = tour::Weights::load("live.weights");
-  require(before && after && *before->data() == ~*after->data(), "the two files are mixed up");
+  require_refusal("live.weights", "do not match its checksum");
+  const auto old = tour::Weights::load("old.weights");
+  require(before && old && *before->data() == *old->data(), "the two files are mixed up");
 }
 
 }  // namespace

@@ -129,7 +129,7 @@ constexpr float kFirstState[] = {1, 2, 3};
 constexpr StateEntry kStateEntry = {0, 0, sizeof(kFirstState)};
 
 RunnerStorage make_storage() {
-  return {reinterpret_cast<const std::byte*>(kFirstState), {&kStateEntry, 1, 64}, {}};
+  return {reinterpret_cast<const std::byte*>(kFirstState), {&kStateEntry, 1, 128}, {}};
 }
 
 /// What generated code does for a method with one input and `count` floats of output.
@@ -181,19 +181,19 @@ TEST_CASE("the last outputs outlive any number of reservations") {
 TEST_CASE("state can be saved, restored, copied and reset") {
   RunnerStorage storage = make_storage();
   RunnerStorage other = make_storage();
-  float copy[16] = {};
-  REQUIRE(!storage.save_state(copy, 64));
+  float copy[32] = {};
+  REQUIRE(!storage.save_state(copy, 128));
   CHECK(copy[2] == 3);
 
   copy[2] = 7;
-  REQUIRE(!storage.restore_state(copy, 64));
+  REQUIRE(!storage.restore_state(copy, 128));
   REQUIRE(!other.copy_state_from(storage));
   storage.reset();
-  REQUIRE(!storage.save_state(copy, 64));
+  REQUIRE(!storage.save_state(copy, 128));
   CHECK(copy[2] == 3);
-  REQUIRE(!other.save_state(copy, 64));
+  REQUIRE(!other.save_state(copy, 128));
   CHECK(copy[2] == 7);
-  CHECK(message(storage.restore_state(copy, 12)) == "the state has 64 bytes, but its copy has 12");
+  CHECK(message(storage.restore_state(copy, 12)) == "the state has 128 bytes, but its copy has 12");
 }
 
 TEST_CASE("a runner without weights refuses calls") {

@@ -12,6 +12,8 @@ namespace ingot::INGOT_ABI {
 
 class Checksum {
  public:
+  Checksum() = default;
+
   /// The result does not depend on how the bytes are divided among calls.
   void add(const void* data, std::size_t bytes) {
     const auto* next = static_cast<const unsigned char*>(data);
@@ -93,7 +95,7 @@ class Checksum {
     return hash;
   }
 
-  Lanes lanes_;
+  Lanes lanes_ = {};
   unsigned char pending_[kStripeBytes] = {};
   std::uint64_t total_ = 0;
 };

@@ -26,6 +26,9 @@
 
 // Between these, a product is rounded before anything is added to it, as it is between two of
 // PyTorch's operators. The library's own sums of products may still fuse the two.
+#ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
+#pragma nv_diag_suppress 1675  // nvcc passes these pragmas on to the host compiler, but warns.
+#endif
 #ifdef __clang__
 #define INGOT_BEGIN_EXACT_ROUNDING _Pragma("clang fp contract(off)")
 #define INGOT_END_EXACT_ROUNDING _Pragma("clang fp contract(on)")

@@ -36,7 +36,7 @@ class Frame {
   int heap_slots = 0;
 
   Context context{nullptr, nullptr};
-  Interrupt interrupt;
+  Interrupt interrupt = {};
 
   /// The value of `size`. If that overflowed, `check_sizes` fails.
   Index narrow(CheckedIndex size) {

@@ -69,7 +69,7 @@ class RunnerStorage {
   OwnedExecutor pool_;
   Executor* executor_;
   int threads_ = 1;
-  Interrupt interrupt_;
+  Interrupt interrupt_ = {};
   Allocation state_, workspace_;
   /// In two halves, so that a call can read the last call's outputs while it writes its own.
   Allocation outputs_;

@@ -74,6 +74,10 @@ TEST_CASE("any text becomes an identifier") {
   CHECK(identifier_for("größe") == "gru00f6u00dfe");
   CHECK(identifier_for("\xe2\x82") == "u00e2u0082");
   CHECK(global_identifier_for("log") == "log_model");
+  CHECK(global_identifier_for("logf32x") == "logf32x_model");
+  CHECK(global_identifier_for("pthread_once") == "pthread_once_model");
+  CHECK(global_identifier_for("int4") == "int4");
+  CHECK(global_identifier_for("int4", Target::kCuda) == "int4_model");
   CHECK(type_name_for("past_key_values") == "PastKeyValues");
 }
 
@@ -86,7 +90,8 @@ TEST_CASE("text cannot leave a comment or be taken for a placeholder") {
   CHECK(comment_text("a\nb\\") == R"(a\u000ab\u005c)");
   CHECK(comment_text("?\?/") == R"(?\u003f/)");
   const std::string filled = fill_template(
-      "state_layout.cpp", {{"entries", "@count@\nb\n"}, {"count", "2"}, {"weight_bytes", "0"}});
+      "state_layout.cpp",
+      {{"entries", "@count@\nb\n"}, {"count", "2"}, {"weight_bytes", "0"}, {"identity", "1"}});
   CHECK(occurrences(filled, "    @count@\n    b\n}") == 1);
 }
 

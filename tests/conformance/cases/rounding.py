@@ -25,10 +25,11 @@ def separate_products(a, b, wide, matrix):
 
 def spreads(x):
     parts = x.std(), x.std(1), x.std(0, correction=0), torch.std_mean(x, 1)[0], x[:, :9].std(1)
-    normalized = F.instance_norm(x[None]), F.batch_norm(x, None, None, training=True)
+    bounded = x.clamp(-5e17, 5e17)  # Beyond that, eager's own norms overflow.
+    normalized = F.instance_norm(bounded[None]), F.batch_norm(bounded, None, None, training=True)
     return (
-        [part.double().log() for part in parts],
-        x.var(1).double().clamp(1e-36, 1e38).log(),
+        [part.double().log().float() for part in parts],
+        x.var(1).double().clamp(1e-36, 1e38).log().float(),
         normalized,
     )
 

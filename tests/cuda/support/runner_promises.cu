@@ -399,6 +399,7 @@ void invalidated_capture() {
 template <typename Weights, typename Runner, typename Use>
 void fail_each_call(const char* path, const Use& use) {
   const long objects = counters().live_objects;
+  int reported = 0;
   for (long offset = 1;; ++offset) {
     REQUIRE(counters().live_objects == objects);
     const long failing = settings().failing_call = counters().calls + offset;
@@ -411,9 +412,11 @@ void fail_each_call(const char* path, const Use& use) {
     if (!error) error = use(runner, 2);
     const bool has_failed = counters().calls >= failing;
     settings().failing_call = 0;
-    REQUIRE(static_cast<bool>(error) == (has_failed && !is_retried));
+    // A call that has taken effect succeeds, even if its graph cannot be captured afterwards.
+    REQUIRE(!error || (has_failed && !is_retried));
+    reported += error ? 1 : 0;
     REQUIRE_OK(cudaGetLastError());
-    if (!has_failed) return REQUIRE(offset > 20);
+    if (!has_failed) return REQUIRE(offset > 20 && reported > 10);
     runner.reset();
     REQUIRE_OK(use(runner, 1));
     REQUIRE_OK(use(runner, 2));

@@ -74,7 +74,7 @@ struct Convolution {
 };
 
 /// A 3x3 Convolution of stride 1, dilation 1 and one group, with the same result matrix, in fewer
-/// multiplications. A non-finite input may turn its whole tile into NaN.
+/// multiplications. A tile with an outlier or a non-finite input is computed directly.
 struct WinogradConvolution {
   Index batch = 1;
   Index input_channels = 0, output_channels = 0;  ///< At most kMaxWinogradChannels come in.

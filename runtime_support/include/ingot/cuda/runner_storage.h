@@ -231,7 +231,7 @@ class RunnerStorage {
 
   StateLayout state_layout_;
   RunnerOptions options_;
-  Interrupt interrupt_;
+  Interrupt interrupt_ = {};
   const std::byte* weights_ = nullptr;
   int weights_device_ = 0;
   bool is_state_initialized_ = false;
