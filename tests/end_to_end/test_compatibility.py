@@ -12,7 +12,7 @@ from end_to_end.released import models
 
 RELEASED = Path(__file__).with_name("released")
 ARCHIVE = Path(__file__).parents[1] / "archives" / "torch-2.13" / "conv_tied.pt2"
-IDENTITY = 0x4A7328B684FA2842
+IDENTITY = 0xD2B80B9FB5DD6F89
 FORMATS = sorted(RELEASED.glob("format_*"))
 
 

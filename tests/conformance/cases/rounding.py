@@ -25,7 +25,7 @@ def separate_products(a, b, wide, matrix):
 
 def spreads(x):
     parts = x.std(), x.std(1), x.std(0, correction=0), torch.std_mean(x, 1)[0], x[:, :9].std(1)
-    bounded = x.clamp(-5e17, 5e17)  # Beyond that, eager's own norms overflow.
+    bounded = torch.where(x.max() > 1e18, x / 100, x)  # Beyond that, eager's own norms overflow.
     normalized = F.instance_norm(bounded[None]), F.batch_norm(bounded, None, None, training=True)
     return (
         [part.double().log().float() for part in parts],
