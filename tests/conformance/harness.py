@@ -49,7 +49,7 @@ def case(function: Callable[..., Any], *inputs: Any, **settings: Any) -> Callabl
 
 def check(case: Case, folder: Path, decompose: bool = False, target: Target = CPU) -> None:
     """Raises AssertionError unless Ingot does what eager does. Leaves its files in `folder`."""
-    _save(case, folder / "model.pt2", decompose)
+    save(case, folder / "model.pt2", decompose)
     check_archive(case, folder, target)
 
 
@@ -73,7 +73,7 @@ def check_archive(case: Case, folder: Path, target: Target) -> None:
             raise AssertionError(f"a bad call must give exit 1 and a message: {_describe(done)}")
 
 
-def _save(case: Case, path: Path, decompose: bool) -> None:
+def save(case: Case, path: Path, decompose: bool) -> None:
     model, example = copy.deepcopy(case.model).eval(), copy.deepcopy(case.calls[0])
     program = torch.export.export(model, example, dynamic_shapes=case.dynamic)
     if not decompose:
