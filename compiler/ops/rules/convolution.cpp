@@ -136,15 +136,14 @@ std::pair<Buffer*, int> winograd_weight(Builder& build, const Convolution& conv,
 Tensor convolve_in_kernel(Builder& build, const Convolution& conv) {
   const Tensor weight = widen(conv.weight);
   const Sym taps = element_count(conv.taps()), inputs = weight.size(-2), outputs = weight.size(-1);
-  Call call{.fields = {field("batch", conv.batch()),
-                       conv.window(1).as_field("height"),
-                       conv.window(0).as_field("width"),
-                       {"input", build.dense(widen(conv.input)).reading()}},
+  Call call{.fields = {{"input", build.dense(widen(conv.input)).reading()}},
             .flops = 2 * element_count(conv.result_shape()) * taps * inputs};
   const auto set = [&](const std::string& kernel, const char* type,
                        std::initializer_list<Field> fields) {
     call.kernel = kernel;
     call.arguments_type = type;
+    std::ranges::copy(conv.size_fields(kernel == "depthwise_convolution"),
+                      std::inserter(call.fields, call.fields.begin()));
     call.fields.insert(call.fields.end(), fields);
   };
   const bool is_depthwise = inputs == 1 && conv.groups() != 1;
@@ -154,26 +153,19 @@ Tensor convolve_in_kernel(Builder& build, const Convolution& conv) {
   if (is_depthwise && outputs == 1 && conv.windows.size() <= 2) {
     const Tensor by_tap = permute(weight, dims_moving(weight.rank(), 0, weight.rank() - 1));
     set("depthwise_convolution", "ingot::DepthwiseConvolution",
-        {field("channels", conv.groups()),
-         {"weight", build.packed(by_tap, {Encoding::kPanels, 1, taps, conv.groups()})}});
+        {{"weight", build.packed(by_tap, {Encoding::kPanels, 1, taps, conv.groups()})}});
     call.takes_destination = true;
   } else if (const auto [transformed, tile] = winograd_weight(build, conv, precision);
              transformed) {
     set("winograd_convolution", "ingot::WinogradConvolution",
-        {field("input_channels", inputs),
-         field("output_channels", outputs),
-         field("tile", tile),
-         {"weight", Pointer{transformed}}});
+        {{"weight", Pointer{transformed}}, field("tile", tile)});
   } else {
     Packing packing{Encoding::kPanels, conv.groups(), taps * inputs, outputs};
     if (is_narrow(precision)) packing.precision = precision;
     set(is_narrow(precision) ? narrow_kernel("convolution", precision) : "convolution",
         is_narrow(precision) ? "ingot::NarrowConvolution" : "ingot::Convolution",
-        {field("input_channels", inputs * conv.groups()),
-         field("output_channels", conv.outputs()),
-         {"weight", build.packed(weight, packing)}});
-    if (conv.groups() != 1) call.fields.push_back(field("groups", conv.groups()));
-    if (conv.windows.size() == 3) call.fields.push_back(conv.window(2).as_field("depth"));
+        {{"weight", build.packed(weight, packing)}});
+
     call.column_groups = conv.groups();
     call.takes_destination = true;
   }
@@ -216,17 +208,12 @@ Tensor convolve_on_device(Builder& build, Convolution conv) {
   }
   unify_types({&conv.input, &conv.weight});
   make_padding_symmetric(conv);
-  Call call =
-      device_call("convolution", "Convolution",
-                  {field("batch", conv.batch()),
-                   field("input_channels", inputs * conv.groups()),
-                   field("output_channels", conv.outputs()),
-                   conv.window(1).as_field("height"),
-                   conv.window(0).as_field("width"),
-                   {"input", build.dense(conv.input).reading()},
-                   {"weight", build.dense(conv.weight, dims_moving(rank, rank - 1, 1)).reading()}});
-  if (conv.groups() != 1) call.fields.push_back(field("groups", conv.groups()));
-  if (conv.windows.size() == 3) call.fields.push_back(conv.window(2).as_field("depth"));
+  Call call = device_call("convolution", "Convolution", conv.size_fields());
+  call.fields.insert(
+      call.fields.end(),
+      {{"input", build.dense(conv.input).reading()},
+       {"weight", build.dense(conv.weight, dims_moving(rank, rank - 1, 1)).reading()}});
+
   call.flops = 2 * element_count(conv.result_shape()) * element_count(conv.taps()) * inputs;
   return build.kernel(call, dtype, conv.result_shape(),
                       [&](Expr sum, const Indices& index) { return conv.add_bias(sum, index); });

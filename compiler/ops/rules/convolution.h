@@ -47,6 +47,20 @@ struct Convolution {
     return bias ? sum + cast(sum.dtype(), bias.at({index.back()})) : sum;
   }
 
+  std::vector<Field> size_fields(bool is_depthwise = false) const {
+    std::vector<Field> fields = {{"batch", integer(batch())}};
+    if (is_depthwise) {
+      fields.push_back({"channels", integer(groups())});
+    } else {
+      if (groups() != 1) fields.push_back({"groups", integer(groups())});
+      fields.push_back({"input_channels", integer(weight.size(-2) * groups())});
+      fields.push_back({"output_channels", integer(outputs())});
+    }
+    if (windows.size() > 2) fields.push_back(window(2).as_field("depth"));
+    if (windows.size() > 1) fields.push_back(window(1).as_field("height"));
+    fields.push_back(window(0).as_field("width"));
+    return fields;
+  }
   /// Counting from the last, with a unit window in front of the first.
   Window window(int from_last) const {
     return from_last < std::ssize(windows) ? windows.end()[-1 - from_last] : Window();

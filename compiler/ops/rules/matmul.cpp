@@ -52,17 +52,12 @@ void add_right_operand(Builder& build, const Tensor& b, Call& call) {
 Call gemm_call(Builder& build, const Strided& a, const Tensor& b) {
   Call call{"gemm",
             "ingot::Gemm",
-            {field("m", a.shape[2]),
-             field("n", b.size(3)),
-             field("k", a.shape[3]),
-             {"a", a.reading()},
-             field("a_row_stride", a.strides[2])}};
-  if (a.shape[0] != 1)
-    call.fields.insert(call.fields.end(),
-                       {field("outer_batches", a.shape[0]), field("a_outer_stride", a.strides[0])});
-  if (a.shape[1] != 1)
-    call.fields.insert(call.fields.end(),
-                       {field("inner_batches", a.shape[1]), field("a_inner_stride", a.strides[1])});
+            {field("m", a.shape[2]), field("n", b.size(3)), field("k", a.shape[3])}};
+  if (a.shape[0] != 1) call.fields.push_back(field("outer_batches", a.shape[0]));
+  if (a.shape[1] != 1) call.fields.push_back(field("inner_batches", a.shape[1]));
+  call.fields.insert(call.fields.end(), {{"a", a.reading()}, field("a_row_stride", a.strides[2])});
+  if (a.shape[0] != 1) call.fields.push_back(field("a_outer_stride", a.strides[0]));
+  if (a.shape[1] != 1) call.fields.push_back(field("a_inner_stride", a.strides[1]));
   add_right_operand(build, b, call);
   call.flops = 2 * element_count(a.shape) * b.size(3);
   call.takes_destination = true;

@@ -35,18 +35,12 @@ Tensor multiply_levels(Operator& op, const Convolution& conv, const Shape& shape
                         conv.weight.size(-1),       Precision::kInt8, {zero_points}};
   Call call{.kernel = "quantized_convolution",
             .arguments_type = "ingot::QuantizedConvolution",
-            .fields = {field("batch", conv.batch()),
-                       field("input_channels", inputs * conv.groups()),
-                       field("output_channels", conv.outputs()),
-                       conv.window(0).as_field("width"),
-                       {"input", build.dense(conv.input).reading()},
-                       {"is_unsigned", boolean(is_unsigned)},
-                       {"weight", build.packed(conv.weight, packing)}},
+            .fields = conv.size_fields(),
             .flops = 2 * element_count(shape) * depth,
             .column_groups = conv.groups()};
-  if (conv.groups() != 1) call.fields.push_back(field("groups", conv.groups()));
-  if (conv.windows.size() > 1) call.fields.push_back(conv.window(1).as_field("height"));
-  if (conv.windows.size() > 2) call.fields.push_back(conv.window(2).as_field("depth"));
+  call.fields.insert(call.fields.end(), {{"input", build.dense(conv.input).reading()},
+                                         {"weight", build.packed(conv.weight, packing)},
+                                         {"is_unsigned", boolean(is_unsigned)}});
   if (!std::ranges::all_of(conv.windows, &Window::is_pointwise)) {
     const Expr level = cast(DType::kInt64, zero_point.at(Indices(shape.size())));
     build.require(equal(cast(DType::kInt64, cast(conv.input.dtype(), level)), level),
