@@ -31,7 +31,6 @@ if(INGOT_BUILD_COMPILER)
   enable_language(C) # Clang's package tests its dependencies with C.
   find_package(Libtorch 2.11 REQUIRED)
   add_subdirectory(compiler ${exclusion})
-  add_subdirectory(codegen ${exclusion})
 else()
   _ingot_import_compiler(${PROJECT_VERSION})
 endif()

@@ -1,11 +1,17 @@
 option(INGOT_WITH_CLANG "Format generated code and read users' kernels with Clang, if it is there" ON)
 
-find_package(fmt REQUIRED)
-ingot_add_component(ingot_codegen kernels cpu cuda clang)
-target_link_libraries(ingot_codegen PUBLIC ingot_ir PRIVATE ingot_weights)
+ingot_add_folder(codegen/text RESTS_ON ir)
+ingot_add_folder(codegen/clang RESTS_ON ir)
+ingot_add_folder(codegen/interface RESTS_ON codegen_text)
+ingot_add_folder(codegen/kernels RESTS_ON codegen_text)
+ingot_add_folder(codegen/steps RESTS_ON codegen_interface codegen_kernels)
+ingot_add_folder(codegen/cpu RESTS_ON codegen_steps)
+ingot_add_folder(codegen/cuda RESTS_ON codegen_steps)
+ingot_add_folder(codegen/packaging RESTS_ON codegen_clang codegen_cpu codegen_cuda weights
+                 WITH single_file)
 
 # Each file of templates/ becomes a row {name, text} of a table in templates.cpp.
-file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/templates/*.in)
+file(GLOB_RECURSE templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/templates/*.in)
 # A model's C header stands alone, so it repeats this one.
 list(APPEND templates ${PROJECT_SOURCE_DIR}/runtime_support/include/ingot/c_types.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${templates})
@@ -16,16 +22,15 @@ foreach(template IN LISTS templates)
   string(APPEND rows "{\"${name}\", R\"template(${text})template\"},\n")
 endforeach()
 file(CONFIGURE OUTPUT embedded_templates.inc CONTENT "@rows@" @ONLY)
-target_include_directories(ingot_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-include(single_file/SupportFiles.cmake)
+include(packaging/single_file/SupportFiles.cmake)
 
 if(INGOT_WITH_CLANG)
   find_package(Clang CONFIG QUIET)
 endif()
 if(TARGET clangFormat)
-  target_include_directories(ingot_codegen SYSTEM PRIVATE ${CLANG_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
-  target_link_libraries(ingot_codegen PRIVATE clangFormat)
+  target_include_directories(ingot_codegen_clang SYSTEM PRIVATE ${CLANG_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
+  target_link_libraries(ingot_codegen_clang PRIVATE clangFormat)
   set_source_files_properties(clang/format.cpp PROPERTIES COMPILE_DEFINITIONS INGOT_WITH_CLANG)
 else()
   message(STATUS "Without libFormat, generated code keeps its long lines")
@@ -35,7 +40,7 @@ endif()
 find_path(INGOT_CLANG_HEADERS stddef.h NO_DEFAULT_PATH NO_CACHE
           PATHS ${LLVM_LIBRARY_DIR}/clang/${LLVM_VERSION_MAJOR}/include)
 if(TARGET clangTooling AND INGOT_CLANG_HEADERS AND LLVM_VERSION_MAJOR GREATER_EQUAL 16)
-  target_link_libraries(ingot_codegen PRIVATE clangTooling)
+  target_link_libraries(ingot_codegen_clang PRIVATE clangTooling)
   set_source_files_properties(clang/kernel_reader.cpp
                               PROPERTIES COMPILE_DEFINITIONS INGOT_WITH_LIBTOOLING)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ingot/clang)

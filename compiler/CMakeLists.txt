@@ -1,30 +1,36 @@
-find_package(fmt REQUIRED)
+# The folders of the compiler, in order: each may include only those that it rests on.
+include(Folders)
+find_package(CLI11 REQUIRED)
+find_package(libzip REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
-# One static library for each folder, from the sources in it and in any further folders given.
-function(ingot_add_component name)
-  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp ${patterns})
-  add_library(${name} STATIC ${sources})
-  target_compile_features(${name} PUBLIC cxx_std_20)
-  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}
-                                            ${PROJECT_SOURCE_DIR}/runtime_support/include)
-  # Archives come from strangers: an index past a container's end must stop the compiler.
-  target_compile_definitions(${name} PRIVATE _GLIBCXX_ASSERTIONS)
-  # Aggregates are often initialized in part, leaving the rest to their default initializers.
-  target_compile_options(${name} PUBLIC -Wno-missing-field-initializers)
-  # GCC 15 wrongly warns inside its own headers where a std::variant or std::optional that holds a
-  # vector is assigned.
-  target_compile_options(${name} PUBLIC -Wno-free-nonheap-object
-                                        $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-  target_link_libraries(${name} PUBLIC fmt::fmt)
-endfunction()
+ingot_add_folder(compiler/ir)
+ingot_add_folder(compiler/system RESTS_ON ir)
+ingot_add_folder(compiler/aten RESTS_ON ir)
+ingot_add_folder(compiler/frontend RESTS_ON aten)
+ingot_add_folder(compiler/lowering RESTS_ON aten)
+ingot_add_folder(compiler/operators RESTS_ON lowering WITH rules)
+ingot_add_folder(compiler/passes/graph RESTS_ON operators)
+ingot_add_folder(compiler/passes/loops RESTS_ON ir)
+ingot_add_folder(compiler/targets/cpu RESTS_ON passes_graph passes_loops)
+ingot_add_folder(compiler/targets/cuda RESTS_ON operators passes_loops)
+ingot_add_folder(compiler/weights RESTS_ON frontend lowering system)
+add_subdirectory(${PROJECT_SOURCE_DIR}/codegen ${PROJECT_BINARY_DIR}/codegen)
+ingot_add_folder(compiler/driver RESTS_ON codegen_packaging targets_cpu targets_cuda WITH user_kernels)
+ingot_add_folder(compiler/host RESTS_ON driver)
+ingot_add_folder(compiler/analysis RESTS_ON host)
+ingot_add_folder(compiler/cli RESTS_ON analysis)
 
-add_subdirectory(ir)
-add_subdirectory(aten)
-add_subdirectory(operators)
-add_subdirectory(frontend)
-add_subdirectory(passes)
-add_subdirectory(ops)
-add_subdirectory(weights)
-add_subdirectory(user_kernels)
-add_subdirectory(cli)
+set(INGOT_DEFAULT_CXX c++ CACHE STRING "The compiler of `ingot run` where CXX is not set")
+configure_file(system/configuration.h.in system/configuration.h @ONLY ESCAPE_QUOTES)
+# These measure the machine, in every configuration.
+set_source_files_properties(analysis/ceilings.cpp analysis/profile.cpp PROPERTIES COMPILE_OPTIONS -O2)
+target_link_libraries(ingot_aten PRIVATE ingot_runtime Libtorch::libtorch ${CMAKE_DL_LIBS})
+target_link_libraries(ingot_frontend PRIVATE libzip::zip)
+foreach(folder frontend weights analysis cli)
+  target_link_libraries(ingot_${folder} PRIVATE nlohmann_json::nlohmann_json)
+endforeach()
+
+add_executable(ingot cli/main.cpp)
+target_link_libraries(ingot PRIVATE ingot_cli CLI11::CLI11)
+add_executable(Ingot::ingot ALIAS ingot)

@@ -31,7 +31,7 @@ void store_block(const Block& block, const float* bias, float* output, Index col
 #include <string>
 #include <vector>
 
-#include "compiler/cli/ceilings.h"
+#include "compiler/analysis/ceilings.h"
 
 #define INGOT_TARGET_SOURCE "kernel_benchmark.cpp"
 #include <ingot/cpu/for_each_target.h>

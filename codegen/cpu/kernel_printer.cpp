@@ -101,7 +101,8 @@ bool maps_scores(const Epilogue& epilogue) { return epilogue.store.buffer == epi
 void print_epilogue(const Call& call, VectorPrinter& body) {
   const Epilogue& epilogue = *call.epilogue;
   const bool is_whole =
-      divide_exactly(*epilogue.column->extent, call.column_groups * kPanelWidth).has_value();
+      divide_exactly(*epilogue.column->extent, facts_of(call.kernel).column_groups * kPanelWidth)
+          .has_value();
   const bool is_vector = should_vectorize({epilogue.store}, epilogue.column);
   body.loop_over(
       epilogue.row, {"row"}, {{"block.row_begin"}, {"block.row_end"}}, false, [&](const Lanes*) {
@@ -126,30 +127,14 @@ void print_destination(const Call& call, VectorPrinter& body) {
       fmt::format("arguments.destination = {{{}, {}}};", address.text, body.index(*stride).text));
 }
 
-/// Makes the choice that gemm would make in each call, if the sizes are fixed.
-Call specialized(Call call) {
-  if (call.kernel != "gemm") return call;
-  const auto find = [&](std::string_view name) {
-    return std::ranges::find(call.fields, name, &Field::name);
-  };
-  const auto has = [&](std::string_view name) { return find(name) != call.fields.end(); };
-  const auto size = [&](std::string_view name) {
-    return as_index(std::get<Expr>(find(name)->value)).constant();
-  };
-  if (!has("b_is_packed") || has("outer_batches") || has("inner_batches")) return call;
-  const auto m = size("m"), n = size("n"), k = size("k");
-  if (m && n && k && is_small_row(*m, *n, *k)) call.kernel = "gemm_row";
-  return call;
-}
-
 void print_call(const Call& call, VectorPrinter& body) {
-  const std::string head = body.begin_call(call, "context");
+  const std::string head = body.begin_call(call.kernel, host_invocation(call));
   Scopes& scopes = body.scopes();
   if (!call.epilogue) {
     scopes.add(head + ");");
     return;
   }
-  if (call.takes_destination) print_destination(call, body);
+  if (facts_of(call.kernel).fetches_result) print_destination(call, body);
   // Guarded, because a kernel with an empty result never calls it.
   scopes.open(true);
   print_epilogue(call, body);
@@ -162,8 +147,7 @@ void print_call(const Call& call, VectorPrinter& body) {
 KernelFunction print_kernel(const Step& step) {
   VectorPrinter body(step);
   const auto* call = std::get_if<Call>(&step.action);
-  call ? print_call(specialized(*call), body)
-       : LoopPrinter(std::get<Loop>(step.action), body).print();
+  call ? print_call(*call, body) : LoopPrinter(std::get<Loop>(step.action), body).print();
   return body.finish("ingot::Context&");
 }
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "codegen/scalar_printer.h"
+#include "codegen/text/scalar_printer.h"
 
 namespace ingot::compiler {
 

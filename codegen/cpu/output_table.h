@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "codegen/call_symbols.h"
+#include "codegen/steps/call_symbols.h"
 #include "compiler/ir/plan.h"
 
 namespace ingot::compiler {

@@ -1,7 +1,7 @@
 // The steps of a method for the CPU.
 #pragma once
 
-#include "codegen/step_printer.h"
+#include "codegen/steps/step_printer.h"
 
 namespace ingot::compiler {
 

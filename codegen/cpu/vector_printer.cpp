@@ -4,7 +4,7 @@
 #include <ingot/cpu/kernel_arguments.h>
 
 #include "codegen/cpu/vectorization.h"
-#include "codegen/scalar_printer.h"
+#include "codegen/text/scalar_printer.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {

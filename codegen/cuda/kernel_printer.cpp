@@ -4,12 +4,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
-#include "codegen/identifiers.h"
 #include "codegen/kernels/body_printer.h"
-#include "codegen/scalar_printer.h"
+#include "codegen/text/identifiers.h"
+#include "codegen/text/scalar_printer.h"
 #include "compiler/ir/error.h"
 #include "compiler/ir/loop_queries.h"
+#include "compiler/ir/overloaded.h"
 
 namespace ingot::compiler {
 namespace {
@@ -209,16 +211,25 @@ class DeviceKernelPrinter {
   SymbolSet used_;
 };
 
-/// The element types that the call's struct takes: its first operand's, and a product's result's.
-std::string template_arguments(const Call& call) {
-  std::vector<std::string_view> types;
-  for (const Field& field : call.fields) {
-    const auto* pointer = std::get_if<Pointer>(&field.value);
-    const bool counts = types.empty() || (field.name == "result" && call.kernel.ends_with("gemm"));
-    if (pointer && counts && !field.name.ends_with("_mask"))
-      types.push_back(cpp_type(pointer->buffer->dtype));
-  }
-  return call.kernel.ends_with("recurrent") ? "" : fmt::format("<{}>", fmt::join(types, ", "));
+/// The struct takes the type of the operands, and for a product also that of the result.
+Invocation device_invocation(const Kernel& kernel) {
+  const std::string_view name = facts_of(kernel).name;
+  Invocation named{fmt::format("ingot::cuda::{}", name), "ingot::cuda::" + type_name_for(name),
+                   fmt::format("ingot/cuda/{}.h", name)};
+  const auto add_types = [&](const auto&... pointers) {
+    const std::array types = {cpp_type(pointers.buffer->dtype)...};
+    named.arguments_type += fmt::format("<{}>", fmt::join(types, ", "));
+  };
+  const Overloaded adjust{[&](const Gemm& gemm) { add_types(gemm.a.start, gemm.result->start); },
+                          [&](const Convolution& conv) { add_types(conv.input); },
+                          [&](const Attention& attention) {
+                            add_types(attention.query.start);
+                            // It is built for the widest values that it may get.
+                            named.function += fmt::format("<{}>", attention.value_size.range().max);
+                          },
+                          [](const auto& /*other*/) {}};
+  std::visit(adjust, kernel);
+  return named;
 }
 
 }  // namespace
@@ -227,25 +238,20 @@ KernelFunction print_device_kernel(const Schedule& schedule) {
   return DeviceKernelPrinter(schedule).print();
 }
 
-KernelFunction print_device_call(Step step) {
+KernelFunction print_device_call(const Step& step) {
   invariant(
       std::ranges::none_of(expressions_of(step), [](Expr each) { return each->reads_memory; }),
       "the arguments of a library call are on the device");
-  Call& call = std::get<Call>(step.action);
-  call.arguments_type += template_arguments(call);
-  // Attention is built for the widest values that it may get.
-  if (const auto size = std::ranges::find(call.fields, "value_size", &Field::name);
-      size != call.fields.end())
-    call.kernel += fmt::format("<{}>", as_index(std::get<Expr>(size->value)).range().max);
+  const Kernel& kernel = std::get<Call>(step.action).kernel;
   BodyPrinter body(step);
-  body.scopes().add(body.begin_call(call, "context") + ");");
+  body.scopes().add(body.begin_call(kernel, device_invocation(kernel)) + ");");
   return body.finish("ingot::cuda::Frame&");
 }
 
 KernelFunction print_host_kernel(const Step& step) {
   BodyPrinter body(step);
   if (const auto* call = std::get_if<Call>(&step.action)) {
-    body.scopes().add(body.begin_call(*call, "context") + ");");
+    body.scopes().add(body.begin_call(call->kernel, host_invocation(*call)) + ");");
   } else {
     const Loop& loop = std::get<Loop>(step.action);
     body.loops(symbols_of(loop.axes), BodyPrinter::kLoopNames, [&] {

@@ -7,7 +7,7 @@
 #include <array>
 
 #include "codegen/kernels/fault_origin.h"
-#include "codegen/scalar_printer.h"
+#include "codegen/text/scalar_printer.h"
 #include "compiler/ir/loop_queries.h"
 #include "compiler/ir/overloaded.h"
 
@@ -230,36 +230,42 @@ void BodyPrinter::loop(Symbol axis, const Names& names, const Code& begin, const
                                step.empty() ? "++" + name : name + " += " + step));
 }
 
-std::string BodyPrinter::begin_call(const Call& call, const std::string& context) {
-  const bool has_struct = !call.arguments_type.empty();
-  const Overloaded field_text{
-      [&](Expr value) {
-        return (value.dtype() == DType::kInt64 && has_struct ? index(as_index(value))
-                                                             : scalar(value))
-            .text;
-      },
-      [&](const Pointer& pointer) { return address(pointer.buffer, pointer.offset).text; },
-      [&](const Shape& sizes) {
-        std::vector<std::string> texts;
-        for (const Sym size : sizes) texts.push_back(index(size).text);
-        return fmt::format("{{{}}}", fmt::join(texts, ", "));
-      },
-      [](const std::string& text) { return text; }};
-  std::string head = call.kernel + "(" + context;
+std::string BodyPrinter::begin_call(const Kernel& kernel, const Invocation& invocation) {
+  const bool has_struct = !invocation.arguments_type.empty();
+  const auto number = [&](Expr value) {
+    return (value.dtype() == DType::kInt64 && has_struct ? index(as_index(value)) : scalar(value))
+        .text;
+  };
+  const auto text_of = [&](const Field& field) {
+    const Overloaded spell{
+        [&](Sym* size) { return number(integer(*size)); },
+        [&](Expr* value) { return number(*value); },
+        [&](bool* flag) { return number(boolean(*flag)); },
+        [&](Pointer* pointer) { return address(pointer->buffer, pointer->offset).text; },
+        [](Cell* cell) { return enumerator_of(*cell); },
+        [](FourierKind* kind) { return enumerator_of(*kind); },
+        [&](auto* /*list*/) {
+          std::vector<std::string> texts;
+          for (const Sym* size : integers_in(field)) texts.push_back(index(*size).text);
+          return fmt::format("{{{}}}", fmt::join(texts, ", "));
+        }};
+    return std::visit(spell, field.member);
+  };
+  std::string head = invocation.function + "(context";
   if (has_struct) {
-    scopes_.add(call.arguments_type + " arguments;");
+    scopes_.add(invocation.arguments_type + " arguments;");
     head += ", arguments";
   }
-  for (const Field& field : call.fields) {
-    const std::string text = std::visit(field_text, field.value);
+  for (const Field& field : fields_of(kernel)) {
+    const std::string text = text_of(field);
     if (has_struct) {
       scopes_.add(fmt::format("arguments.{} = {};", field.name, text));
     } else {
       head += ", " + text;
     }
   }
-  can_fault_ |= call.can_fault;
-  if (!call.header.empty()) headers_.insert(call.header);
+  can_fault_ |= facts_of(kernel).can_fault;
+  if (!invocation.header.empty()) headers_.insert(invocation.header);
   return head;
 }
 

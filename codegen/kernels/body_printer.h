@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "codegen/kernels/invocation.h"
 #include "codegen/kernels/parameters.h"
 #include "codegen/kernels/scopes.h"
 
@@ -61,7 +62,7 @@ class BodyPrinter {
   Code accumulate(Expr reduction, DType dtype, const std::function<void(const Action&)>& iterate);
 
   /// Assigns the fields of a call, and returns the call up to its closing parenthesis.
-  std::string begin_call(const Call& call, const std::string& context);
+  std::string begin_call(const Kernel& kernel, const Invocation& invocation);
 
   /// Closes the outermost block. The function has a first parameter `context` of the given type,
   /// unless that is empty.

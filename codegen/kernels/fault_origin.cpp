@@ -6,7 +6,7 @@ namespace ingot::compiler {
 
 std::string fault_origin(const Step& step) {
   const auto* call = std::get_if<Call>(&step.action);
-  if (call != nullptr && call->can_fault) return describe(step.origin);
+  if (call != nullptr && facts_of(call->kernel).can_fault) return describe(step.origin);
   // The least, since the same step may reach a printer with its expressions in another order.
   std::optional<std::string> least;
   for (const Expr expression : expressions_of(step)) {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "codegen/identifiers.h"
-#include "codegen/templates.h"
+#include "codegen/text/identifiers.h"
+#include "codegen/text/templates.h"
 
 namespace ingot::compiler {
 namespace {

@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "codegen/scalar_printer.h"
+#include "codegen/kernels/invocation.h"
+#include "codegen/text/scalar_printer.h"
 
 namespace ingot::compiler {
 namespace {
@@ -30,10 +31,11 @@ bool mentions(const std::string& text, const std::string& name) {
 }  // namespace
 
 Parameters::Parameters(const Step& step) : accesses_(accesses_of(step)) {
-  if (const auto* call = std::get_if<Call>(&step.action); call && !call->arguments_type.empty()) {
-    for (const Field& field : call->fields) {
-      if (const auto* pointer = std::get_if<Pointer>(&field.value))
-        add(pointer->buffer, field.name);
+  if (const auto* call = std::get_if<Call>(&step.action);
+      call && !host_invocation(*call).arguments_type.empty()) {
+    for (const Field& field : fields_of(call->kernel)) {
+      if (const auto* pointer = std::get_if<Pointer*>(&field.member))
+        add((*pointer)->buffer, std::string(field.name));
     }
   }
   for (Buffer* buffer : accesses_.reads) {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "codegen/code.h"
+#include "codegen/text/code.h"
 
 namespace ingot::compiler {
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "compiler/aten/boxing.h"
+#include "compiler/ir/context.h"
 
 namespace ingot::compiler {
 namespace {
@@ -51,7 +52,8 @@ const Schema* search(const Schema& schema) {
 }  // namespace
 
 const Schema* out_overload(const Schema& schema) {
-  static std::unordered_map<const Schema*, const Schema*> known;
+  struct OutOverloads : std::unordered_map<const Schema*, const Schema*> {};
+  auto& known = CompilerContext::state<OutOverloads>();
   const auto [entry, is_new] = known.try_emplace(&schema);
   if (is_new) entry->second = search(schema);
   return entry->second;

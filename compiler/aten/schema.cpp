@@ -8,6 +8,7 @@
 
 #include "compiler/aten/boxing.h"
 #include "compiler/aten/quantization.h"
+#include "compiler/ir/context.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -125,7 +126,8 @@ std::optional<c10::OperatorHandle> find_operator(std::string_view op) {
 }
 
 const Schema* find_schema(std::string_view op) {
-  static std::map<std::string, Schema, std::less<>> translated;
+  struct Schemas : std::map<std::string, Schema, std::less<>> {};
+  auto& translated = CompilerContext::state<Schemas>();
   if (const auto found = translated.find(op); found != translated.end()) return &found->second;
 
   const auto handle = find_operator(op);

@@ -63,7 +63,7 @@ struct Schema {
   std::string text;              ///< As PyTorch prints it.
 };
 
-/// Null if libtorch does not know the operator. A schema lives as long as the process.
+/// Null if libtorch does not know the operator. A schema lives as long as the context.
 const Schema* find_schema(std::string_view op);
 
 /// True of `empty` and its kin.

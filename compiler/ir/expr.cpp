@@ -11,6 +11,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "compiler/ir/context.h"
 #include "compiler/ir/error.h"
 #include "compiler/ir/loops.h"
 #include "compiler/ir/polynomial.h"
@@ -42,7 +43,8 @@ struct NodeEqual {
 };
 
 Expr intern(ExprNode node) {
-  static auto& nodes = *new std::unordered_set<ExprNode, NodeHash, NodeEqual>;  // Never freed.
+  struct Nodes : std::unordered_set<ExprNode, NodeHash, NodeEqual> {};
+  auto& nodes = CompilerContext::state<Nodes>();
   if (const auto found = nodes.find(node); found != nodes.end()) return Expr(&*found);
   node.id = static_cast<std::int64_t>(nodes.size());
   node.symbols = node.index.symbols();
@@ -446,7 +448,8 @@ Sym as_index(Expr value, std::optional<Sym> extent) {
   value = cast(DType::kInt64, value);
   if (is_constant(value)) return value->integer;
   if (value->op == Op::kIndex) return value->index;
-  static std::map<std::pair<std::int64_t, std::int64_t>, Symbol> symbols;
+  struct Definitions : std::map<std::pair<std::int64_t, std::int64_t>, Symbol> {};
+  auto& symbols = CompilerContext::state<Definitions>();
   const std::pair key(value->id, extent ? extent->id() : -1);
   if (const auto found = symbols.find(key); found != symbols.end()) return found->second;
   SymbolInfo info{

@@ -52,15 +52,15 @@ std::vector<Expr> certain_parts(Expr value) {
   return std::move(certain.parts);
 }
 
-bool uses_scratch(const Function& function, Target target) {
+bool uses_scratch(const Function& function, const Target& target) {
   bool does = false;
   for_each_step(function.steps, [&](const Step& step) {
     const auto* call = std::get_if<Call>(&step.action);
     const auto* user_call = std::get_if<UserKernelCall>(&step.action);
-    does |= call != nullptr && call->header.empty();
+    does |= call != nullptr && facts_of(call->kernel).is_tuned();
     does |= user_call != nullptr && user_call->context == UserKernelCall::Context::kThreads;
   });
-  return does && target == Target::kCpu;
+  return does && !target.is_device;
 }
 
 bool needs_host(Expr value) {
@@ -73,8 +73,7 @@ bool needs_host(Expr value) {
 }
 
 bool runs_on_host(const Step& step) {
-  if (const auto* call = std::get_if<Call>(&step.action))
-    return !call->header.starts_with("ingot/cuda/");
+  if (const auto* call = std::get_if<Call>(&step.action)) return !facts_of(call->kernel).is_tuned();
   if (std::holds_alternative<Loop>(step.action))
     return std::ranges::any_of(expressions_of(step), needs_host);
   if (const auto* call = std::get_if<UserKernelCall>(&step.action))

@@ -19,12 +19,12 @@ bool is_uniform(Sym value);
 std::vector<Expr> certain_parts(Expr value);
 
 /// Whether a call of the function needs scratch memory for each CPU thread.
-bool uses_scratch(const Function& function, Target target);
+bool uses_scratch(const Function& function, const Target& target);
 
 /// Whether `value` calls a function that has no device form.
 bool needs_host(Expr value);
 
-/// Whether a CUDA model performs the step on the host, on copies of its buffers.
+/// Whether a model for a device performs the step on the host, on copies of its buffers.
 bool runs_on_host(const Step& step);
 
 }  // namespace ingot::compiler

@@ -51,14 +51,9 @@ void rewrite(Loop& loop, const Replacement& replacement) {
 }
 
 void rewrite(Call& call, const Replacement& replacement) {
-  for (Field& field : call.fields) {
-    std::visit(Overloaded{[&](Expr& value) { value = replace(value, replacement); },
-                          [&](Pointer& to) { to.offset = replace(to.offset, replacement); },
-                          [&](Shape& sizes) {
-                            for (Sym& size : sizes) size = replace(size, replacement);
-                          },
-                          [](std::string& /*text*/) {}},
-               field.value);
+  for (const Field& field : fields_of(call.kernel)) {
+    for (Sym* size : integers_in(field)) *size = replace(*size, replacement);
+    if (auto* value = std::get_if<Expr*>(&field.member)) **value = replace(**value, replacement);
   }
   if (call.epilogue) call.epilogue->store = rewrite(call.epilogue->store, replacement);
 }
@@ -156,8 +151,8 @@ std::vector<const Pointer*> pointers_of(const Step& step) {
   const auto add_tensor = [&](const DenseTensor& tensor) { pointers.push_back(&tensor.pointer); };
   const auto skip_number = [](Expr /*number*/) {};
   if (const auto* call = std::get_if<Call>(&step.action)) {
-    for (const Field& field : call->fields) {
-      if (const auto* pointer = std::get_if<Pointer>(&field.value)) pointers.push_back(pointer);
+    for (const Field& field : fields_of(call->kernel)) {
+      if (const auto* pointer = std::get_if<Pointer*>(&field.member)) pointers.push_back(*pointer);
     }
   } else if (const auto* libtorch = std::get_if<LibtorchCall>(&step.action)) {
     for_each_part(*libtorch, add_tensor, skip_number);
@@ -183,8 +178,7 @@ std::vector<Expr> expressions_of(const Step& step) {
   };
   const Overloaded add_field{[&](Expr value) { all.push_back(value); },
                              [&](const Pointer& pointer) { add_index(pointer.offset); },
-                             [&](const Shape& sizes) { std::ranges::for_each(sizes, add_index); },
-                             [](const std::string& /*text*/) {}};
+                             [&](const Shape& sizes) { std::ranges::for_each(sizes, add_index); }};
   const auto add_tensor = [&](const DenseTensor& tensor) {
     add_field(tensor.pointer);
     add_field(tensor.shape);
@@ -194,7 +188,11 @@ std::vector<Expr> expressions_of(const Step& step) {
                    for (const Axis& axis : loop.axes) add_index(*axis.symbol->extent);
                  },
                  [&](const Call& call) {
-                   for (const Field& field : call.fields) std::visit(add_field, field.value);
+                   for (const Field& field : fields_of(call.kernel)) {
+                     for (const Sym* size : integers_in(field)) add_index(*size);
+                     if (const auto* value = std::get_if<Expr*>(&field.member))
+                       all.push_back(**value);
+                   }
                  },
                  [&](const LibtorchCall& call) { for_each_part(call, add_tensor, add_field); },
                  [&](const UserKernelCall& call) { for_each_part(call, add_tensor, add_field); },
@@ -297,8 +295,9 @@ Sym flops_of(const Step& step) {
     return each * trip_count(symbols_of(loop->axes));
   }
   if (const auto* call = std::get_if<Call>(&step.action)) {
-    if (!call->epilogue) return call->flops;
-    return call->flops + each * trip_count({call->epilogue->row, call->epilogue->column});
+    if (!call->epilogue) return flops_of(call->kernel);
+    return flops_of(call->kernel) +
+           each * trip_count({call->epilogue->row, call->epilogue->column});
   }
   Sym total;
   for (const Steps* block : blocks_of(step)) {

@@ -13,31 +13,11 @@
 
 #include "compiler/ir/expr.h"
 #include "compiler/ir/graph.h"
+#include "compiler/ir/kernel_queries.h"
 #include "compiler/ir/signature.h"
+#include "compiler/ir/target.h"
 
 namespace ingot::compiler {
-
-enum class Storage : std::uint8_t {
-  kTemporary,
-  kInput,   ///< `slot` is the input port.
-  kOutput,  ///< `slot` is the output port.
-  kState,   ///< `slot` indexes Program::state.
-  kWeight,  ///< `slot` indexes Program::weights.
-  kBlock,   ///< A tuned kernel's result, as its epilogue sees it. It takes no memory of ours.
-};
-
-struct Buffer {
-  std::string name;  ///< From the user's program: arbitrary text, not unique.
-  DType dtype = DType::kFloat32;
-  Shape shape;  ///< In memory order.
-  Storage storage = Storage::kTemporary;
-  int slot = -1;
-
-  /// Whether the caller can see it after a call that has failed.
-  bool outlives_call() const { return storage == Storage::kState || storage == Storage::kInput; }
-  Sym elements() const { return element_count(shape); }
-  Sym bytes() const { return elements() * size_of(dtype); }
-};
 
 struct Store {
   Buffer* buffer = nullptr;
@@ -58,19 +38,6 @@ struct Loop {
   std::vector<Store> stores;
 };
 
-struct Pointer {
-  Buffer* buffer = nullptr;
-  Sym offset;
-  bool is_read = true;
-  bool is_written = false;
-};
-
-struct Field {
-  std::string name;
-  /// A string is C++ text of ours, such as an enumerator. A Shape prints as a braced list.
-  std::variant<Expr, Pointer, Shape, std::string> value;
-};
-
 /// What becomes of element (row, column) of a tuned kernel's result, which `store` reads as
 /// block[row * columns + column].
 struct Epilogue {
@@ -79,21 +46,10 @@ struct Epilogue {
   Store store;
 };
 
-/// A call of the support library: kernel(context, arguments, epilogue).
+/// A call of the support library.
 struct Call {
-  std::string kernel;
-  /// The struct that `fields` are assigned to by name. If empty, they are passed in order.
-  std::string arguments_type;
-  std::vector<Field> fields;
+  Kernel kernel;
   std::optional<Epilogue> epilogue;
-  /// The header that declares `kernel`, unless it is one of the tuned ones.
-  std::string header;
-  bool can_fault = false;
-  Sym flops;
-  /// The epilogue's blocks start at whole panels from the start of each of this many groups.
-  Sym column_groups = 1;
-  /// Whether the struct has a `destination`, with which the kernel fetches the result's memory.
-  bool takes_destination = false;
 };
 
 /// Row-major elements, as libtorch takes and gives them.
@@ -221,17 +177,6 @@ struct Step {
   Origin origin;
 };
 
-/// How a layer holds its weight. Those from kFloat32 to kInt4 are in order of accuracy.
-enum class Precision : std::uint8_t {
-  kArchive,  ///< As the archive has it.
-  kFloat32,
-  kFloat16,
-  kBFloat16,
-  kInt8,
-  kInt4,
-  kStaticInt8,  ///< Integers that the archive has quantized itself.
-};
-
 enum class Encoding : std::uint8_t {
   kDense,
   /// Each matrix as [ceil(columns / 16)][rows][16], padded with zeros. In a precision narrower than
@@ -306,10 +251,8 @@ struct Dispatch {
   int count = 0;
 };
 
-enum class Target : std::uint8_t { kCpu, kCuda };
-
 struct Program {
-  Target target = Target::kCpu;
+  Target target;
   bool allows_winograd = true;
   PrecisionPolicy precision;
   std::vector<WeightedLayer> layers;

@@ -32,16 +32,25 @@ std::string loop_text(const Loop& loop, const std::string& indent) {
 }
 
 std::string call_text(const Call& call, const std::string& indent) {
-  const Overloaded print{[](const Pointer& to) {
-                           return fmt::format("&{}[{}]", to.buffer->name, to_string(to.offset));
-                         },
-                         [](const std::string& text) { return text; },
-                         [](const auto& other) { return to_string(other); }};
+  const Overloaded print{
+      [](Pointer* to) { return fmt::format("&{}[{}]", to->buffer->name, to_string(to->offset)); },
+      [](Window* window) {
+        Shape sizes;
+        for (const Sym* size : window->sizes()) sizes.push_back(*size);
+        return to_string(sizes);
+      },
+      [](bool* flag) { return fmt::to_string(*flag); },
+      []<typename Other>(Other* other) {
+        if constexpr (std::is_enum_v<Other>) {
+          return fmt::to_string(fmt::underlying(*other));
+        } else {
+          return to_string(*other);
+        }
+      }};
   std::vector<std::string> fields;
-  for (const Field& field : call.fields) {
-    fields.push_back(field.name + "=" + std::visit(print, field.value));
-  }
-  std::string text = fmt::format("{}({})", call.kernel, fmt::join(fields, ", "));
+  for (const Field& field : fields_of(call.kernel))
+    fields.push_back(fmt::format("{}={}", field.name, std::visit(print, field.member)));
+  std::string text = fmt::format("{}({})", facts_of(call.kernel).name, fmt::join(fields, ", "));
   if (!call.epilogue) return text;
   return fmt::format("{} for {}, {}:\n{}  {}", text, axis_text(call.epilogue->row),
                      axis_text(call.epilogue->column), indent, store_text(call.epilogue->store));

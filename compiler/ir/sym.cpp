@@ -12,6 +12,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "compiler/ir/context.h"
 #include "compiler/ir/error.h"
 #include "compiler/ir/expr.h"
 #include "compiler/ir/limits.h"
@@ -45,12 +46,10 @@ struct Tables {
   std::deque<Atom> atoms;
   std::map<std::tuple<Atom::Kind, std::int64_t, std::int64_t>, const Atom*> compound_atoms;
   std::unordered_map<std::vector<Term>, Polynomial, TermsHash> polynomials;
+  const Polynomial *zero = nullptr, *one = nullptr;
 };
 
-Tables& tables() {
-  static auto* const instance = new Tables;  // Never freed: that would only slow the exit.
-  return *instance;
-}
+Tables& tables() { return CompilerContext::state<Tables>(); }
 
 const Atom* add_atom(Atom atom) {
   atom.id = static_cast<std::int64_t>(tables().atoms.size());
@@ -122,10 +121,13 @@ std::vector<Term> canonical(std::vector<Term> terms) {
 }
 
 const Polynomial* intern_constant(std::int64_t value) {
-  static const Polynomial* const zero = intern({});
-  static const Polynomial* const one = intern({{1, {}}});
-  if (value == 0) return zero;
-  return value == 1 ? one : intern({{value, {}}});
+  Tables& known = tables();
+  if (known.zero == nullptr) {
+    known.zero = intern({});
+    known.one = intern({{1, {}}});
+  }
+  if (value == 0) return known.zero;
+  return value == 1 ? known.one : intern({{value, {}}});
 }
 
 Sym rebuild(const Atom& atom, const std::function<Sym(Symbol)>& replacement) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/ir/context.h"
 #include "compiler/ir/polynomial.h"
 #include "compiler/ir/sym.h"
 
@@ -111,7 +112,8 @@ bool holds_at_bound(const Linear& form, bool needs_upper) {
 bool is_nonnegative(Sym value) {
   if (value.range().min >= 0) return true;
   if (value.range().max < 0) return false;
-  static std::unordered_map<std::int64_t, bool> proofs;
+  struct Proofs : std::unordered_map<std::int64_t, bool> {};
+  auto& proofs = CompilerContext::state<Proofs>();
   if (const auto found = proofs.find(value.id()); found != proofs.end()) return found->second;
   bool is_proved = false;
   if (const auto form = isolate_newest(value)) {

@@ -94,7 +94,7 @@ bool asks_for_channels_last(const Node& node) {
 /// Whether an operator that either returns its operand or copies it does the former.
 bool returns_operand(const Node& node, const Value& source, const Value& result) {
   if (source.type != result.type) return false;
-  if (!is_aten(node, {"to", "contiguous"})) return true;
+  if (!has_trait(node, kViewOrCopy)) return true;
   if (is_true(scalar_argument(node, "copy"))) return false;
   if (is_aten(node, {"to"}) && asks_for_channels_last(node)) {
     // This looks at the strides of sizes of 1 too, and doubts a tensor that has only a batch.
@@ -110,8 +110,7 @@ bool returns_operand(const Node& node, const Value& source, const Value& result)
 }  // namespace
 
 Expr when_copy_is_view(const Node& node) {
-  const bool reshapes = is_aten(node, {"flatten", "reshape", "reshape_as"});
-  if (!reshapes && !is_aten(node, {"contiguous", "ravel", "to"})) return boolean(false);
+  if (!has_trait(node, kViewOrCopy)) return boolean(false);
   const Value &source = *first_operand(node), &result = *node.results[0];
   const Shape& sizes = source.type.shape;
   if (alias_of(node, 0) || source.type.dtype != result.type.dtype ||
@@ -127,7 +126,7 @@ Expr when_copy_is_view(const Node& node) {
       return boolean(false);
     return is_view & equal(element_count(sizes), sizes[0]);
   }
-  if (!reshapes) {
+  if (is_aten(node, {"contiguous", "ravel"})) {
     const Shape strides = is_aten(node, {"ravel"}) ? row_major_strides(sizes) : result.strides;
     for (std::size_t dim = 0; dim < sizes.size(); ++dim)
       is_view = is_view & (equal(sizes[dim], 1) | equal(source.strides[dim], strides[dim]));
@@ -163,23 +162,18 @@ Value* annotated_source(const Node& node, std::size_t result) {
 }
 
 bool is_in_place_view(const Node& node, const Schema& schema) {
-  return schema.is_inplace_view || is_aten(node, {"detach_", "requires_grad_"});
-}
-
-bool indexes_storage(const Node& node) {
-  return is_aten(node, {"as_strided", "as_strided_copy", "as_strided_scatter", "_reshape_alias"});
+  return schema.is_inplace_view || has_trait(node, kMarksInPlace);
 }
 
 bool is_idle_dropout(const Node& node) {
-  return is_aten(node, {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}) &&
+  return has_trait(node, kDropout) &&
          (is_false(scalar_argument(node, "train")) || number_argument(node, "p") == 0.0);
 }
 
 std::optional<Alias> alias_of(const Node& node, std::size_t result) {
   const Value* value = node.results[result];
   if (value == nullptr || value->scalar) return std::nullopt;
-  if (is_aten(node, {"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors",
-                     "cartesian_prod", "einsum", "meshgrid"})) {
+  if (has_trait(node, kViewsOfList)) {
     return alias_into_list(node, result);
   }
   Value* first = first_operand(node);
@@ -191,18 +185,17 @@ std::optional<Alias> alias_of(const Node& node, std::size_t result) {
     if (is_idle_dropout(node) || (node.op == "aten.view.dtype" && first->type == value->type)) {
       return Alias{Alias::Kind::kSame, first};
     }
-    if (is_aten(node, {"alias", "contiguous", "detach", "lift_fresh", "positive", "sum_to_size",
-                       "to", "to_dense", "type_as"})) {
+    if (has_trait(node, kMayReturnOperand)) {
       return first_if(returns_operand(node, *first, *value), Alias::Kind::kSame);
     }
     if (is_aten(node, {"conj_physical"})) {
       return first_if(!is_complex(value->type.dtype), Alias::Kind::kSame);
     }
-    if (is_aten(node, {"flatten", "reshape", "reshape_as"})) {
-      return first_if(can_view(*first, value->type.shape), Alias::Kind::kView);
-    }
     if (is_aten(node, {"ravel"})) return first_if(is_contiguous(*first), Alias::Kind::kView);
-    if (is_aten(node, {"as_strided", "_reshape_alias"})) return Alias{Alias::Kind::kStrided, first};
+    if (has_trait(node, kViewOrCopy))
+      return first_if(can_view(*first, value->type.shape), Alias::Kind::kView);
+    if (has_trait(node, kIndexesStorage))
+      return first_if(has_trait(node, kView), Alias::Kind::kStrided);
     if (is_view(node)) return Alias{Alias::Kind::kView, first};
   }
   Value* source = annotated_source(node, result);
@@ -234,11 +227,10 @@ const Node* find_reliance_on_false_layout(const Graph& graph) {
   const Node *by_strides = nullptr, *view_or_copy = nullptr;
   for_each_node(graph, [&](const Node& node) {
     const bool inherits = std::ranges::any_of(operands_of(node), is_doubtful);
-    if (!inherits && !is_aten(node, {"rrelu", "rrelu_with_noise"})) return;
-    const bool may_copy =
-        is_aten(node, {"contiguous", "flatten", "ravel", "reshape", "reshape_as", "to"});
+    if (!inherits && !has_trait(node, kFalseLayout)) return;
+    const bool may_copy = has_trait(node, kViewOrCopy);
     if (may_copy) view_or_copy = &node;
-    if (indexes_storage(node)) by_strides = &node;
+    if (has_trait(node, kIndexesStorage)) by_strides = &node;
     for (std::size_t i = 0; i < node.results.size(); ++i) {
       const Value* result = node.results[i];
       if (result == nullptr || result->scalar) continue;

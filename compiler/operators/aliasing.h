@@ -42,9 +42,6 @@ const Node* find_reliance_on_false_layout(const Graph& graph);
 /// Whether the node changes what a tensor is rather than its elements, as `unsqueeze_` does.
 bool is_in_place_view(const Node& node, const Schema& schema);
 
-/// Whether the node picks elements by strides into its operand's storage, as `as_strided` does.
-bool indexes_storage(const Node& node);
-
 /// Whether the node is a dropout that drops nothing.
 bool is_idle_dropout(const Node& node);
 

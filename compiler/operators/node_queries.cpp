@@ -100,12 +100,7 @@ bool is_view(const Node& node) {
   const Value* source = first_operand(node);
   if (source == nullptr || aten_name(node.op).empty() || node.results.empty()) return false;
   if (node.results[0] == nullptr || node.results[0]->type.dtype != source->type.dtype) return false;
-  if (is_aten(node, {"_unsafe_view", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes"})) {
-    return true;
-  }
-  const Schema* schema = find_schema(node.op);
-  return schema != nullptr && schema->returns.size() == 1 && !schema->returns[0].is_written &&
-         !schema->returns[0].alias_set.empty();
+  return has_trait(node, kView);
 }
 
 bool is_reshape(const Node& node) {
@@ -117,8 +112,7 @@ bool is_reshape(const Node& node) {
     return keeps_order(order, shape);
   }
   if (is_aten(node, {"squeeze"})) return !may_squeeze_more(node);
-  return is_aten(node, {"_unsafe_view", "expand", "flatten", "reshape", "select", "unflatten",
-                        "unsqueeze", "view"}) &&
+  return has_trait(node, kReshapes) &&
          element_count(shape) == element_count(node.results[0]->type.shape);
 }
 
@@ -145,7 +139,7 @@ bool is_deterministic(const Node& node) {
   if (is_quantization_operator(node.op)) return schema != nullptr;
   // Only ATen can be trusted to tag its random operators.
   return schema != nullptr && !aten_name(node.op).empty() && !schema->returns.empty() &&
-         !schema->is_random;
+         !has_trait(node, kRandom);
 }
 
 Users users_in(const Method& method) {

@@ -9,12 +9,14 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/operators/traits.h"
 
 namespace ingot::compiler {
 
 /// "add" for "aten.add.Tensor". Empty for an operator of any other namespace.
 std::string_view aten_name(std::string_view op);
-/// Whether the node is any overload of one of these ATen operators.
+/// Whether the node is any overload of one of these ATen operators. It is for code that reads their
+/// arguments: what operators have in common is a trait.
 bool is_aten(const Node& node, std::initializer_list<std::string_view> names);
 
 /// Null, or empty, if the argument is missing, None or of another kind.

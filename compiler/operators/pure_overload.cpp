@@ -5,6 +5,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "compiler/ir/context.h"
 #include "compiler/operators/node_queries.h"
 
 namespace ingot::compiler {
@@ -66,7 +67,8 @@ const Schema* search(const Schema& schema) {
 }  // namespace
 
 const Schema* pure_overload(const Schema& schema) {
-  static std::unordered_map<const Schema*, const Schema*> known;
+  struct PureOverloads : std::unordered_map<const Schema*, const Schema*> {};
+  auto& known = CompilerContext::state<PureOverloads>();
   const auto [entry, is_new] = known.try_emplace(&schema);
   if (is_new) entry->second = search(schema);
   return entry->second;

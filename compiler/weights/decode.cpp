@@ -10,7 +10,7 @@
 
 #include "compiler/frontend/refuse.h"
 #include "compiler/ir/precision.h"
-#include "compiler/ops/weight_table.h"
+#include "compiler/lowering/weight_table.h"
 
 namespace ingot::compiler {
 namespace {

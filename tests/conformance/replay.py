@@ -1,33 +1,39 @@
 """Shows how the code that this build generates for the conformance cases differs from another's."""
 
 import argparse
+import contextlib
 import difflib
 import hashlib
 import importlib
+import itertools
 import pkgutil
 import shutil
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import torch
 
 from . import cases
-from .harness import save
+from .harness import DecompositionError, save
 
 
 def export_family(family: str, folder: Path) -> None:
     """Each case gets a folder with its archive, and last a file of its options."""
+    warnings.simplefilter("ignore")
     torch.manual_seed(0)
     module = importlib.import_module(f"{cases.__name__}.{family}")
-    for name, make_case in (module.CASES | getattr(module, "EXTENDED_CASES", {})).items():
-        place = folder / f"{family}.{name}"
+    all_cases = module.CASES | getattr(module, "EXTENDED_CASES", {})
+    for (name, make_case), decompose in itertools.product(all_cases.items(), (False, True)):
+        place = folder / f"{family}.{name}{'-decomposed' * decompose}"
         if (place / "options").exists():
             continue
         place.mkdir(parents=True, exist_ok=True)
         case = make_case()
-        save(case, place / "model.pt2", decompose=False)
+        with contextlib.suppress(DecompositionError):
+            save(case, place / "model.pt2", decompose)
         (place / "options").write_text("\n".join(case.options))
 
 
@@ -69,7 +75,7 @@ def main() -> int:
         old, new = (generated(i, place, target, place / f"{target}.{key}") for i, key in builds)
         return "".join(difflib.unified_diff(old, new, place.name, f"{place.name} for {target}"))
 
-    places = sorted(args.folder.glob(args.cases))
+    places = sorted(path.parent for path in args.folder.glob(f"{args.cases}/model.pt2"))
     jobs = [(place, target) for place in places for target in args.targets]
     count = 0
     with ThreadPoolExecutor(args.jobs) as threads:

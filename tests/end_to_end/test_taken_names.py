@@ -20,7 +20,7 @@ COMMON_HEADERS = """cassert cctype cfenv cinttypes clocale cmath csetjmp csignal
 
 
 def listed(name):
-    return set(re.sub("#.*", "", (ROOT / "templates" / f"{name}.txt.in").read_text()).split())
+    return set(re.sub("#.*", "", (ROOT / "templates/names" / f"{name}.txt.in").read_text()).split())
 
 
 def is_plain(name):

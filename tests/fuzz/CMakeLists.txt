@@ -13,7 +13,7 @@ find_package(Libtorch 2.11 REQUIRED)
 
 file(GLOB parsers CONFIGURE_DEPENDS ${root}/compiler/ir/*.cpp ${root}/compiler/frontend/*.cpp)
 add_executable(fuzzer main.cpp mutators.cpp targets.cpp zip_entries.cpp ${parsers}
-               ${root}/compiler/cli/safetensors.cpp ${root}/runtime_support/src/weights.cpp)
+               ${root}/compiler/weights/safetensors.cpp ${root}/runtime_support/src/weights.cpp)
 target_compile_features(fuzzer PRIVATE cxx_std_20)
 target_include_directories(fuzzer PRIVATE ${root} ${root}/runtime_support/include)
 target_compile_definitions(fuzzer PRIVATE _GLIBCXX_ASSERTIONS)
@@ -22,7 +22,7 @@ target_compile_options(fuzzer PRIVATE -O1 -gline-tables-only ${sanitizers})
 # Their coverage would guide nothing.
 set_source_files_properties(mutators.cpp zip_entries.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 target_link_options(fuzzer PRIVATE ${sanitizers})
-foreach(component cli aten runtime)
+foreach(component system aten runtime)
   target_link_libraries(fuzzer PRIVATE ${INGOT_BUILD_DIR}/lib/libingot_${component}.a)
 endforeach()
 target_link_libraries(fuzzer PRIVATE fmt::fmt libzip::zip nlohmann_json::nlohmann_json

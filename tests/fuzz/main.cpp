@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <span>
 
+#include "compiler/ir/context.h"
 #include "compiler/ir/error.h"
 #include "tests/fuzz/mutators.h"
 #include "tests/fuzz/targets.h"
@@ -27,6 +28,7 @@ extern "C" int LLVMFuzzerInitialize(int* count, char*** words) {
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) try {
+  const ingot::compiler::CompilerContext context;
   target({reinterpret_cast<const char*>(data), size});
   return 0;
 } catch (const ingot::compiler::UserError&) {

@@ -14,13 +14,13 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
-#include "compiler/cli/safetensors.h"
 #include "compiler/frontend/archive.h"
 #include "compiler/frontend/python_scalars.h"
 #include "compiler/frontend/sample_inputs.h"
 #include "compiler/frontend/stored_names.h"
 #include "compiler/frontend/symbol_table.h"
 #include "compiler/ir/error.h"
+#include "compiler/weights/safetensors.h"
 #include "tests/fuzz/zip_entries.h"
 
 namespace ingot::fuzz {

@@ -3,8 +3,8 @@
 #include <tuple>
 
 #include "compiler/ir/loop_queries.h"
-#include "compiler/passes/loop_passes.h"
 #include "compiler/passes/loops/block_index.h"
+#include "compiler/passes/loops/loop_passes.h"
 
 namespace ingot::compiler {
 namespace {

@@ -1,8 +1,8 @@
 // Spares attention a mask with an element for each score, by computing it from what it is made of.
 #include <algorithm>
 
-#include "compiler/passes/loop_passes.h"
 #include "compiler/passes/loops/block_index.h"
+#include "compiler/passes/loops/loop_passes.h"
 #include "compiler/passes/loops/score_map.h"
 
 namespace ingot::compiler {

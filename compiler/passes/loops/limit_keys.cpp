@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/passes/loop_passes.h"
+#include "compiler/passes/loops/loop_passes.h"
 #include "compiler/passes/loops/score_map.h"
 
 namespace ingot::compiler {
@@ -138,12 +138,9 @@ void limit_block(Program& program, Steps& block) {
     if (const MaybeLimit limit =
             map ? visible_keys(map->store.value, false, map->column) : std::nullopt) {
       Call& call = std::get<Call>(step.action);
-      call.fields.push_back(
-          {"key_limits", Pointer{limits.stored(limit->keys, map->row, step.origin, block)}});
-      if (limit->is_exact) {
-        call.kernel = "attention";
-        call.epilogue.reset();
-      }
+      std::get<Attention>(call.kernel).key_limits = {
+          limits.stored(limit->keys, map->row, step.origin, block)};
+      if (limit->is_exact) call.epilogue.reset();
     }
     limits.forget_what_changes(step);
     block.push_back(std::move(step));

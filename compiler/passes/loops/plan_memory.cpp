@@ -5,14 +5,12 @@
 #include <map>
 
 #include <ingot/state.h>
-#include "compiler/passes/loop_passes.h"
 #include "compiler/passes/loops/arena.h"
+#include "compiler/passes/loops/loop_passes.h"
 
 namespace ingot::compiler {
 namespace {
 
-/// CUDA aligns its own allocations so, and its libraries choose faster kernels for it.
-constexpr std::int64_t kDeviceAlignment = 256;
 constexpr std::int64_t kGuardGap = 4 * kAlignment;
 
 class FunctionPlanner {
@@ -157,7 +155,7 @@ std::int64_t lay_end_to_end(const std::vector<Entry>& entries, std::int64_t alig
 }  // namespace
 
 Plan plan_memory(Program program, bool guards_arena) {
-  const std::int64_t alignment = program.target == Target::kCuda ? kDeviceAlignment : kAlignment;
+  const std::int64_t alignment = program.target.alignment;
   Plan plan{.program = std::move(program), .guards_arena = guards_arena};
   for (const Function& function : plan.program.functions)
     plan.memory.push_back(

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "compiler/ir/loop_queries.h"
-#include "compiler/passes/loop_passes.h"
+#include "compiler/passes/loops/loop_passes.h"
 
 namespace ingot::compiler {
 namespace {
@@ -132,11 +132,11 @@ class Saver {
     const auto* repeat = std::get_if<Repeat>(&step.action);
     const auto* user = std::get_if<UserKernelCall>(&step.action);
     const auto* call = std::get_if<Call>(&step.action);
-    // CUDA's libraries allocate, and may find no kernel.
     return has_check(step) || std::holds_alternative<Require>(step.action) ||
            std::holds_alternative<LibtorchCall>(step.action) || (repeat && repeat->is_open_ended) ||
            (user && user->returns_error) ||
-           (call && (call->can_fault || program_.target == Target::kCuda)) || may_allocate(step);
+           (call && (facts_of(call->kernel).can_fault || program_.target.is_device)) ||
+           may_allocate(step);
   }
 
   bool can_fail(const Steps& steps) const {
@@ -227,7 +227,7 @@ class Saver {
 
 void protect_state(Program& program) {
   // A device goes on with the next kernel after a fault, so there no write is safe from one.
-  const bool stops_at_fault = program.target == Target::kCpu;
+  const bool stops_at_fault = !program.target.is_device;
   for (Function& function : program.functions) {
     const bool has_inputs_to_write =
         std::ranges::any_of(function.signature.inputs, &Port::is_mutated);

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "compiler/passes/loop_passes.h"
+#include "compiler/passes/loops/loop_passes.h"
 
 namespace ingot::compiler {
 namespace {

@@ -1,8 +1,8 @@
 // Makes two buffers one wherever no step could tell the difference.
 #include <algorithm>
 
-#include "compiler/passes/loop_passes.h"
 #include "compiler/passes/loops/block_index.h"
+#include "compiler/passes/loops/loop_passes.h"
 
 namespace ingot::compiler {
 namespace {

@@ -1,29 +1,15 @@
-// Gives each loop nest the form in which its innermost loop runs straight through memory.
+#include "compiler/passes/loops/shape_loops.h"
+
 #include <algorithm>
 #include <cstdlib>
 
 #include "compiler/ir/loop_queries.h"
-#include "compiler/passes/loop_passes.h"
 #include "compiler/passes/loops/block_index.h"
 
 namespace ingot::compiler {
 namespace {
 
-/// A smaller loop is not worth the extra functions that splitting it makes.
-constexpr std::int64_t kMinIterationsToSplit = 256;
-constexpr int kMaxSplitDepth = 3;
-
 std::vector<Expr> expressions_in(const Loop& loop) { return expressions_of(Step{loop}); }
-
-/// Puts `axes` in the place of `count` axes from `position` on.
-Loop reindexed(Loop loop, std::size_t position, int count, const std::vector<Axis>& axes,
-               const Substitution& substitution) {
-  const auto place =
-      loop.axes.erase(loop.axes.begin() + position, loop.axes.begin() + position + count);
-  loop.axes.insert(place, axes.begin(), axes.end());
-  for (Store& store : loop.stores) store = substitute(store, substitution);
-  return loop;
-}
 
 /// A divisor of the axis's extent by which `index` divides the axis.
 std::optional<Sym> find_divisor(Sym index, Symbol axis) {
@@ -81,6 +67,17 @@ void order_axes(Loop& loop) {
   }
 }
 
+}  // namespace
+
+Loop reindexed(Loop loop, std::size_t position, int count, const std::vector<Axis>& axes,
+               const Substitution& substitution) {
+  const auto place =
+      loop.axes.erase(loop.axes.begin() + position, loop.axes.begin() + position + count);
+  loop.axes.insert(place, axes.begin(), axes.end());
+  for (Store& store : loop.stores) store = substitute(store, substitution);
+  return loop;
+}
+
 void merge_axes(Loop& loop) {
   for (auto position = std::ssize(loop.axes) - 2; position >= 0; --position) {
     const Axis outer = loop.axes[position], inner = loop.axes[position + 1];
@@ -93,81 +90,7 @@ void merge_axes(Loop& loop) {
   }
 }
 
-/// The value of `axis` from which on the comparison has its other outcome.
-std::optional<Sym> turning_point(Expr comparison, Symbol axis) {
-  const std::optional<Sym> margin = margin_of(comparison);
-  const std::optional<Sym> stride = margin ? stride_along(*margin, axis) : std::nullopt;
-  if (stride != Sym(1) && stride != Sym(-1)) return std::nullopt;
-  const Sym at_start = substitute(*margin, {{axis, 0}});
-  const Sym point = stride == Sym(1) ? 1 - at_start : at_start;
-  if (!is_uniform(point)) return std::nullopt;
-  return known_le(0, point) && known_le(point, *axis->extent) ? std::optional(point) : std::nullopt;
-}
-
-/// Where to cut the innermost loop so that a branch on it goes away.
-std::optional<Sym> find_cut(const Loop& loop) {
-  const Sym iterations = iterations_of(symbols_of(loop.axes));
-  const bool is_small = iterations.constant() && iterations.hint() < kMinIterationsToSplit;
-  if (is_small || loop.axes.back().is_ordered) return std::nullopt;
-  std::optional<Sym> cut;
-  for (const Expr expression : expressions_in(loop)) {
-    visit(expression, [&](Expr node) {
-      if (node->op != Op::kBranch) return;
-      visit(node->operands[0], [&](Expr part) {
-        if (!cut) cut = turning_point(part, loop.axes.back().symbol);
-      });
-    });
-  }
-  return cut;
-}
-
-void add_pieces(Loop loop, int depth, std::vector<Loop>& pieces) {
-  const std::optional<Sym> cut = depth < kMaxSplitDepth ? find_cut(loop) : std::nullopt;
-  if (!cut) {
-    merge_axes(loop);
-    pieces.push_back(std::move(loop));
-    return;
-  }
-  const Symbol axis = loop.axes.back().symbol;
-  for (const auto& [start, extent] : {std::pair{Sym(0), *cut}, {*cut, *axis->extent - *cut}}) {
-    const Symbol part = Symbol::axis(extent);
-    if (extent != 0)
-      add_pieces(reindexed(loop, loop.axes.size() - 1, 1, {{part}}, {{axis, start + part}}),
-                 depth + 1, pieces);
-  }
-}
-
-/// Where a map reads across the order in which it writes, gives each block of GPU threads a tile,
-/// so that it uses all of every 32-byte sector that it fetches.
-void tile_transposition(Loop& loop) {
-  constexpr std::int64_t kRows = 8, kColumns = 32;
-  if (loop.axes.size() < 2 || loop.stores[0].value->has_reduction) return;
-  const Symbol column = loop.axes.back().symbol;
-  const auto is_read_along = [&](const Axis& axis) {
-    return std::ranges::any_of(loads_in(loop.stores[0].value), [&](Expr read) {
-      return stride_along(read->index, axis.symbol) == Sym(1) &&
-             stride_along(read->index, column).value_or(0).hint() >= kRows;
-    });
-  };
-  const auto found = std::ranges::find_if(loop.axes, is_read_along);
-  if (found == loop.axes.end()) return;
-  const Symbol row = found->symbol;
-  const auto rows = divide_exactly(*row->extent, kRows),
-             columns = divide_exactly(*column->extent, kColumns);
-  if (!rows || !columns) return;
-  loop.axes.erase(found);
-  const std::vector<Axis> tiled = {{Symbol::axis(*rows)},
-                                   {Symbol::axis(*columns)},
-                                   {Symbol::axis(kRows)},
-                                   {Symbol::axis(kColumns)}};
-  loop = reindexed(loop, loop.axes.size() - 1, 1, tiled,
-                   {{row, tiled[0].symbol * Sym(kRows) + tiled[2].symbol},
-                    {column, tiled[1].symbol * Sym(kColumns) + tiled[3].symbol}});
-}
-
-}  // namespace
-
-void shape_loops(Program& program) {
+void shape_loops(Program& program, std::vector<Loop> (*finish)(Loop)) {
   rewrite_steps(program, [&](Step step, Steps& steps) {
     auto* loop = std::get_if<Loop>(&step.action);
     if (!loop) {
@@ -176,16 +99,8 @@ void shape_loops(Program& program) {
     }
     split_divided_axes(*loop);
     order_axes(*loop);
-    if (program.target == Target::kCuda) {
-      // A branch costs a GPU less than the launch of a second piece.
-      merge_axes(*loop);
-      if (as_map(step)) tile_transposition(*loop);
-      steps.push_back(std::move(step));
-      return;
-    }
-    std::vector<Loop> pieces;
-    add_pieces(*loop, 0, pieces);
-    for (Loop& piece : pieces) steps.push_back({std::move(piece), step.operators, step.origin});
+    for (Loop& piece : finish(*loop))
+      steps.push_back({std::move(piece), step.operators, step.origin});
   });
 }
 

@@ -3,11 +3,11 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <limits>
 
-#include "compiler/cli/comparison.h"
-#include "compiler/cli/files.h"
-#include "compiler/cli/safetensors.h"
-#include "compiler/cli/timing.h"
+#include "compiler/analysis/comparison.h"
+#include "compiler/analysis/timing.h"
 #include "compiler/ir/error.h"
+#include "compiler/system/files.h"
+#include "compiler/weights/safetensors.h"
 
 namespace ingot::compiler {
 namespace {

@@ -1,5 +1,5 @@
 // Names, types, checks and structure of generated files. tests/end_to_end builds and runs them.
-#include "codegen/interface.h"
+#include "codegen/interface/interface.h"
 
 #include <fmt/format.h>
 #include <ingot/weights_format.h>
@@ -7,11 +7,11 @@
 #include <catch2/catch_test_macros.hpp>
 #include <cstring>
 
-#include "codegen/generate.h"
-#include "codegen/identifiers.h"
-#include "codegen/input_symbols.h"
-#include "codegen/outline.h"
-#include "codegen/templates.h"
+#include "codegen/interface/input_symbols.h"
+#include "codegen/packaging/generate.h"
+#include "codegen/steps/outline.h"
+#include "codegen/text/identifiers.h"
+#include "codegen/text/templates.h"
 #include "compiler/weights/table.h"
 
 namespace ingot::compiler {
@@ -77,7 +77,7 @@ TEST_CASE("any text becomes an identifier") {
   CHECK(global_identifier_for("logf32x") == "logf32x_model");
   CHECK(global_identifier_for("pthread_once") == "pthread_once_model");
   CHECK(global_identifier_for("int4") == "int4");
-  CHECK(global_identifier_for("int4", Target::kCuda) == "int4_model");
+  CHECK(global_identifier_for("int4", {.language = Target::Language::kCuda}) == "int4_model");
   CHECK(type_name_for("past_key_values") == "PastKeyValues");
 }
 

@@ -1,5 +1,5 @@
 // Each graph pass must make the intended change and keep what libtorch computes.
-#include "compiler/passes/graph_passes.h"
+#include "compiler/passes/graph/graph_passes.h"
 #include "compiler/ir/loops.h"
 
 #include <catch2/catch_test_macros.hpp>

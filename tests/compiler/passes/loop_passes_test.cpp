@@ -1,7 +1,8 @@
-#include "compiler/passes/loop_passes.h"
+#include "compiler/passes/loops/loop_passes.h"
 
 #include <catch2/catch_test_macros.hpp>
 
+#include "compiler/targets/cpu/passes.h"
 #include "tests/compiler/passes/sketch.h"
 
 namespace ingot::compiler {
@@ -70,7 +71,7 @@ TEST_CASE("splitting a loop removes its branch and its divisions") {
     return branch(less(column, 24), load(input, row * 24 + column),
                   -load(input, row + column * 16));
   });
-  shape_loops(sketch.program);
+  shape_cpu_loops(sketch.program);
   REQUIRE(sketch.steps().size() == 2);
   const std::string text = to_string(sketch.program);
   CHECK(text.find_first_of("%/") == std::string::npos);

@@ -5,7 +5,8 @@
 #include <random>
 #include <set>
 
-#include "compiler/passes/loop_passes.h"
+#include "compiler/passes/loops/loop_passes.h"
+#include "compiler/targets/cpu/passes.h"
 #include "tests/compiler/passes/sketch.h"
 
 namespace ingot::compiler {

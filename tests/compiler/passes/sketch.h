@@ -30,9 +30,7 @@ struct Sketch {
     Buffer* block = buffer(rows * columns, Storage::kBlock);
     const Symbol row = Symbol::axis(rows), column = Symbol::axis(columns);
     const Sym offset = row * columns + column;
-    steps().push_back({Call{"gemm",
-                            "ingot::Gemm",
-                            {{"a", Pointer{input}}},
+    steps().push_back({Call{Gemm{.m = rows, .n = columns, .a = {{input}}, .b = {{input}}},
                             Epilogue{row, column, block, {result, offset, load(block, offset)}}}});
     return result;
   }

@@ -1,0 +1,12 @@
+# Fails if one of `files` includes a header of the compiler that is in none of `folders`.
+cmake_minimum_required(VERSION 3.24)
+set(pattern "^ *# *include *[\"<]((compiler|codegen|\\.\\.)[^\">]*)/[^/]*\\.h[\">]")
+foreach(file IN LISTS files)
+  file(STRINGS ${file} lines REGEX "${pattern}")
+  foreach(line IN LISTS lines)
+    string(REGEX MATCH "${pattern}" include "${line}")
+    if(NOT CMAKE_MATCH_1 IN_LIST folders)
+      message(SEND_ERROR "${file}: error: its folder does not rest on ${CMAKE_MATCH_1}: ${include}")
+    endif()
+  endforeach()
+endforeach()

@@ -1,1 +1,0 @@
-ingot_add_component(ingot_ir)

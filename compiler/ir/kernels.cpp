@@ -1,0 +1,90 @@
+#include "compiler/ir/kernels.h"
+
+namespace ingot::compiler {
+
+Fields Gemm::fields() {
+  const bool has_outer = outer_batches != 1, has_inner = inner_batches != 1;
+  Fields all = {{"m", m},
+                {"n", n},
+                {"k", k},
+                {"outer_batches", outer_batches, has_outer},
+                {"inner_batches", inner_batches, has_inner},
+                {"a", a.start},
+                {"a_row_stride", a.row_stride},
+                {"a_column_stride", a.column_stride},
+                {"a_outer_stride", a.outer_stride, has_outer},
+                {"a_inner_stride", a.inner_stride, has_inner},
+                {"b", b.start},
+                {"b_is_packed", b_is_packed, b_is_packed},
+                {"b_row_stride", b.row_stride},
+                {"b_column_stride", b.column_stride},
+                {"b_outer_stride", b.outer_stride, has_outer},
+                {"b_inner_stride", b.inner_stride, has_inner}};
+  if (result) all = all + Fields{{"result", result->start}, {"result_row_stride", result->stride}};
+  for (Rows& term : terms) {
+    const bool is_bias = term.stride == 0;
+    all = all + Fields{{is_bias ? "bias" : "addend", term.start},
+                       {"addend_row_stride", term.stride, !is_bias}};
+  }
+  return all;
+}
+
+Sym ConvolutionSizes::flops() const {
+  Sym count = 2 * batch * output_channels * floor_div(input_channels, groups);
+  for (const Window& window : {depth.value_or(Window()), height.value_or(Window()), width})
+    count *= window.output * window.kernel;
+  return count;
+}
+
+Fields ConvolutionSizes::fields() {
+  return {{"batch", batch},
+          {"groups", groups, groups != 1},
+          {"input_channels", input_channels},
+          {"output_channels", output_channels},
+          {"depth", depth},
+          {"height", height},
+          {"width", width}};
+}
+
+Fields Attention::fields() {
+  Fields all = {{"batch", batch},
+                {"heads", heads},
+                {"key_heads", key_heads},
+                {"queries", queries},
+                {"keys", keys},
+                {"head_size", head_size},
+                {"value_size", value_size},
+                {"scale", scale},
+                {"hidden_rows_are_nan", hidden_rows_are_nan, hidden_rows_are_nan}};
+  if (mask) {
+    const bool is_additive = mask->start.buffer->dtype != DType::kBool;
+    all = all + Fields{{is_additive ? "additive_mask" : "keep_mask", mask->start},
+                       {"mask_strides", mask->strides}};
+  }
+  return all + Fields{{"causal", is_causal, is_causal},   {"query", query.start},
+                      {"query_strides", query.strides},   {"key", key.start},
+                      {"key_strides", key.strides},       {"value", value.start},
+                      {"value_strides", value.strides},   {"output", output.start},
+                      {"output_strides", output.strides}, {"key_limits", key_limits}};
+}
+
+Fields Recurrent::fields() {
+  return {{"cell", cell},
+          {"steps", steps},
+          {"batch", batch},
+          {"hidden_size", hidden_size},
+          {"reverse", is_reversed},
+          {"projected", projected.start},
+          {"projected_step_stride", projected.step_stride},
+          {"projected_batch_stride", projected.batch_stride},
+          {"hidden", hidden},
+          {"output", output.start},
+          {"output_step_stride", output.step_stride},
+          {"output_batch_stride", output.batch_stride},
+          {"weight", weight},
+          {"gates", gates},
+          {"bias", bias},
+          {"cell_state", cell_state}};
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,148 @@
+// The support library's plain functions as data. They run on the host for every target, and the
+// header of each one's `kFamily` says what it computes.
+#pragma once
+
+#include <string_view>
+#include "compiler/ir/field.h"
+
+namespace ingot::compiler {
+
+struct Fourier {
+  static constexpr std::string_view kName = "fourier_transform", kFamily = "fourier";
+
+  FourierKind kind = FourierKind::kComplex;
+  bool is_inverse = false;
+  Sym outer, length, inner;
+  Expr scale;
+  Pointer input, output, work;
+
+  Fields fields() {
+    return {{"kind", kind},     {"is_inverse", is_inverse}, {"outer", outer},
+            {"length", length}, {"inner", inner},           {"scale", scale},
+            {"input", input},   {"output", output},         {"work", work}};
+  }
+};
+
+struct SortRows {
+  static constexpr std::string_view kName = "sort_rows", kFamily = "sort";
+
+  Pointer keys, order;
+  Sym rows, length;
+  bool descending = false;
+
+  Fields fields() {
+    return {{"keys", keys},
+            {"order", order},
+            {"rows", rows},
+            {"length", length},
+            {"descending", descending}};
+  }
+};
+
+struct SelectTop {
+  static constexpr std::string_view kName = "select_top", kFamily = "sort";
+
+  Pointer keys, order;
+  Sym rows, length;
+  bool descending = false;
+  Sym count;
+  bool sorted = false;
+
+  Fields fields() {
+    return {{"keys", keys},     {"order", order},           {"rows", rows},
+            {"length", length}, {"descending", descending}, {"count", count},
+            {"sorted", sorted}};
+  }
+};
+
+struct SortRecords {
+  static constexpr std::string_view kName = "sort_records", kFamily = "sort";
+
+  Pointer keys, order;
+  Sym count, width;
+
+  Fields fields() { return {{"keys", keys}, {"order", order}, {"count", count}, {"width", width}}; }
+};
+
+struct SearchRows {
+  static constexpr std::string_view kName = "search_rows", kFamily = "sort";
+
+  Pointer boundaries, values, places;
+  Sym rows, length, count;
+  bool right = false;
+
+  Fields fields() {
+    return {{"boundaries", boundaries}, {"values", values}, {"places", places}, {"rows", rows},
+            {"length", length},         {"count", count},   {"right", right}};
+  }
+};
+
+struct FactorLu {
+  static constexpr std::string_view kName = "factor_lu", kFamily = "linear_algebra";
+
+  Pointer a, pivots, info;
+  Sym matrices, rows, columns;
+
+  Fields fields() {
+    return {{"a", a},       {"pivots", pivots},  {"info", info}, {"matrices", matrices},
+            {"rows", rows}, {"columns", columns}};
+  }
+};
+
+struct FactorCholesky {
+  static constexpr std::string_view kName = "factor_cholesky", kFamily = "linear_algebra";
+
+  Pointer a, info;
+  Sym matrices, size;
+
+  Fields fields() { return {{"a", a}, {"info", info}, {"matrices", matrices}, {"size", size}}; }
+};
+
+struct SolveTriangular {
+  static constexpr std::string_view kName = "solve_triangular", kFamily = "linear_algebra";
+
+  Pointer a, b;
+  Sym matrices, size, columns;
+  bool is_upper = false, is_unit = false;
+
+  Fields fields() {
+    return {{"a", a},
+            {"b", b},
+            {"matrices", matrices},
+            {"size", size},
+            {"columns", columns},
+            {"is_upper", is_upper},
+            {"is_unit", is_unit}};
+  }
+};
+
+struct ExchangeRows {
+  static constexpr std::string_view kName = "exchange_rows", kFamily = "linear_algebra";
+  static constexpr bool kCanFault = true;
+
+  Pointer pivots, b;
+  Sym matrices, count, rows, columns;
+  bool is_undoing = false;
+
+  Fields fields() {
+    return {{"pivots", pivots},        {"b", b},       {"matrices", matrices},
+            {"count", count},          {"rows", rows}, {"columns", columns},
+            {"is_undoing", is_undoing}};
+  }
+};
+
+struct SuppressOverlaps {
+  static constexpr std::string_view kName = "suppress_overlaps", kFamily = "boxes";
+
+  Pointer boxes, order;
+  Sym count;
+  Expr threshold;
+  Pointer kept, kept_count;
+
+  Fields fields() {
+    return {{"boxes", boxes},         {"order", order}, {"count", count},
+            {"threshold", threshold}, {"kept", kept},   {"kept_count", kept_count}};
+  }
+};
+
+}  // namespace ingot::compiler

@@ -1,2 +1,0 @@
-ingot_add_component(ingot_operators)
-target_link_libraries(ingot_operators PUBLIC ingot_ir ingot_aten)

@@ -1,0 +1,47 @@
+// A convolution with channels last, for the rules that are built on it.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "compiler/lowering/operator.h"
+
+namespace ingot::compiler {
+
+struct ConvolutionLayer {
+  Tensor input;   ///< [batch, spatial..., channels]
+  Tensor weight;  ///< [groups, taps..., inputs per group, outputs per group]
+  Tensor bias;
+  std::vector<Window> windows;
+
+  Sym batch() const { return input.size(0); }
+  Sym groups() const { return weight.size(0); }
+  Sym outputs() const { return groups() * weight.size(-1); }
+  Shape taps() const { return {weight.shape().begin() + 1, weight.shape().end() - 2}; }
+
+  Shape result_shape() const {
+    Shape shape = {batch()};
+    for (const Window& window : windows) shape.push_back(window.output);
+    shape.push_back(outputs());
+    return shape;
+  }
+
+  Expr add_bias(Expr sum, const Indices& index) const {
+    return bias ? sum + cast(sum.dtype(), bias.at({index.back()})) : sum;
+  }
+
+  bool is_depthwise() const { return weight.size(-2) == 1 && groups() != 1; }
+  ConvolutionSizes sizes() const;
+  /// Emits the kernel, with the bias in its epilogue.
+  Tensor computed_by(Builder& build, Kernel kernel, DType dtype) const;
+};
+
+/// As an expression, which is yet to be stored.
+Tensor convolve_in_loops(Builder& build, const ConvolutionLayer& conv);
+
+/// Reads the node's arguments, and gives the result of `convolve` PyTorch's order of dimensions.
+Tensor lower_convolution(Operator& op,
+                         const std::function<Tensor(const ConvolutionLayer&)>& convolve);
+
+}  // namespace ingot::compiler

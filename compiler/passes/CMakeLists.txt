@@ -1,2 +1,0 @@
-ingot_add_component(ingot_passes loops)
-target_link_libraries(ingot_passes PUBLIC ingot_ir ingot_aten ingot_operators)

@@ -1,0 +1,121 @@
+// Puts each narrow layer and a twin of the archive's precision in the two sides of a branch.
+#include <algorithm>
+#include <map>
+
+#include "compiler/ir/precision.h"
+#include "compiler/operators/node_queries.h"
+#include "compiler/passes/graph/graph_builder.h"
+#include "compiler/passes/graph/precision_passes.h"
+
+namespace ingot::compiler {
+namespace {
+
+class Switcher {
+ public:
+  Switcher(Model& model, PrecisionPolicy& policy) : model_(model), policy_(policy) {}
+
+  PrecisionSwitches run() {
+    Value* switches = model_.store.make_value("narrow_layers", {DType::kBool, {1}});
+    for (Method& method : model_.methods) add_branches(method.graph, switches, users_in(method));
+    switches->type.shape = {std::ssize(switches_)};
+    for (Method& method : model_.methods) {
+      Signature& signature = method.signature;
+      const auto place = std::ranges::count(signature.inputs, Port::Kind::kTensor, &Port::kind);
+      method.graph.inputs.insert(method.graph.inputs.begin() + place, switches);
+      signature.input_tree.keys.push_back(switches->name);
+      signature.input_tree.children.push_back({.port = static_cast<int>(signature.inputs.size())});
+      signature.inputs.push_back({.name = switches->name, .type = switches->type});
+    }
+    return switches_;
+  }
+
+ private:
+  bool may_be_narrow(const Value& value) const {
+    return value.is_weight && value.type.shape.size() > 1 && is_floating(value.type.dtype) &&
+           !stored_sources(value).empty() && is_narrow(precision_of(policy_, value));
+  }
+
+  void add_branches(Graph& graph, Value* switches, const Users& users) {
+    for (Node* node : std::exchange(graph.nodes, {})) {
+      for (Graph* region : regions_of(*node)) add_branches(*region, switches, users);
+      std::vector<Value*> weights = operands_of(*node);
+      std::erase_if(weights, [&](const Value* operand) { return !may_be_narrow(*operand); });
+      if (weights.empty() || !regions_of(*node).empty()) {
+        graph.nodes.push_back(node);
+        continue;
+      }
+      Value* is_set = GraphBuilder{model_.store, graph.nodes, node->origin}.call(
+          "aten.select.int", "is_narrow", {DType::kBool, {}},
+          {{"self", switches}, {"dim", integer(0)}, {"index", integer(switch_of(weights))}});
+      Graph *narrow = copy_of(*node, users), *wide = copy_of(*node, users);
+      for_each_operand(*wide->nodes[0], [&](Value*& operand) {
+        if (may_be_narrow(*operand)) operand = twin_of(operand);
+      });
+      std::vector<Value*> results = node->results;
+      std::erase_if(results, [&](const Value* value) { return !value || !users.contains(value); });
+      graph.nodes.push_back(model_.store.make_node(
+          "ingot.cond", {{"predicate", is_set}, {"if_true", narrow}, {"if_false", wide}}, results,
+          node->origin));
+    }
+  }
+
+  /// Layers that share stored tensors share a precision, and so a switch.
+  std::int64_t switch_of(const std::vector<Value*>& weights) {
+    const auto [entry, is_new] =
+        numbers_.try_emplace(stored_sources(*weights[0]), switches_.size());
+    if (is_new) switches_.emplace_back();
+    std::ranges::copy(weights, std::back_inserter(switches_[entry->second]));
+    return static_cast<std::int64_t>(entry->second);
+  }
+
+  /// A region that computes those of the node's results that are used.
+  Graph* copy_of(const Node& node, const Users& users) {
+    Graph* region = model_.store.make_graph();
+    std::vector<Value*> results;
+    for (const Value* result : node.results) {
+      results.push_back(result ? model_.store.make_value(result->name, result->type) : nullptr);
+      if (result && users.contains(result)) region->outputs.push_back(results.back());
+    }
+    region->nodes = {model_.store.make_node(node.op, node.arguments, results, node.origin)};
+    return region;
+  }
+
+  Value* twin_of(Value* weight) {
+    Value*& twin = twins_[weight];
+    if (twin != nullptr) return twin;
+    twin = GraphBuilder{model_.store, model_.weights.nodes}.call("aten.alias.default", weight->name,
+                                                                 weight->type, {{"self", weight}});
+    twin->is_weight = true;
+    model_.weights.outputs.push_back(twin);
+    policy_.exceptions[twin] = Precision::kArchive;
+    return twin;
+  }
+
+  Model& model_;
+  PrecisionPolicy& policy_;
+  std::map<const Value*, Value*> twins_;
+  std::map<std::vector<const Value*>, std::size_t> numbers_;
+  PrecisionSwitches switches_;
+};
+
+}  // namespace
+
+PrecisionSwitches add_precision_switches(Model& model, PrecisionPolicy& policy) {
+  return Switcher(model, policy).run();
+}
+
+std::vector<std::vector<std::string>> switched_layers(const PrecisionSwitches& switches,
+                                                      const std::vector<WeightedLayer>& layers) {
+  std::vector<std::vector<std::string>> all;
+  for (const std::vector<const Value*>& weights : switches) {
+    std::vector<std::string>& names = all.emplace_back();
+    for (const WeightedLayer& layer : layers) {
+      if (is_narrow(layer.precision) && std::ranges::count(weights, layer.weight) > 0 &&
+          std::ranges::count(names, layer.name) == 0)
+        names.push_back(layer.name);
+    }
+  }
+  return all;
+}
+
+}  // namespace ingot::compiler

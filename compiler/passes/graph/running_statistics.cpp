@@ -1,0 +1,68 @@
+// Spells out how batch norm and instance norm update their running statistics.
+#include "compiler/passes/graph/running_statistics.h"
+
+#include <utility>
+
+#include "compiler/operators/node_queries.h"
+#include "compiler/passes/graph/graph_builder.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// `op` of each channel: over the whole batch, or for each instance and then averaged.
+Value* statistic(GraphBuilder& builder, const std::string& op, Value* input, const Value& running,
+                 bool is_per_instance) {
+  const Shape& shape = input->type.shape;
+  Shape dims;
+  if (!is_per_instance) dims.emplace_back(0);
+  for (std::int64_t dim = 2; dim < std::ssize(shape); ++dim) dims.emplace_back(dim);
+  TensorType type = running.type;
+  if (is_per_instance) type.shape = {shape[0], shape[1]};
+  Value* result = builder.call(
+      op, running.name, type, {{"self", builder.cast(input, type.dtype)}, {"dim", integers(dims)}});
+  if (!is_per_instance) return result;
+  return builder.call("aten.mean.dim", running.name, running.type,
+                      {{"self", result}, {"dim", integers({0})}});
+}
+
+/// The nodes that must follow `node`.
+std::vector<Node*> split_off(GraphStore& store, Node& node) {
+  // This one declares the writes even when it is not training.
+  if (node.op == "aten._native_batch_norm_legit.default")
+    node.op = "aten.native_batch_norm.default";
+  const bool is_per_instance = is_aten(node, {"instance_norm"});
+  if (!is_per_instance &&
+      !is_aten(node, {"batch_norm", "native_batch_norm", "_batch_norm_impl_index"})) {
+    return {};
+  }
+  if (!is_true(scalar_argument(node, is_per_instance ? "use_input_stats" : "training"))) return {};
+
+  // An empty batch leaves the statistics as they are.
+  if (element_count(first_operand(node)->type.shape) == 0) return {};
+
+  std::vector<Node*> updates;
+  GraphBuilder builder{store, updates, node.origin};
+  for (const auto& [name, op] :
+       {std::pair{"running_mean", "aten.mean.dim"}, {"running_var", "aten.var.dim"}}) {
+    Value* running = tensor_argument(node, name);
+    if (running == nullptr) continue;
+    Value* observed = statistic(builder, op, first_operand(node), *running, is_per_instance);
+    builder.call("aten.lerp_.Scalar", running->name, running->type,
+                 {{"self", running}, {"end", observed}, {"weight", *node.find("momentum")}});
+    set_argument(node, name, {});
+  }
+  return updates;
+}
+
+}  // namespace
+
+void split_off_running_statistics(GraphStore& store, Graph& graph) {
+  const std::vector<Node*> nodes = std::exchange(graph.nodes, {});
+  for (Node* node : nodes) {
+    for (Graph* region : regions_of(*node)) split_off_running_statistics(store, *region);
+    graph.nodes.push_back(node);
+    for (Node* update : split_off(store, *node)) graph.nodes.push_back(update);
+  }
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,67 @@
+// Cuts a loop in pieces where that removes a branch from it.
+#include "compiler/ir/loop_queries.h"
+#include "compiler/passes/loops/shape_loops.h"
+#include "compiler/targets/cpu/passes.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// A smaller loop is not worth the extra functions that splitting it makes.
+constexpr std::int64_t kMinIterationsToSplit = 256;
+constexpr int kMaxSplitDepth = 3;
+
+/// The value of `axis` from which on the comparison has its other outcome.
+std::optional<Sym> turning_point(Expr comparison, Symbol axis) {
+  const std::optional<Sym> margin = margin_of(comparison);
+  const std::optional<Sym> stride = margin ? stride_along(*margin, axis) : std::nullopt;
+  if (stride != Sym(1) && stride != Sym(-1)) return std::nullopt;
+  const Sym at_start = substitute(*margin, {{axis, 0}});
+  const Sym point = stride == Sym(1) ? 1 - at_start : at_start;
+  if (!is_uniform(point)) return std::nullopt;
+  return known_le(0, point) && known_le(point, *axis->extent) ? std::optional(point) : std::nullopt;
+}
+
+/// Where to cut the innermost loop so that a branch on it goes away.
+std::optional<Sym> find_cut(const Loop& loop) {
+  const Sym iterations = iterations_of(symbols_of(loop.axes));
+  const bool is_small = iterations.constant() && iterations.hint() < kMinIterationsToSplit;
+  if (is_small || loop.axes.back().is_ordered) return std::nullopt;
+  std::optional<Sym> cut;
+  for (const Expr expression : expressions_of(Step{loop})) {
+    visit(expression, [&](Expr node) {
+      if (node->op != Op::kBranch) return;
+      visit(node->operands[0], [&](Expr part) {
+        if (!cut) cut = turning_point(part, loop.axes.back().symbol);
+      });
+    });
+  }
+  return cut;
+}
+
+void add_pieces(Loop loop, int depth, std::vector<Loop>& pieces) {
+  const std::optional<Sym> cut = depth < kMaxSplitDepth ? find_cut(loop) : std::nullopt;
+  if (!cut) {
+    merge_axes(loop);
+    pieces.push_back(std::move(loop));
+    return;
+  }
+  const Symbol axis = loop.axes.back().symbol;
+  for (const auto& [start, extent] : {std::pair{Sym(0), *cut}, {*cut, *axis->extent - *cut}}) {
+    const Symbol part = Symbol::axis(extent);
+    if (extent != 0)
+      add_pieces(reindexed(loop, loop.axes.size() - 1, 1, {{part}}, {{axis, start + part}}),
+                 depth + 1, pieces);
+  }
+}
+
+}  // namespace
+
+void shape_cpu_loops(Program& program) {
+  shape_loops(program, [](Loop loop) {
+    std::vector<Loop> pieces;
+    add_pieces(std::move(loop), 0, pieces);
+    return pieces;
+  });
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,17 @@
+// The CPU's entries of KernelChoices.
+#pragma once
+
+#include "compiler/operators/kernel_choices.h"
+
+namespace ingot::compiler {
+
+Tensor cpu_product(Builder& build, Product& product);
+Tensor cpu_convolution(Builder& build, const ConvolutionLayer& conv);
+Tensor cpu_attention(Builder& build, const AttentionLayer& operands, const MappedScores& mapped);
+bool cpu_recurrent(Builder& build, const Sweep& sweep);
+Tensor cpu_layer_norm(Builder& build, const Tensor& input, int count, Expr epsilon,
+                      const Tensor& weight, const Tensor& bias);
+Tensor cpu_softmax(Builder& build, const Tensor& input, bool logarithm);
+Tensor cpu_lookup(Builder& build, const Tensor& table, const Tensor& indices);
+
+}  // namespace ingot::compiler

@@ -1,0 +1,95 @@
+// The layers for which the CPU has just one kernel.
+#include <algorithm>
+#include "compiler/operators/rules/attention.h"
+#include "compiler/operators/rules/matmul.h"
+#include "compiler/operators/rules/precision.h"
+#include "compiler/operators/rules/recurrent.h"
+#include "compiler/operators/rules/selection.h"
+#include "compiler/targets/cpu/kernels.h"
+
+namespace ingot::compiler {
+namespace {
+
+/// Reading one column of a product's panels touches 16 times its bytes, which only sharing repays.
+bool shares_panels(Builder& build, const Tensor& table) {
+  const auto is_tied = [&](const Value* tensor) {
+    return build.program().precision.tied_tables.contains(tensor);
+  };
+  return table.rank() == 2 && is_narrow(wanted_precision(build, table)) &&
+         std::ranges::any_of(stored_sources(*build.weights().source_of(table)), is_tied);
+}
+
+}  // namespace
+
+/// The map of the scores becomes the kernel's epilogue, which stores into its own block.
+Tensor cpu_attention(Builder& build, const AttentionLayer& operands, const MappedScores& mapped) {
+  std::optional<Epilogue> score_map;
+  if (!mapped.is_score(mapped.scores.body())) {
+    const Shape shape = operands.scores_shape();
+    const Sym key_heads = operands.key.size(1), group = floor_div(shape[1], key_heads);
+    const Symbol row = Symbol::axis(shape[0] * shape[1] * shape[2]), key = Symbol::axis(shape[3]);
+    const Indices place = unflatten(row, {shape[0], key_heads, shape[2], group});
+    const Sym offset = row * shape[3] + key;
+    const Expr score = mapped.at({place[0], place[1] * group + place[3], place[2], key},
+                                 load(mapped.block, offset));
+    score_map = Epilogue{row, key, mapped.block, {mapped.block, offset, score}};
+  }
+  return call_attention(build, {.hidden_rows_are_nan = operands.kind == SoftmaxKind::kPlain},
+                        operands, DType::kFloat32, score_map);
+}
+
+bool cpu_recurrent(Builder& build, const Sweep& sweep) {
+  call_recurrent(build, sweep, [&](Recurrent& kernel, const Tensor& weight) {
+    const Sym gates = sweep.projected.shape[2];
+    kernel.weight = build.packed(weight, {Encoding::kPanels, 1, kernel.hidden_size, gates});
+    const Shape room = {kernel.batch, ceil_div(gates, kPanelWidth) * kPanelWidth};
+    kernel.gates = build.allocate(DType::kFloat32, room).writing();
+  });
+  return true;
+}
+
+Tensor cpu_layer_norm(Builder& build, const Tensor& input, int count, Expr epsilon,
+                      const Tensor& weight, const Tensor& bias) {
+  if (!suits_kernels(input)) return {};
+  const Strided rows = as_rows(build, input, count);
+  const LayerNorm kernel{rows.shape[0],
+                         rows.shape[1],
+                         {rows.reading(), rows.strides[0]},
+                         cast(DType::kFloat32, epsilon)};
+  const auto by_column = [&](const Tensor& values) {
+    return values ? reshape(build.reused(values), {kernel.columns}) : values;
+  };
+  const Tensor scales = by_column(weight), shifts = by_column(bias);
+  const Shape shape = joined(input.shape().without_last(count), {kernel.columns});
+  const Tensor result =
+      build.kernel(kernel, input.dtype(), shape, [&](Expr value, const Indices& index) {
+        if (scales) value = value * cast(DType::kFloat32, scales.at({index.back()}));
+        return shifts ? value + cast(DType::kFloat32, shifts.at({index.back()})) : value;
+      });
+  return reshape(result, input.shape());
+}
+
+Tensor cpu_softmax(Builder& build, const Tensor& input, bool logarithm) {
+  if (!suits_kernels(input)) return {};
+  const Strided rows = as_rows(build, input, 1);
+  const Softmax kernel{rows.shape[0], rows.shape[1], {rows.reading(), rows.strides[0]}, logarithm};
+  return build.kernel(kernel, input.dtype(), input.shape());
+}
+
+Tensor cpu_lookup(Builder& build, const Tensor& table, const Tensor& indices) {
+  if (!shares_panels(build, table)) return {};
+  const Precision precision = choose_precision(build, table);
+  const Sym n = table.size(0), k = table.size(1);
+  const Tensor rows(DType::kInt64, indices.shape(), [&](const Indices& index) {
+    return integer(checked_position(indices.at(index), n));
+  });
+  const Lookup kernel{rows.elements(),
+                      n,
+                      k,
+                      build.dense(rows).reading(),
+                      build.packed(transpose(table, 0, 1), {Encoding::kPanels, 1, k, n, precision}),
+                      precision};
+  return build.kernel(kernel, table.dtype(), joined(indices.shape(), {k}));
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,27 @@
+#include "compiler/targets/cpu/target.h"
+#include "compiler/targets/cpu/kernels.h"
+#include "compiler/targets/cpu/passes.h"
+
+namespace ingot::compiler {
+namespace {
+
+constexpr KernelChoices kKernels = {.product = cpu_product,
+                                    .convolution = cpu_convolution,
+                                    .attention = cpu_attention,
+                                    .max_head_size = kMaxHeadSize,
+                                    .recurrent = cpu_recurrent,
+                                    .layer_norm = cpu_layer_norm,
+                                    .softmax = cpu_softmax,
+                                    .lookup = cpu_lookup};
+
+constexpr Pass<Model> kGraphPasses[] = {{"fuse_quantized_layers", fuse_quantized_layers}};
+constexpr Pass<Program> kLastPasses[] = {{"shape_loops", shape_cpu_loops},
+                                         {"schedule_branches", schedule_branches}};
+
+}  // namespace
+
+Target cpu_target() {
+  return {.kernels = &kKernels, .graph_passes = kGraphPasses, .last_passes = kLastPasses};
+}
+
+}  // namespace ingot::compiler

@@ -1,0 +1,127 @@
+// Takes the epilogues off calls of cuBLASLt and cuDNN, which run no code of ours.
+#include <algorithm>
+
+#include "compiler/ir/loop_queries.h"
+#include "compiler/passes/loops/block_index.h"
+#include "compiler/targets/cuda/passes.h"
+
+namespace ingot::compiler {
+namespace {
+
+std::optional<Rows> as_matrix(Buffer* buffer, Sym offset, const Epilogue& epilogue) {
+  const std::optional<Sym> stride = stride_along(offset, epilogue.row);
+  if (!stride || !is_uniform(*stride)) return std::nullopt;
+  const Sym start = offset - epilogue.row * *stride - epilogue.column;
+  if (!is_uniform(start) || (*stride != 0 && !known_le(*epilogue.column->extent, *stride)))
+    return std::nullopt;
+  return Rows{{buffer, start}, *stride};
+}
+
+/// Without a cast between a 16-bit float and float32.
+Expr unconverted(Expr value) {
+  const bool converts = value->op == Op::kCast &&
+                        compute_type(value.dtype()) == compute_type(value->operands[0].dtype());
+  return converts ? value->operands[0] : value;
+}
+
+void add_terms(Expr value, std::vector<Expr>& terms) {
+  if (value->op != Op::kAdd) {
+    terms.push_back(value->op == Op::kCast && value.dtype() == DType::kFloat32 ? unconverted(value)
+                                                                               : value);
+    return;
+  }
+  for (const Expr operand : value->operands) add_terms(operand, terms);
+}
+
+DType operand_type(const Kernel& kernel) {
+  const auto* gemm = std::get_if<Gemm>(&kernel);
+  return (gemm ? gemm->a.start : std::get<Convolution>(kernel).input).buffer->dtype;
+}
+
+/// A product of 16-bit floats can leave its result unrounded.
+DType widest_result(const Kernel& kernel) {
+  const DType dtype = operand_type(kernel);
+  return std::holds_alternative<Gemm>(kernel) ? compute_type(dtype) : dtype;
+}
+
+void set_result(Kernel& kernel, const Rows& result) {
+  const Pointer start{result.start.buffer, result.start.offset, false, true};
+  if (auto* gemm = std::get_if<Gemm>(&kernel)) {
+    gemm->result = {start, result.stride};
+  } else {
+    std::get<Convolution>(kernel).result = start;
+  }
+}
+
+/// A kernel with which the library does all of the epilogue, if it can: a product adds a bias and
+/// another matrix.
+std::optional<Kernel> absorb(Kernel kernel, const Epilogue& epilogue) {
+  const Store& store = epilogue.store;
+  const DType dtype = store.buffer->dtype;
+  const Sym columns = *epilogue.column->extent;
+  auto* gemm = std::get_if<Gemm>(&kernel);
+  const std::optional<Rows> result = as_matrix(store.buffer, store.offset, epilogue);
+  if (!result || result->stride == 0 || !is_true(store.condition)) return std::nullopt;
+  if (dtype != operand_type(kernel) && dtype != widest_result(kernel)) return std::nullopt;
+  if (!gemm && result->stride != columns) return std::nullopt;
+
+  std::vector<Expr> terms;
+  add_terms(unconverted(store.value), terms);
+  if (std::erase(terms, load(epilogue.block, epilogue.row * columns + epilogue.column)) != 1)
+    return std::nullopt;
+  set_result(kernel, *result);
+  for (const Expr term : terms) {
+    if (!gemm || gemm->has_batches() || term->op != Op::kLoad || term.dtype() != dtype)
+      return std::nullopt;
+    const std::optional<Rows> matrix = as_matrix(term->buffer, term->index, epilogue);
+    if (!matrix || (term->buffer == store.buffer && term->index != store.offset))
+      return std::nullopt;
+    const auto has_same_role = [&](const Rows& other) {
+      return (other.stride == 0) == (matrix->stride == 0);
+    };
+    if (std::ranges::any_of(gemm->terms, has_same_role)) return std::nullopt;
+    gemm->terms.push_back(*matrix);
+  }
+  return kernel;
+}
+
+/// Has the call store its plain result, and returns the loop that finishes it.
+Loop finish_in_loop(Kernel& kernel, const Epilogue& epilogue, Program& program) {
+  Store store = epilogue.store;
+  // Of the final type if possible, so that the loop can work in place.
+  const DType dtype =
+      store.buffer->dtype == operand_type(kernel) ? operand_type(kernel) : widest_result(kernel);
+  Buffer* result =
+      &program.buffers.emplace_back(Buffer{store.buffer->name, dtype, epilogue.block->shape});
+  set_result(kernel, {{result}, *epilogue.column->extent});
+  Step loop{Loop{{{epilogue.row}, {epilogue.column}}, {store}}};
+  const auto from_result = [&](Expr read) {
+    return read->buffer == epilogue.block ? cast(read.dtype(), load(result, read->index)) : read;
+  };
+  replace_in(loop, {Op::kLoad, from_result});
+  return std::get<Loop>(loop.action);
+}
+
+}  // namespace
+
+void split_epilogues(Program& program) {
+  rewrite_steps(program, [&](Step step, Steps& steps) {
+    auto* call = std::get_if<Call>(&step.action);
+    if (!call || !call->epilogue) {
+      steps.push_back(std::move(step));
+      return;
+    }
+    const Epilogue epilogue = *std::exchange(call->epilogue, std::nullopt);
+    if (const std::optional<Kernel> whole = absorb(call->kernel, epilogue)) {
+      call->kernel = *whole;
+      steps.push_back(std::move(step));
+      return;
+    }
+    Step finish{finish_in_loop(call->kernel, epilogue, program), step.operators, step.origin};
+    step.operators.resize(std::min<std::size_t>(step.operators.size(), 1));
+    steps.push_back(std::move(step));
+    steps.push_back(std::move(finish));
+  });
+}
+
+}  // namespace ingot::compiler

@@ -1,2 +1,0 @@
-ingot_add_component(ingot_user_kernels)
-target_link_libraries(ingot_user_kernels PUBLIC ingot_ir PRIVATE ingot_aten ingot_codegen ingot_passes)

@@ -1,2 +1,0 @@
-ingot_add_component(ingot_weights)
-target_link_libraries(ingot_weights PUBLIC ingot_ir ingot_frontend PRIVATE ingot_ops ingot_runtime)
