@@ -7,6 +7,7 @@ import enum
 import io
 import logging
 import os
+import re
 import tempfile
 import warnings
 from dataclasses import dataclass
@@ -23,13 +24,15 @@ from .program import Kind, Program, as_case
 
 # Programs in one build. Those with a dynamic size fail to export more often, which costs a search.
 FIXED_GROUP, DYNAMIC_GROUP = 30, 5
+# Export takes every dynamic size to be at least 2, and so records that `x[:2]` has two rows.
+REFUSALS_OF_ONE = r"gives a view where export recorded a copy|as they did at export .* is 1\n"
 
 
 class Outcome(enum.Enum):
     MATCHED = "match eager, standalone"
     NOT_EXPORTED = "do not export for all their sizes"
     REFUSED = "need libtorch"
-    DOUBTFUL = "refuse a size at which a copy becomes a view"
+    DOUBTFUL = "refuse a size of 1, at which a recorded copy or shape does not hold"
     FAILED = "fail"
 
 
@@ -43,6 +46,8 @@ class Verdict:
 def silence_pytorch():
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
+    # Eager's gelu(inf) is inf in its own kernels, but NaN where it happens to call oneDNN.
+    torch.backends.mkldnn.enabled = False
 
 
 def groups_of(programs):
@@ -109,7 +114,7 @@ def attempt(programs, target=CPU):
                 return Outcome.NOT_EXPORTED, message
             if "without libtorch" in message:
                 return Outcome.REFUSED, message
-            if "gives a view where export recorded a copy" in message:
+            if re.search(REFUSALS_OF_ONE, message):
                 return Outcome.DOUBTFUL, message
             if len(programs) == 1 and not _holds_at_all_sizes(case, archive):
                 return Outcome.NOT_EXPORTED, message
