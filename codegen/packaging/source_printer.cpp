@@ -15,6 +15,7 @@
 #include "codegen/steps/input_checks.h"
 #include "codegen/steps/libtorch_printer.h"
 #include "codegen/steps/user_kernel_printer.h"
+#include "codegen/text/instruction_sets.h"
 #include "codegen/text/parts.h"
 #include "codegen/text/templates.h"
 #include "compiler/ir/loop_queries.h"
@@ -231,6 +232,15 @@ std::string print_source(const Plan& plan, const Interface& interface, bool anno
   for (std::size_t index = 0; index < interface.methods.size(); ++index) {
     methods += MethodPrinter(plan, interface, index).print(kernels, announces_steps) + '\n';
   }
+  std::string kernel_includes, kernel_choices;
+  for (const InstructionSet& set : kInstructionSets) {
+    const Substitutions names = {{"set", std::string(set.macro_name)},
+                                 {"enumerator", std::string(set.enumerator)},
+                                 {"set_namespace", std::string(set.name_space)},
+                                 {"file_stem", interface.file_stem}};
+    kernel_includes += fill_template("kernel_include.cpp", names) + '\n';
+    kernel_choices.insert(0, fill_template("kernel_choice.cpp", names));
+  }
   const Precision precision = plan.program.precision.precision;
   return fill_template(
       plan.program.target.is_cuda() ? "cuda_model.cu" : "model.cpp",
@@ -245,6 +255,8 @@ std::string print_source(const Plan& plan, const Interface& interface, bool anno
        {"optional_bytes", std::to_string(optional_bytes(plan))},
        {"state_layout", print_state_layout(plan)},
        {"methods", methods},
+       {"kernel_includes", kernel_includes},
+       {"kernel_choices", kernel_choices},
        {"kernel_members", kernels.members()},
        {"kernels", kernels.definitions()},
        {"kernel_names", kernels.names()}});

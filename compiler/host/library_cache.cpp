@@ -8,6 +8,7 @@
 #include <set>
 #include <sstream>
 
+#include "codegen/text/instruction_sets.h"
 #include "compiler/host/cache_limit.h"
 #include "compiler/host/cuda_flags.h"
 #include "compiler/host/nvcc.h"
@@ -55,12 +56,8 @@ Command language_flags() {
 Command library_flags() {
   Command flags = {"-shared", "-Wl,--exclude-libs,ALL", "-Wl,--gc-sections"};
   // Only the chosen instruction set will run, and each of the others would take as long to build.
-  for (const auto& [isa, macro] : {std::pair{Isa::kPortable, "INGOT_WITH_PORTABLE"},
-                                   {Isa::kNeon, "INGOT_WITH_NEON"},
-                                   {Isa::kAvx2, "INGOT_WITH_AVX2"},
-                                   {Isa::kAvx512, "INGOT_WITH_AVX512"}}) {
-    flags.push_back(fmt::format("-D{}={:d}", macro, isa == best_isa()));
-  }
+  for (const InstructionSet& set : kInstructionSets)
+    flags.push_back(fmt::format("-DINGOT_WITH_{}={:d}", set.macro_name, set.isa == best_isa()));
   return flags;
 }
 

@@ -37,6 +37,13 @@ std::string_view directive_of(std::string_view line) {
   return line.substr(0, line.find_first_not_of("abcdefghijklmnopqrstuvwxyz_"));
 }
 
+std::string_view macro_of(std::string_view line) {
+  const std::string_view directive = directive_of(line);
+  if (directive.empty()) return {};
+  line = after_spaces({directive.end(), line.end()});
+  return line.substr(0, line.find_first_of(" \t("));
+}
+
 std::string_view included_name(std::string_view line) {
   const std::size_t open = line.find_first_of("<\"");
   if (directive_of(line) != "include" || open == std::string_view::npos) return {};

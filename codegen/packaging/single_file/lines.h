@@ -17,6 +17,9 @@ std::string join_lines(Lines lines);
 /// The name of the line's preprocessor directive, such as "ifdef", or nothing.
 std::string_view directive_of(std::string_view line);
 
+/// What follows the name of the directive, up to a space or a parenthesis.
+std::string_view macro_of(std::string_view line);
+
 /// The file that the line includes, without quotes or brackets, or nothing.
 std::string_view included_name(std::string_view line);
 

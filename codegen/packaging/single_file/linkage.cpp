@@ -1,88 +1,152 @@
 #include "codegen/packaging/single_file/linkage.h"
-
 #include <algorithm>
-#include <cctype>
+#include <functional>
+#include <vector>
+#include "codegen/text/tokens.h"
 
 namespace ingot::compiler {
 namespace {
 
-constexpr std::string_view kOpenUnnamed = "namespace {";
-constexpr std::string_view kCloseUnnamed = "}  // namespace";
+using Token = std::string_view;
 
-bool is_name_letter(unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; }
+struct Namespace {
+  Token keyword, open, close;
+  /// The first part of it; empty for an unnamed one.
+  Token name;
+};
 
-std::string_view last_name(std::string_view text) {
-  return {std::find_if_not(text.rbegin(), text.rend(), is_name_letter).base(), text.end()};
+/// Of something that only one file of a program may define.
+struct Definition {
+  Token first;
+  /// Empty unless it is a function.
+  Token name;
+};
+
+bool starts_unique_definition(Token token) {
+  static const std::set<Token> kOthers = {"class",     "constexpr", "enum",          "inline",
+                                          "namespace", "static",    "static_assert", "struct",
+                                          "template",  "using"};
+  return is_word(token) && !kOthers.contains(token);
 }
 
-/// Whether a declaration defines something that only one file of a program may define.
-bool is_unique_definition(std::string_view declaration) {
-  static const std::set<std::string_view> kOthers = {
-      "class",  "constexpr",     "enum",   "inline",   "namespace",
-      "static", "static_assert", "struct", "template", "using"};
-  const std::string_view word(declaration.begin(),
-                              std::ranges::find_if_not(declaration, is_name_letter));
-  return !word.empty() && !kOthers.contains(word);
-}
-
-/// The numbers of the lines where such definitions start.
-std::set<std::size_t> exported_definitions(Lines source) {
-  std::set<std::size_t> starts;
-  bool is_local = false, is_between_declarations = true;
-  for (std::size_t number = 0; number < source.size(); ++number) {
-    const std::string_view line = source[number], code = code_of(line);
-    if (line == kOpenUnnamed || line == kCloseUnnamed) is_local = line == kOpenUnnamed;
-    if (code.empty() || !directive_of(code).empty()) continue;
-    if (!is_local && is_between_declarations && is_unique_definition(code)) starts.insert(number);
-    is_between_declarations = std::string_view(";{}").find(code.back()) != std::string_view::npos;
+class Structure {
+ public:
+  explicit Structure(std::string_view source) : tokens_(tokens_of(source)) {
+    while (next_ < tokens_.size()) read_namespace(false);
   }
-  return starts;
+
+  std::vector<Namespace> namespaces;
+  std::vector<Definition> definitions;
+  std::set<std::string> calls;
+
+ private:
+  Token peek() const { return next_ < tokens_.size() ? tokens_[next_] : Token(); }
+  bool is_call() const { return peek() == "(" && next_ > 0 && is_word(tokens_[next_ - 1]); }
+
+  /// Up to and including its closing brace, which it returns.
+  Token read_namespace(bool is_local) {
+    while (next_ < tokens_.size()) {
+      if (peek() == "}") return tokens_[next_++];
+      read_declaration(is_local);
+    }
+    return {};
+  }
+
+  void read_declaration(bool is_local) {
+    Definition definition{peek()};
+    for (; next_ < tokens_.size() && peek() != "}"; ++next_) {
+      if (peek() == "namespace" && definition.first != "using") return read_nested(is_local);
+      if (definition.name.empty() && is_call()) definition.name = tokens_[next_ - 1];
+      if (peek() == "{") skip_braces();
+      if (peek() != ";" && peek() != "}") continue;
+      // Braces may also be those of a member's initializer, or of an argument.
+      const bool has_body = peek() == "}";
+      ++next_;
+      if (!has_body || peek().empty() || Token(",{)").find(peek()) == Token::npos) break;
+      --next_;
+    }
+    if (!is_local && starts_unique_definition(definition.first)) definitions.push_back(definition);
+  }
+
+  void read_nested(bool is_local) {
+    Namespace nested{tokens_[next_++]};
+    if (peek() != "{") nested.name = peek();
+    while (next_ < tokens_.size() && peek() != "{" && peek() != ";") ++next_;
+    nested.open = peek();
+    ++next_;
+    if (nested.open != "{") return;  // An alias.
+    nested.close = read_namespace(is_local || nested.name.empty());
+    if (!nested.close.empty()) namespaces.push_back(nested);
+  }
+
+  /// Stops at the closing one.
+  void skip_braces() {
+    for (int depth = 0; next_ < tokens_.size(); ++next_) {
+      if (is_call()) calls.emplace(tokens_[next_ - 1]);
+      depth += static_cast<int>(peek() == "{") - static_cast<int>(peek() == "}");
+      if (depth == 0) return;
+    }
+  }
+
+  std::vector<Token> tokens_;
+  std::size_t next_ = 0;
+};
+
+struct Edit {
+  const char *begin, *end;
+  std::string_view text;
+};
+
+std::string edited(std::string_view source, std::vector<Edit> edits) {
+  std::ranges::stable_sort(edits, {}, &Edit::begin);
+  std::string text;
+  const char* copied = source.begin();
+  for (const Edit& edit : edits) {
+    text.append(copied, edit.begin) += edit.text;
+    copied = edit.end;
+  }
+  return text.append(copied, source.end());
+}
+
+/// Takes the rest of the line too, if that has no code.
+Edit removal(std::string_view source, const char* begin, const char* end) {
+  const char* line_end = std::find(end, source.end(), '\n');
+  const bool is_blank = line_end != source.end() && tokens_of({end, line_end}).empty();
+  return {begin, is_blank ? line_end + 1 : end};
 }
 
 }  // namespace
 
-std::set<std::string_view> exported_functions(Lines source) {
-  std::set<std::string_view> names;
-  for (const std::size_t number : exported_definitions(source)) {
-    const std::string_view line = source[number];
-    names.insert(last_name(line.substr(0, line.find('('))));
-  }
+std::set<std::string> exported_functions(std::string_view source) {
+  std::set<std::string> names;
+  const Structure structure(source);
+  for (const Definition& definition : structure.definitions) names.emplace(definition.name);
   return names;
 }
 
-std::set<std::string_view> called_functions(Lines lines) {
-  std::set<std::string_view> names;
-  for (const std::string_view line : lines) {
-    const std::string_view code = code_of(line);
-    const std::size_t body = code.starts_with(' ') ? 0 : code.find('{');
-    for (std::size_t open = code.find('(', body); open != std::string_view::npos;
-         open = code.find('(', open + 1)) {
-      names.insert(last_name(code.substr(0, open)));
-    }
-  }
-  return names;
-}
+std::set<std::string> called_functions(std::string_view source) { return Structure(source).calls; }
 
 std::string with_shared_linkage(std::string_view source) {
-  const std::vector<std::string_view> lines = split_lines(source);
-  const std::set<std::size_t> starts = exported_definitions(lines);
-  std::string text;
-  for (std::size_t number = 0; number < lines.size(); ++number) {
-    if (starts.contains(number)) text += "INGOT_SHARED\n";
-    text.append(lines[number]) += '\n';
-  }
-  return text;
+  std::vector<Edit> edits;
+  const Structure structure(source);
+  for (const Definition& each : structure.definitions)
+    edits.push_back({each.first.begin(), each.first.begin(), "INGOT_SHARED\n"});
+  return edited(source, edits);
 }
 
-std::string with_internal_linkage(std::string_view text) {
-  std::vector<std::string_view> lines;
-  for (const std::string_view line : split_lines(text)) {
-    if (line == kOpenUnnamed || line == kCloseUnnamed) continue;
-    if (line.starts_with("}  // namespace ingot::")) lines.push_back(kCloseUnnamed);
-    lines.push_back(line);
-    if (line.starts_with("namespace ingot::")) lines.push_back(kOpenUnnamed);
+std::string with_internal_linkage(std::string_view source) {
+  std::vector<Edit> edits;
+  const Structure structure(source);
+  for (const auto& [keyword, open, close, name] : structure.namespaces) {
+    if (name.empty()) {
+      edits.push_back(removal(source, keyword.begin(), open.end()));
+      edits.push_back(removal(source, close.begin(), close.end()));
+    } else if (name == "ingot") {
+      edits.push_back({open.end(), open.end(), "\nnamespace {"});
+      edits.push_back({close.begin(), close.begin(), "}  // namespace\n"});
+    }
   }
-  return join_lines(lines);
+  return edited(source, edits);
 }
 
 }  // namespace ingot::compiler

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codegen/packaging/single_file/linkage.h"
+#include "codegen/text/instruction_sets.h"
 
 namespace ingot::compiler {
 
@@ -28,13 +29,18 @@ void SupportCollector::add_headers(Lines lines) {
 }
 
 std::string SupportCollector::resolve(Lines lines, bool is_conditional) {
-  called_.merge(called_functions(lines));
+  called_.merge(called_functions(join_lines(lines)));
   std::string text;
   int depth = 0;
   for (const std::string_view line : lines) {
     depth += nesting_change(line);
     if (const SupportFile* file = find_support_file(included_name(line))) {
       text += include(*file, is_conditional || depth > 0);
+    } else if (directive_of(line) == "include" && macro_of(line) == "INGOT_TARGET_HEADER") {
+      for (const InstructionSet& set : kInstructionSets) {
+        text += fmt::format("#if INGOT_TARGET == INGOT_ISA_{}\n{}#endif\n", set.macro_name,
+                            include(*find_support_file(set.header), true));
+      }
     } else {
       text.append(line) += '\n';
     }
@@ -80,9 +86,10 @@ bool SupportCollector::is_needed(const SupportFile& source) const {
            present_.contains(find_support_file("ingot/" + header));
   }
   // One header declares many kernels, so only the calls tell which of them a model uses.
-  std::set<std::string_view> names = exported_functions(source.kernel_lines);
-  names.merge(exported_functions(source.closing_lines));
-  return std::ranges::any_of(names, [&](std::string_view name) { return called_.contains(name); });
+  std::set<std::string> names = exported_functions(join_lines(source.kernel_lines));
+  names.merge(exported_functions(join_lines(source.closing_lines)));
+  return std::ranges::any_of(names,
+                             [&](const std::string& name) { return called_.contains(name); });
 }
 
 }  // namespace ingot::compiler

@@ -45,7 +45,7 @@ class SupportCollector {
   bool is_needed(const SupportFile& source) const;
 
   std::set<const SupportFile*> present_;
-  std::set<std::string_view> called_;
+  std::set<std::string> called_;
   std::vector<SupportCopy> copies_;
 };
 

@@ -18,7 +18,7 @@ void separate_kernels(SupportFile& file) {
   int depth = 0;
   for (const std::string_view line : std::exchange(file.lines, {})) {
     const int outer_depth = std::exchange(depth, depth + nesting_change(line));
-    if (depth + outer_depth == 1 || line.starts_with("#define INGOT_TARGET_SOURCE")) continue;
+    if (depth + outer_depth == 1 || macro_of(line) == "INGOT_TARGET_SOURCE") continue;
     if (included_name(line) == "ingot/cpu/for_each_target.h") {
       part = &file.closing_lines;
     } else if (depth == 1 && directive_of(line) == "else") {
@@ -31,15 +31,15 @@ void separate_kernels(SupportFile& file) {
 }
 
 SupportFile parse(std::string_view name, std::string_view text) {
-  constexpr std::string_view kOpening = "#ifndef ";
   SupportFile file = {.name = name, .lines = split_lines(text)};
   const auto first = std::ranges::find_if(
       file.lines, [](std::string_view line) { return !code_of(line).empty(); });
-  if (first == file.lines.end() || !first->starts_with(kOpening)) return file;
-  const std::string_view macro = first->substr(kOpening.size());
+  if (first == file.lines.end() || directive_of(*first) != "ifndef") return file;
+  const std::string_view macro = macro_of(*first);
   if (macro == "INGOT_TARGET") {
     separate_kernels(file);
-  } else if (first[1].starts_with("#define") && first[1].ends_with(macro) && macro.ends_with('H')) {
+  } else if (directive_of(first[1]) == "define" && macro_of(first[1]) == macro &&
+             macro.ends_with('H')) {
     file.guard = macro;
     file.lines.erase(first, first + 2);
     file.lines.pop_back();

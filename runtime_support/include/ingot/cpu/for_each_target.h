@@ -2,36 +2,21 @@
 // region. A file names itself, and tells the two roles apart by whether INGOT_TARGET is defined.
 #include <ingot/cpu/prelude.h>
 
-#if INGOT_WITH_PORTABLE
-#define INGOT_TARGET INGOT_ISA_PORTABLE
-#include <ingot/cpu/target_begin.h>
-#include INGOT_TARGET_SOURCE
-#include <ingot/cpu/target_end.h>
-#undef INGOT_TARGET
-#endif
-
-#if INGOT_WITH_NEON
-#define INGOT_TARGET INGOT_ISA_NEON
-#include <ingot/cpu/target_begin.h>
-#include INGOT_TARGET_SOURCE
-#include <ingot/cpu/target_end.h>
-#undef INGOT_TARGET
-#endif
-
-#if INGOT_WITH_AVX2
-#define INGOT_TARGET INGOT_ISA_AVX2
-#include <ingot/cpu/target_begin.h>
-#include INGOT_TARGET_SOURCE
-#include <ingot/cpu/target_end.h>
-#undef INGOT_TARGET
-#endif
-
-#if INGOT_WITH_AVX512
-#define INGOT_TARGET INGOT_ISA_AVX512
-#include <ingot/cpu/target_begin.h>
-#include INGOT_TARGET_SOURCE
-#include <ingot/cpu/target_end.h>
-#undef INGOT_TARGET
-#endif
+#define INGOT_TARGET 1
+#include <ingot/cpu/one_target.h>
+#define INGOT_TARGET 2
+#include <ingot/cpu/one_target.h>
+#define INGOT_TARGET 3
+#include <ingot/cpu/one_target.h>
+#define INGOT_TARGET 4
+#include <ingot/cpu/one_target.h>
+#define INGOT_TARGET 5
+#include <ingot/cpu/one_target.h>
+#define INGOT_TARGET 6
+#include <ingot/cpu/one_target.h>
+#define INGOT_TARGET 7
+#include <ingot/cpu/one_target.h>
+#define INGOT_TARGET 8
+#include <ingot/cpu/one_target.h>
 
 #undef INGOT_TARGET_SOURCE

@@ -2,82 +2,75 @@
 #ifndef INGOT_CPU_ISA_H
 #define INGOT_CPU_ISA_H
 
+#include <ingot/cpu/instruction_sets.h>
 #include <ingot/version.h>
 
-// The values of INGOT_TARGET; see target_begin.h.
-#define INGOT_ISA_PORTABLE 1
-#define INGOT_ISA_NEON 2
-#define INGOT_ISA_AVX2 3
-#define INGOT_ISA_AVX512 4
+#include <initializer_list>
 
-// Which of them to build: all that the architecture has, unless the command line says otherwise.
-#ifndef INGOT_WITH_PORTABLE
-#define INGOT_WITH_PORTABLE 1
-#endif
+#define INGOT_JOIN(a, b) INGOT_JOIN_EXPANDED(a, b)
+#define INGOT_JOIN_EXPANDED(a, b) a##b
+#define INGOT_PRAGMA(words) _Pragma(#words)
 
-#ifndef INGOT_WITH_NEON
-#ifdef __aarch64__
-#define INGOT_WITH_NEON 1
+// What the row of INGOT_TARGET says.
+#define INGOT_TARGET_ROW(ROW) INGOT_JOIN(INGOT_ISA_, INGOT_TARGET)(ROW, )
+#define INGOT_NAMESPACE_IN(x, name, ...) name
+#define INGOT_SWITCH_IN(x, name, enumerator, NAME, ...) INGOT_WITH_##NAME
+#define INGOT_HEADER_IN(x, name, enumerator, NAME, header, runs) header
+#define INGOT_TARGET_NAMESPACE INGOT_TARGET_ROW(INGOT_NAMESPACE_IN)
+#define INGOT_TARGET_HEADER INGOT_TARGET_ROW(INGOT_HEADER_IN)
+
+// A header of vectors may let its region use more than the command line does.
+#ifdef __clang__
+#define INGOT_BEGIN_FEATURES(list) \
+  INGOT_PRAGMA(clang attribute push(__attribute__((target(list))), apply_to = function))
+#define INGOT_END_FEATURES _Pragma("clang attribute pop")
 #else
-#define INGOT_WITH_NEON 0
-#endif
-#endif
-
-#ifndef INGOT_WITH_AVX2
-#ifdef __x86_64__
-#define INGOT_WITH_AVX2 1
-#else
-#define INGOT_WITH_AVX2 0
-#endif
-#endif
-
-#ifndef INGOT_WITH_AVX512
-#ifdef __x86_64__
-#define INGOT_WITH_AVX512 1
-#else
-#define INGOT_WITH_AVX512 0
-#endif
-#endif
-
-#if INGOT_WITH_AVX512
-#define INGOT_TRY_AVX512(isa, name) (isa) >= ::ingot::Isa::kAvx512 ? ::ingot::avx512::name:
-#else
-#define INGOT_TRY_AVX512(isa, name)
-#endif
-
-#if INGOT_WITH_AVX2
-#define INGOT_TRY_AVX2_OR_NEON(isa, name) (isa) >= ::ingot::Isa::kAvx2 ? ::ingot::avx2::name:
-#elif INGOT_WITH_NEON
-#define INGOT_TRY_AVX2_OR_NEON(isa, name) (isa) >= ::ingot::Isa::kNeon ? ::ingot::neon::name:
-#else
-#define INGOT_TRY_AVX2_OR_NEON(isa, name)
-#endif
-
-#if INGOT_WITH_PORTABLE
-#define INGOT_SLOWEST_ISA portable
-#elif INGOT_WITH_NEON
-#define INGOT_SLOWEST_ISA neon
-#elif INGOT_WITH_AVX2
-#define INGOT_SLOWEST_ISA avx2
-#else
-#define INGOT_SLOWEST_ISA avx512
+#define INGOT_BEGIN_FEATURES(list) _Pragma("GCC push_options") INGOT_PRAGMA(GCC target(list))
+#define INGOT_END_FEATURES _Pragma("GCC pop_options")
 #endif
 
 /// The `name` in the namespace of the fastest instruction set, up to `isa`, that is built.
 #define INGOT_FOR_ISA(isa, name) \
-  (INGOT_TRY_AVX512(isa, name) INGOT_TRY_AVX2_OR_NEON(isa, name)::ingot::INGOT_SLOWEST_ISA::name)
+  (*::ingot::fastest_up_to(isa, {INGOT_EACH_ISA(INGOT_IF_BUILT, name)}))
+#define INGOT_IF_BUILT(x, name, enumerator, NAME, ...) \
+  INGOT_JOIN(INGOT_IF_BUILT_, INGOT_WITH_##NAME)(x, name, enumerator)
+#define INGOT_IF_BUILT_0(x, name, enumerator)
+#define INGOT_IF_BUILT_1(x, name, enumerator) \
+  ::ingot::built_for(::ingot::Isa::enumerator, &::ingot::name::x),
 
 namespace ingot::INGOT_ABI {
 
-/// From slowest to fastest. kAvx2 includes FMA and F16C; kAvx512 adds the F, VL, BW and DQ subsets.
-enum class Isa { kPortable, kNeon, kAvx2, kAvx512 };
+#define INGOT_ENUMERATOR_IN(x, name, enumerator, ...) enumerator,
+/// From slowest to fastest.
+enum class Isa { INGOT_EACH_ISA(INGOT_ENUMERATOR_IN, ) };
 
 /// The fastest set that this CPU and its operating system run. The environment variable INGOT_ISA,
-/// read on the first call, caps it if it holds one of the names below.
+/// read on the first call, caps it if it holds a set's name.
 Isa best_isa();
 
-/// "portable", "neon", "avx2" or "avx512".
+/// That of its namespace, such as "avx2".
 const char* isa_name(Isa isa);
+
+template <typename T>
+struct BuiltFor {
+  Isa isa;
+  T* entity;
+};
+
+template <typename T>
+BuiltFor<T> built_for(Isa isa, T* entity) {
+  return {isa, entity};
+}
+
+/// The slowest, if none is slow enough.
+template <typename T>
+T* fastest_up_to(Isa limit, std::initializer_list<BuiltFor<T>> choices) {
+  T* fastest = choices.begin()->entity;
+  for (const BuiltFor<T>& choice : choices) {
+    if (choice.isa <= limit) fastest = choice.entity;
+  }
+  return fastest;
+}
 
 }  // namespace ingot::INGOT_ABI
 

@@ -6,39 +6,7 @@
 #error "include <ingot/cpu/prelude.h> first"
 #endif
 
-#if INGOT_TARGET == INGOT_ISA_PORTABLE
-#define INGOT_TARGET_NAMESPACE portable
-#include <ingot/cpu/simd/portable.h>
-
-#elif INGOT_TARGET == INGOT_ISA_NEON
-#define INGOT_TARGET_NAMESPACE neon
-#include <ingot/cpu/simd/neon.h>
-
-#elif INGOT_TARGET == INGOT_ISA_AVX2
-#define INGOT_TARGET_NAMESPACE avx2
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
-#else
-#pragma GCC push_options
-#pragma GCC target("avx2,fma,f16c")
-#endif
-#include <ingot/cpu/simd/avx2.h>
-
-#elif INGOT_TARGET == INGOT_ISA_AVX512
-#define INGOT_TARGET_NAMESPACE avx512
-#ifdef __clang__
-#pragma clang attribute push(                                                    \
-    __attribute__((target("avx2,fma,f16c,avx512f,avx512vl,avx512bw,avx512dq"))), \
-    apply_to = function)
-#else
-#pragma GCC push_options
-#pragma GCC target("avx2,fma,f16c,avx512f,avx512vl,avx512bw,avx512dq")
-#endif
-#include <ingot/cpu/simd/avx512.h>
-
-#else
-#error "define INGOT_TARGET as one of the INGOT_ISA_ values"
-#endif
+#include INGOT_TARGET_HEADER
 
 // Each of these builds on the one before.
 #include <ingot/cpu/simd/vector.h>

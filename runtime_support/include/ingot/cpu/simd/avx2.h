@@ -1,4 +1,7 @@
 // The vector primitives for AVX2; portable.h documents them. Part of target_begin.h.
+#define INGOT_TARGET_FEATURES "avx2,fma,f16c"
+INGOT_BEGIN_FEATURES(INGOT_TARGET_FEATURES)
+
 namespace ingot::INGOT_ABI::avx2 {
 
 constexpr Index kLanes = 8;

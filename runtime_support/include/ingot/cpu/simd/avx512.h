@@ -1,4 +1,7 @@
 // The vector primitives for AVX-512; portable.h documents them. Part of target_begin.h.
+#define INGOT_TARGET_FEATURES "avx2,fma,f16c,avx512f,avx512vl,avx512bw,avx512dq"
+INGOT_BEGIN_FEATURES(INGOT_TARGET_FEATURES)
+
 namespace ingot::INGOT_ABI::avx512 {
 
 constexpr Index kLanes = 16;
