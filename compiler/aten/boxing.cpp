@@ -3,6 +3,8 @@
 
 #include <ATen/ScalarOps.h>
 
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/full.h>
 #include <algorithm>
 #include <array>
 
@@ -114,6 +116,12 @@ std::optional<DType> dtype_of(c10::ScalarType type) {
   const auto* found = std::ranges::find(kTypes, type, &TypePair::second);
   if (found == kTypes.end()) return std::nullopt;
   return found->first;
+}
+
+at::Tensor filled_tensor(DType dtype, at::IntArrayRef sizes, at::IntArrayRef strides,
+                         std::int64_t offset, int fill) {
+  const auto elements = std::int64_t(at::detail::computeStorageNbytes(sizes, strides, 1, offset));
+  return at::full({elements}, fill, scalar_type_of(dtype)).as_strided(sizes, strides, offset);
 }
 
 c10::Scalar number_of(Expr value) {

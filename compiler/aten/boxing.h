@@ -20,6 +20,10 @@ c10::ScalarType scalar_type_of(DType dtype);
 /// Empty for a type that we lack.
 std::optional<DType> dtype_of(c10::ScalarType type);
 
+/// A tensor of this layout, in new storage that holds `fill` throughout.
+at::Tensor filled_tensor(DType dtype, at::IntArrayRef sizes, at::IntArrayRef strides,
+                         std::int64_t offset, int fill);
+
 /// `value` must be a constant.
 c10::Scalar number_of(Expr value);
 /// Empty unless `value` is a number or a bool.

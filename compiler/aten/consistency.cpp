@@ -1,6 +1,5 @@
 #include "compiler/aten/consistency.h"
 
-#include <ATen/ops/full.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -46,11 +45,9 @@ bool can_try(const Node& node, const Bindings& sizes) {
 }
 
 at::Tensor made_up(const Value& value, Fill fill, const Bindings& sizes) {
-  at::Tensor tensor =
-      at::full({sizes.evaluate(extent_of(value))}, fill == Fill::kOnes ? 1 : 0,
-               scalar_type_of(value.type.dtype))
-          .as_strided(sizes.evaluate(value.type.shape), sizes.evaluate(value.strides),
-                      sizes.evaluate(value.storage_offset));
+  at::Tensor tensor = filled_tensor(
+      value.type.dtype, sizes.evaluate(value.type.shape), sizes.evaluate(value.strides),
+      sizes.evaluate(value.storage_offset), fill == Fill::kOnes ? 1 : 0);
   if (fill == Fill::kIdentity) (tensor.dim() < 2 ? tensor : tensor.diagonal(0, -2, -1)).fill_(1);
   return tensor.variable_data();  // `detach_` refuses a view.
 }

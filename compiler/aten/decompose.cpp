@@ -7,7 +7,6 @@
 #include "compiler/aten/decompose.h"
 
 #include <ATen/EmptyTensor.h>
-#include <ATen/ops/full.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <torch/library.h>
 
@@ -176,9 +175,7 @@ class Tracer {
     }
     const auto sizes = numbers(value->type.shape), strides = numbers(value->strides);
     const std::int64_t offset = required(value->storage_offset.constant());
-    const auto elements = std::int64_t(at::detail::computeStorageNbytes(sizes, strides, 1, offset));
-    const at::Tensor storage = at::full({elements}, fill_, scalar_type_of(value->type.dtype));
-    return track(storage.as_strided(sizes, strides, offset), value);
+    return track(filled_tensor(value->type.dtype, sizes, strides, offset, fill_), value);
   }
 
   bool has_only_constants(const c10::Stack& arguments) {

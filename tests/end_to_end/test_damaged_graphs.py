@@ -6,7 +6,7 @@ import torch.ao.quantization.fx._decomposed
 from torch.nn import functional
 
 from conformance import Function
-from operator_database.forging import rewrite_graph
+from rewriting import rewrite_graph
 
 
 def with_sizes(name, *sizes):

@@ -11,21 +11,10 @@ from torch import nn
 from torch.export.pt2_archive._package import package_pt2
 
 from conformance import Function
+from rewriting import entries_of, rewrite_graph, write_zip
 
 ARCHIVES = Path(__file__).parents[1] / "archives"
 DYNAMIC = ARCHIVES / "torch-2.13" / "dynamic_dict.pt2"
-
-
-def entries_of(archive):
-    with zipfile.ZipFile(archive) as source:
-        return {name: source.read(name) for name in source.namelist()}
-
-
-def write_zip(path, entries):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, contents in entries.items():
-            archive.writestr(name, contents)
-    return path
 
 
 def as_finder_zips(entries):
@@ -87,21 +76,11 @@ def test_training_mode_gets_a_warning_where_it_matters(ingot, tmp_path, module, 
         assert ("model.eval()" in warning) == (warns and is_training)
 
 
-def with_graph(change):
-    def rewrite(entries):
-        name = next(name for name in entries if name.endswith("models/model.json"))
-        document = json.loads(entries[name])
-        change(document["graph_module"]["graph"])
-        return entries | {name: json.dumps(document)}
-
-    return rewrite
-
-
 def with_sizes(sizes):
     def change(graph):
         graph["tensor_values"]["linear"] |= dict(sizes=sizes, strides=sizes)
 
-    return with_graph(change)
+    return change
 
 
 def with_formula(grow, times):
@@ -111,11 +90,11 @@ def with_formula(grow, times):
         for _ in range(times):
             size["expr_str"] = grow.format(size["expr_str"], symbol)
 
-    return with_graph(change)
+    return change
 
 
 def with_nodes(*nodes):
-    return with_graph(lambda graph: graph["nodes"].extend(nodes))
+    return lambda graph: graph["nodes"].extend(nodes)
 
 
 def node(target):
@@ -123,7 +102,7 @@ def node(target):
 
 
 EXCESSES = {
-    "nested deeper": with_graph(lambda graph: graph.update(x=json.loads("[" * 600 + "]" * 600))),
+    "nested deeper": lambda graph: graph.update(x=json.loads("[" * 600 + "]" * 600)),
     "nodes, and the limit": with_nodes(*[node("")] * 500_000),
     "65 dimensions": with_sizes([{"as_int": 1}] * 65),
     "elements": with_sizes([{"as_int": 2**40}] * 2),
@@ -136,7 +115,7 @@ EXCESSES = {
 
 @pytest.mark.parametrize("cause", EXCESSES)
 def test_an_archive_past_a_limit_is_refused(ingot, tmp_path, cause):
-    write_zip(tmp_path / "hostile.pt2", EXCESSES[cause](entries_of(DYNAMIC)))
+    rewrite_graph(DYNAMIC, tmp_path / "hostile.pt2", EXCESSES[cause])
     assert cause in ingot("compile", "hostile.pt2", status=1).stderr
 
 

@@ -3,17 +3,17 @@
 The parsers accept these archives: what is wrong is a rank, a size, a type or an argument.
 """
 
-import json
 import random
 import resource
 import shutil
 import subprocess
 import tempfile
-import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+
+from rewriting import rewrite_graph
 
 from . import cache
 
@@ -99,17 +99,6 @@ def damage(graph: dict, draw: random.Random) -> None:
             change_argument(draw.choice(node["inputs"]), tensors, draw)
         elif tensors:
             change_tensor(types[draw.choice(tensors)], draw)
-
-
-def rewrite_graph(source: Path, destination: Path, change: Callable[[dict], None]) -> None:
-    with zipfile.ZipFile(source) as archive:
-        entries = {name: archive.read(name) for name in archive.namelist()}
-    document = json.loads(entries[cache.GRAPH])
-    change(document["graph_module"]["graph"])
-    entries[cache.GRAPH] = json.dumps(document).encode()
-    with zipfile.ZipFile(destination, "w") as archive:
-        for name, contents in entries.items():
-            archive.writestr(name, contents)
 
 
 def forge(source: Path, destination: Path, seed: str) -> None:

@@ -4,8 +4,9 @@ Editing the graphs' JSON takes milliseconds, where exporting each new grouping w
 """
 
 import json
-import zipfile
 from pathlib import Path
+
+from rewriting import entries_of, write_zip
 
 from .cache import GRAPH, Part
 
@@ -40,9 +41,8 @@ def join(parts: list[Part], destination: Path) -> None:
     )
 
     replaced = {GRAPH: json.dumps(programs[0]), SAMPLE_INPUTS: ""}
-    with zipfile.ZipFile(parts[0].archive) as source, zipfile.ZipFile(destination, "w") as target:
-        for name in source.namelist():
-            target.writestr(name, replaced[name] if name in replaced else source.read(name))
+    entries = entries_of(parts[0].archive)
+    write_zip(destination, {name: replaced.get(name, data) for name, data in entries.items()})
 
 
 def _concatenate(left, right):

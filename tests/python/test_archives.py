@@ -4,7 +4,6 @@ import collections
 import json
 import pickle
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -13,16 +12,15 @@ from torch.testing import assert_close
 
 import ingot
 from conformance import Function
+from rewriting import entries_of, write_zip
 
 
 def rewritten(module, inputs, folder, change):
     """An archive that is zipped again, in further folders, with `change(name, contents)`."""
     torch.export.save(torch.export.export(module, inputs), folder / "model.pt2")
-    with zipfile.ZipFile(folder / "model.pt2") as old, zipfile.ZipFile(folder / "new", "w") as new:
-        for name in old.namelist():
-            new.writestr(f"models/{name}", change(name, old.read(name)), zipfile.ZIP_DEFLATED)
-        new.writestr("models/notes.json", "{}")
-    return folder / "new"
+    old = entries_of(folder / "model.pt2")
+    new = {f"models/{name}": change(name, contents) for name, contents in old.items()}
+    return write_zip(folder / "new", new | {"models/notes.json": "{}"})
 
 
 def test_the_oldest_layout():
