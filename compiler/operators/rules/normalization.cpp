@@ -28,7 +28,7 @@ Tensor squared(Builder& build, const Tensor& values) {
 
 /// The statistics keep their dimensions.
 struct Normalized {
-  Tensor values, mean, inverse_deviation, variance;
+  Tensor values, mean, inverse_deviation;
 };
 
 Normalized normalize_by(Builder& build, const Tensor& values, Tensor mean, const Tensor& variance,
@@ -40,7 +40,7 @@ Normalized normalize_by(Builder& build, const Tensor& values, Tensor mean, const
   const Tensor scale = stored(inverse_deviation(build, variance, epsilon));
   return {build.map(values.dtype(), {values, mean, scale},
                     [](const Elements& x) { return (x[0] - x[1]) * x[2]; }),
-          mean, scale, variance};
+          mean, scale};
 }
 
 /// In two passes, which stays accurate where the mean is large.
@@ -142,36 +142,19 @@ Tensor apply_running_statistics(Operator& op) {
                 affine(build, negated, scale, per_channel(op, "bias")));
 }
 
-/// The new value of a running statistic, if anything reads it. It moves towards `observed` times
-/// `factor`, or stays if nothing was observed.
-Tensor running_statistic(Operator& op, int result, const Tensor& observed = {}, Expr factor = {}) {
-  if (!op.is_used(result)) return {};
-  Tensor old = op.tensor(result == 3 ? "running_mean" : "running_var");
-  if (!observed) return old;
-  return op.build.map(observed.dtype(), {reshape(observed, old.shape()), old},
-                      [&](const Elements& x) {
-                        const auto real = [&](Expr value) { return cast(x[0].dtype(), value); };
-                        const Expr momentum = real(op.scalar("momentum"));
-                        return x[0] * real(factor) * momentum + real(x[1]) * (1.0 - momentum);
-                      });
-}
-
-/// Only the functional form has results 3 and 4.
 Results lower_batch_norm(Operator& op) {
   // PyTorch lets an empty input through, even one without channels.
   const bool is_empty = op.self().elements() == 0;
   if (is_empty || !op.flag("training")) {
     return {is_empty ? op.self() : apply_running_statistics(op), statistic(op, 1, {}),
-            statistic(op, 2, {}), running_statistic(op, 3), running_statistic(op, 4)};
+            statistic(op, 2, {})};
   }
   Dims dims = all_dims(op.self().rank());
   std::erase(dims, 1);
   const Normalized result = normalize_channels(op, dims);
-  const Expr count = cast(DType::kFloat64, integer(element_count(without(op.self().shape(), 1))));
+
   return {affine_per_channel(op, result.values), statistic(op, 1, result.mean),
-          statistic(op, 2, result.inverse_deviation),
-          running_statistic(op, 3, result.mean, integer(1)),
-          running_statistic(op, 4, result.variance, count / (count - 1.0))};
+          statistic(op, 2, result.inverse_deviation)};
 }
 
 Tensor lower_instance_norm(Operator& op) {
@@ -198,7 +181,7 @@ void add_normalization_rules(OperatorTable& table) {
   table.add("layer_norm native_layer_norm", kWorksAlongDims, lower_layer_norm);
   table.add("rms_norm _fused_rms_norm", kWorksAlongDims, lower_rms_norm);
   table.add("group_norm native_group_norm", lower_group_norm);
-  // Running statistics that are written in place get nodes of their own: see running_statistics.h.
+  // New running statistics get nodes of their own: see running_statistics.h.
   table.add(
       "batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training "
       "_native_batch_norm_legit_functional _batch_norm_no_update",

@@ -1,6 +1,7 @@
 // Spells out how batch norm and instance norm update their running statistics.
 #include "compiler/passes/graph/running_statistics.h"
 
+#include <tuple>
 #include <utility>
 
 #include "compiler/operators/node_queries.h"
@@ -30,28 +31,34 @@ std::vector<Node*> split_off(GraphStore& store, Node& node) {
   // This one declares the writes even when it is not training.
   if (node.op == "aten._native_batch_norm_legit.default")
     node.op = "aten.native_batch_norm.default";
+  // And this one returns the new statistics, as its last two results.
+  const bool is_functional =
+      is_aten(node, {"_native_batch_norm_legit_functional"}) && node.results.size() == 5;
   const bool is_per_instance = is_aten(node, {"instance_norm"});
-  if (!is_per_instance &&
+  if (!is_per_instance && !is_functional &&
       !is_aten(node, {"batch_norm", "native_batch_norm", "_batch_norm_impl_index"})) {
     return {};
   }
-  if (!is_true(scalar_argument(node, is_per_instance ? "use_input_stats" : "training"))) return {};
-
   // An empty batch leaves the statistics as they are.
-  if (element_count(first_operand(node)->type.shape) == 0) return {};
-
-  std::vector<Node*> updates;
-  GraphBuilder builder{store, updates, node.origin};
-  for (const auto& [name, op] :
-       {std::pair{"running_mean", "aten.mean.dim"}, {"running_var", "aten.var.dim"}}) {
+  const bool updates =
+      is_true(scalar_argument(node, is_per_instance ? "use_input_stats" : "training")) &&
+      element_count(first_operand(node)->type.shape) != 0;
+  std::vector<Node*> nodes;
+  GraphBuilder builder{store, nodes, node.origin};
+  for (const auto& [name, op, position] :
+       {std::tuple{"running_mean", "aten.mean.dim", 3}, {"running_var", "aten.var.dim", 4}}) {
     Value* running = tensor_argument(node, name);
     if (running == nullptr) continue;
+    Value* result = is_functional ? std::exchange(node.results[position], nullptr) : nullptr;
+    if (result != nullptr)
+      running = builder.define(result, "aten.clone.default", {{"self", running}});
+    if (!updates || (is_functional && result == nullptr)) continue;
     Value* observed = statistic(builder, op, first_operand(node), *running, is_per_instance);
     builder.call("aten.lerp_.Scalar", running->name, running->type,
                  {{"self", running}, {"end", observed}, {"weight", *node.find("momentum")}});
-    set_argument(node, name, {});
+    if (!is_functional) set_argument(node, name, {});
   }
-  return updates;
+  return nodes;
 }
 
 }  // namespace
