@@ -11,7 +11,7 @@
 namespace ingot::compiler {
 
 /// A batch of matrices in two levels. Packed ones have no strides within a matrix.
-struct Matrices {
+struct MatrixBatch {
   Pointer start;
   std::optional<Sym> row_stride, column_stride;
   Sym outer_stride, inner_stride;
@@ -28,7 +28,7 @@ struct Gemm {
   static constexpr bool kFetchesResult = true;
 
   Sym m, n, k, outer_batches = 1, inner_batches = 1;
-  Matrices a, b;
+  MatrixBatch a, b;
   /// Of `b`. A narrow one is encoded, and its strides count whole matrices.
   Precision precision = Precision::kFloat32;
   bool b_is_packed = false;

@@ -111,7 +111,10 @@ class Halving(nn.Module):
         return torch.while_loop(lambda x: x.abs().max() > 1, lambda x: (x / 2,), (x,))[0]
 
 
-def test_an_interrupt_stops_an_endless_loop_and_undoes_the_call():
+def test_an_interrupt_stops_an_endless_loop_and_undoes_the_call(request):
+    # A shell's background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     model = ingot.compile(export(Halving(), (torch.ones(2),)))
     for _ in range(2):
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()

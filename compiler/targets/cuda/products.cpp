@@ -16,7 +16,7 @@ bool is_blas_matrix(const Strided& view) {
 }
 
 /// `shape` is [outer, inner, rows, columns].
-Matrices as_matrices(Builder& build, const Tensor& tensor, const Shape& shape) {
+MatrixBatch as_matrices(Builder& build, const Tensor& tensor, const Shape& shape) {
   std::optional<Strided> view = find_strided(reshape(tensor, shape));
   if (!view || view->buffer->dtype != tensor.dtype() || !is_blas_matrix(*view)) {
     // Stored in its own shape, which keeps the indices of its operands simple.
