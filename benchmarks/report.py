@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from importlib.metadata import version
 
 from .artifacts import cpu_model
@@ -91,16 +92,32 @@ def _time(result: Result, best: float | None = None) -> str:
     return f"**{text}**" if microseconds == best else text
 
 
-def table(race: Race) -> list[str]:
-    contenders = [result.contender for result in next(iter(race.values()))]
-    titles = [*(TITLES[name] for name in contenders), "Speed over fastest peer", "Ingot's error"]
-    has_static = "ingot_static" in contenders
+def _that_ran(race: Race) -> Race:
+    """Without the contenders that ran on no model."""
+    ran = {result.contender for row in race.values() for result in row if not result.not_run}
+    return {model: [each for each in row if each.contender in ran] for model, row in race.items()}
+
+
+def _fastest_peer(row: list[Result], best: float | None) -> str:
+    timed = [result for result in row if result.is_peer and result.median_us]
+    peer = min(timed, key=lambda result: result.median_us or 0, default=None)
+    return f"{_time(peer, best)}, {TITLES[peer.contender]}" if peer else ""
+
+
+def table(race: Race, is_brief: bool = False) -> list[str]:
+    """A brief one has a single column for the peers."""
+    first = next(iter(race.values()))
+    shown = [result.contender for result in first if not (is_brief and result.is_peer)]
+    titles = [TITLES[name] for name in shown] + ["Fastest peer"] * is_brief
+    titles += ["Speed over fastest peer", "Ingot's error"]
+    has_static = "ingot_static" in shown
     lines = []
     for model, row in race.items():
         best = min((result.median_us for result in row if result.median_us), default=None)
         error = next(result.error for result in row if result.contender == "ingot")
-        cells = [model, *(_time(result, best) for result in row), ratio_text(speedup(row))]
-        cells.append("" if error is None else f"{error:.0e}")
+        cells = [model, *(_time(result, best) for result in row if result.contender in shown)]
+        cells += [_fastest_peer(row, best)] * is_brief
+        cells += [ratio_text(speedup(row)), "" if error is None else f"{error:.0e}"]
         if has_static:
             ours, static = _time_of(row, "ingot"), _time_of(row, "ingot_static")
             cells.append(f"{ours / static - 1:+.0%}" if ours and static else "")
@@ -124,10 +141,10 @@ def _means(race: Race) -> list[str]:
     return lines
 
 
-def _absences(race: Race) -> list[str]:
+def _absences(race: Race, is_brief: bool = False) -> list[str]:
     lines = []
     for result in (result for row in race.values() for result in row):
-        if result.not_run:
+        if result.not_run and not is_brief:
             lines.append(f"- Where {TITLES[result.contender]} was not run, {result.not_run}.")
         elif result.failure:
             cause = result.failure[:120].replace("`", "'")
@@ -135,11 +152,12 @@ def _absences(race: Race) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _times(rows: list[Row]) -> list[str]:
+def _times(rows: list[Row], is_brief: bool = False) -> list[str]:
     lines = []
-    for threads, race in races(rows).items():
-        lines += [f"Median microseconds per call, {threads_text(threads)}:", "", *table(race), ""]
-        lines += [*_means(race), *_absences(race), ""]
+    for threads, whole in races(rows).items():
+        race = _that_ran(whole)
+        lines += [f"Median microseconds per call, {threads_text(threads)}:", ""]
+        lines += [*table(race, is_brief), "", *_means(race), *_absences(race, is_brief), ""]
     return lines
 
 
@@ -157,7 +175,8 @@ def _binding(rows: list[Row]) -> list[str]:
         return [ours.model, _time(ours), *map(cell, peers, trivial), ratio_text(ratio)]
 
     lines = []
-    for threads, race in races(rows).items():
+    for threads, everyone in races(rows).items():
+        race = _that_ran(everyone)
         titles = [TITLES[result.contender] for result in next(iter(race.values()))]
         titles.append("Speed over fastest peer, less its trivial call")
         whole = {name: row for name, row in race.items() if not name.endswith(TRIVIAL)}
@@ -238,7 +257,9 @@ def _memory(rows: list[Row]) -> list[str]:
 
 
 def markdown(suite: str, rows: list[Row]) -> str:
-    printers = {
+    brief = partial(_times, is_brief=True)
+    printers: dict[str, Callable[[list[Row]], list[str]]] = {
+        **dict.fromkeys(("batch8", "dynamic", "avx2"), brief),
         "binding": _binding,
         "ceilings": _ceilings,
         "build": _build,

@@ -49,8 +49,8 @@ def test_slow_peers_get_fewer_turns_and_wrong_ones_none(results):
 
 def test_the_table_shows_losses_absences_and_failures(results):
     text = report.markdown("standard", [asdict(result) for result in results])
-    assert "| 200 | 160 | 130 | not run | **100** | failed | **0.50x, a loss** |" in text
-    assert "Where NativeRT was not run, it is absent." in text
+    assert "| 200 | 160 | 130 | **100** | failed | **0.50x, a loss** |" in text
+    assert "NativeRT" not in text
     assert "OpenVINO failed on policy_mlp" in text
 
 
