@@ -36,7 +36,10 @@ class LoopPrinter {
   /// A check moves out of the loops that it does not depend on, but must not fail if those are
   /// empty.
   void skip_checks_if_empty() {
-    const Sym iterations = iterations_of(symbols_of(loop_.axes));
+    Sym iterations = 1;
+    for (const Axis& axis : loop_.axes) {
+      if (!known_lt(0, *axis.symbol->extent)) iterations *= *axis.symbol->extent;
+    }
     const auto can_fault = [](Expr each) { return each->can_fault; };
     if (known_lt(0, iterations) || std::ranges::none_of(expressions_of({loop_}), can_fault)) return;
     body_.scopes().add(fmt::format("if ({} == 0) return;", body_.index(iterations).text));

@@ -25,7 +25,7 @@ Code VectorPrinter::reduction_value(Expr value) {
 }
 
 Code VectorPrinter::vector_reduction(Expr value, const Lanes* lanes) {
-  const Accumulator into{value, scopes().fresh_name(reduction_name(value->reduction)), lanes};
+  const Accumulator into{value, scopes().fresh_name(accumulator_name(value->reduction)), lanes};
   const auto outer_axes = std::span(value->axes).first(value->axes.size() - 1);
   if (is_long_sum(value)) {
     scopes().add(fmt::format("WideVec {}{{}};", into.name));
@@ -42,7 +42,7 @@ void VectorPrinter::accumulate_in_blocks(const Accumulator& into) {
   const Span span = span_of(into.reduction->axes.back());
   Accumulator partial = into;
   partial.name = scopes().fresh_name("partial");
-  const std::string first = scopes().fresh_name("first");
+  const std::string first = scopes().fresh_name("start");
   const Code end = call("ingot::min", {{fmt::format("{} + {}", first, kSumBlock)}, span.end});
   scopes().open();
   scopes().add(fmt::format("Vec {}{{}};", partial.name));

@@ -188,7 +188,7 @@ class DeviceKernelPrinter {
     };
     for (const Expr read : packets.loads) {
       const std::string source = first_of(read->buffer, read->index),
-                        name = scopes_.fresh_name("packet");
+                        name = scopes_.fresh_name("loaded");
       scopes_.add(
           fmt::format("const auto {} = ingot::cuda::load_packet<{}>({});", name, width, source));
       scopes_.remember({read, std::nullopt}, {name + "[lane]"});

@@ -117,7 +117,8 @@ class CudaStepPrinter : public StepPrinter {
               return "call.on_host(" + pointer_to(buffer, scope) + ")";
             }};
     const std::string text = cpp_expression(value, spelling);
-    const std::string name = scope.names->claim(value.dtype() == DType::kBool ? "holds" : "value");
+    const std::string name =
+        scope.names->claim(value.dtype() == DType::kBool ? "condition" : "value");
     scope.text += fmt::format("const {} {} = {};\n", cpp_type(value.dtype()), name, text);
     stop_if_failed(scope);
     result().waits = true;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ingot/version.h>
 #include <algorithm>
 #include <cctype>
 
@@ -10,6 +11,7 @@
 #include "codegen/interface/memory_constants.h"
 #include "codegen/interface/signature_text.h"
 #include "codegen/text/templates.h"
+#include "compiler/ir/precision.h"
 
 namespace ingot::compiler {
 namespace {
@@ -41,6 +43,12 @@ std::string describe_method(const MethodInterface& method) {
          comment_section("Returns", returns);
 }
 
+std::string describe(const PrecisionPolicy& policy) {
+  const std::string_view name =
+      policy.precision == Precision::kArchive ? "as exported" : name_of(policy.precision);
+  return fmt::format("{}{}", name, policy.exceptions.empty() ? "" : ", with exceptions");
+}
+
 std::string include_guard(std::string name) {
   std::ranges::transform(name, name.begin(),
                          [](unsigned char letter) { return std::toupper(letter); });
@@ -69,6 +77,9 @@ std::string print_header(const Plan& plan, const Interface& interface, bool embe
   return fill_template(prefix + "model.h",
                        {{"file_stem", interface.file_stem},
                         {"namespace", interface.name_space},
+                        {"version", fmt::format("{}.{}.{}", INGOT_VERSION_MAJOR,
+                                                INGOT_VERSION_MINOR, INGOT_VERSION_PATCH)},
+                        {"precision", describe(plan.program.precision)},
                         {"guard", include_guard(interface.name_space)},
                         {"array_header", interface.has_arrays ? "#include <array>" : ""},
                         {"structs", interface.struct_definitions},

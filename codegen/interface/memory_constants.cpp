@@ -49,7 +49,8 @@ std::string print_memory_constant(const Plan& plan, std::size_t method,
                             : 0;
   return fmt::format(
       "/// Enough memory for every call of {}.\n"
-      "inline constexpr ingot::MemorySizes {} = {{{}, {}, {}}};\n",
+      "inline constexpr ingot::MemorySizes {} = {{"
+      "/*arena_bytes=*/{}, /*scratch_bytes_per_thread=*/{}, /*output_bytes=*/{}}};\n",
       method_name, names.claim("k" + type_name_for(method_name) + "Memory"),
       round_up(arena, kAlignment), scratch, round_up(outputs, kAlignment));
 }

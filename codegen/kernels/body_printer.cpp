@@ -19,6 +19,33 @@ constexpr std::size_t kMaxInlineLength = 64;
 
 bool is_name(const Code& code) { return code.text.find_first_of(" ([{") == std::string::npos; }
 
+/// What to call a value. None of these hides a function that a kernel calls.
+std::string meaning_of(Expr value) {
+  if (value.dtype() == DType::kBool) return value->op == Op::kLoad ? "keep" : "condition";
+  if (value.dtype() == DType::kInt64) return value->op == Op::kLoad ? "id" : "position";
+  switch (value->op) {
+    case Op::kAdd:
+      return "sum";
+    case Op::kSubtract:
+      return "difference";
+    case Op::kMultiply:
+      return "product";
+    case Op::kDivide:
+      return "quotient";
+    case Op::kCast:
+      return "converted";
+    case Op::kSelect:
+    case Op::kBranch:
+      return "chosen";
+    case Op::kLoad:
+      return "x";
+    case Op::kFunction:
+      return value->text.substr(value->text.rfind(':') + 1) + "_value";
+    default:
+      return "value";
+  }
+}
+
 /// Whether the operation gives the same for an operand of any integer type.
 bool takes_any_width(Op op) {
   return op == Op::kCast || op == Op::kLess || op == Op::kLessEqual || op == Op::kEqual;
@@ -34,6 +61,11 @@ bool is_long_sum(Expr reduction, std::int64_t sharers) {
 std::string reduction_name(Reduction reduction) {
   constexpr std::array<const char*, 4> kNames = {"sum", "product", "minimum", "maximum"};
   return kNames[static_cast<int>(reduction)];
+}
+
+std::string accumulator_name(Reduction reduction) {
+  if (reduction == Reduction::kMinimum) return "least";
+  return reduction == Reduction::kMaximum ? "greatest" : reduction_name(reduction);
 }
 
 std::string accumulation(Reduction reduction, DType dtype, const std::string& name,
@@ -52,6 +84,7 @@ BodyPrinter::BodyPrinter(const Step& step, Options options)
   if (const auto* call = std::get_if<Call>(&step.action); call && call->epilogue)
     epilogue_ = &*call->epilogue;
   for (const Expr expression : expressions_of(step)) count_uses(expression);
+  for (const std::string& name : parameters_.names()) scopes_.reserve(name);
 }
 
 void BodyPrinter::count_uses(Expr value) {
@@ -110,17 +143,15 @@ Code BodyPrinter::placed(const Scopes::Key& key, std::string_view type,
     code = compute();
     if (!is_hoisted && uses_[value] <= 1 && code.text.size() <= kMaxInlineLength && !is_name(code))
       return;
-    code = named(value.dtype(), type, code);
+    code = named(meaning_of(value), type, code);
     scopes_.remember(key, code);
   });
   return code;
 }
 
-Code BodyPrinter::named(DType dtype, std::string_view type, const Code& code) {
+Code BodyPrinter::named(const std::string& stem, std::string_view type, const Code& code) {
   if (is_name(code)) return code;
-  const std::string name = scopes_.fresh_name(dtype == DType::kBool    ? "holds"
-                                              : dtype == DType::kInt64 ? "index"
-                                                                       : "value");
+  const std::string name = scopes_.fresh_name(stem);
   scopes_.add(fmt::format("const {} {} = {};", type, name, code.text));
   return {name};
 }
@@ -148,7 +179,7 @@ Code BodyPrinter::compute(Expr value) {
 
 Code BodyPrinter::checked_value(Expr value) {
   can_fault_ = true;
-  const Code valid = named(DType::kBool, "bool", scalar(value->operands[0]));
+  const Code valid = named("is_valid", "bool", scalar(value->operands[0]));
   std::string arguments = cpp_string(value->text);
   if (value->origin && value->origin != fault_origin_)
     arguments += ", " + cpp_string(*value->origin);
@@ -186,7 +217,7 @@ Code BodyPrinter::reduction_value(Expr value) {
 Code BodyPrinter::accumulate(Expr reduction, DType dtype,
                              const std::function<void(const Action&)>& iterate) {
   const Reduction kind = reduction->reduction;
-  const std::string name = scopes_.fresh_name(reduction_name(kind));
+  const std::string name = scopes_.fresh_name(accumulator_name(kind));
   scopes_.add(
       fmt::format("{} {} = {};", cpp_type(dtype), name, scalar(identity_of(kind, dtype)).text));
   iterate([&] { scopes_.add(accumulation(kind, dtype, name, scalar(reduction->operands[0]))); });
@@ -237,6 +268,12 @@ std::string BodyPrinter::begin_call(const Kernel& kernel, const Invocation& invo
         .text;
   };
   const auto text_of = [&](const Field& field) {
+    const auto labelled = [&](const Names& labels) {
+      std::vector<std::string> texts;
+      for (const Sym* size : integers_in(field))
+        texts.push_back(fmt::format("/*{}=*/{}", labels.at(texts.size()), index(*size).text));
+      return fmt::format("{{{}}}", fmt::join(texts, ", "));
+    };
     const Overloaded spell{
         [&](Sym* size) { return number(integer(*size)); },
         [&](Expr* value) { return number(*value); },
@@ -244,11 +281,10 @@ std::string BodyPrinter::begin_call(const Kernel& kernel, const Invocation& invo
         [&](Pointer* pointer) { return address(pointer->buffer, pointer->offset).text; },
         [](Cell* cell) { return enumerator_of(*cell); },
         [](FourierKind* kind) { return enumerator_of(*kind); },
-        [&](auto* /*list*/) {
-          std::vector<std::string> texts;
-          for (const Sym* size : integers_in(field)) texts.push_back(index(*size).text);
-          return fmt::format("{{{}}}", fmt::join(texts, ", "));
-        }};
+        [&](Window* /*window*/) {
+          return labelled({"input", "output", "kernel", "stride", "padding", "dilation"});
+        },
+        [&](Shape* /*strides*/) { return labelled({"batch", "head", "row"}); }};
     return std::visit(spell, field.member);
   };
   std::string head = invocation.function + "(context";

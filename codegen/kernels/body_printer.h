@@ -23,6 +23,8 @@ constexpr std::int64_t kSumBlock = 1024;
 bool is_long_sum(Expr reduction, std::int64_t sharers = 1);
 /// "sum", "product", "minimum" or "maximum".
 std::string reduction_name(Reduction reduction);
+/// The same, as a name that hides no function.
+std::string accumulator_name(Reduction reduction);
 
 class BodyPrinter {
  public:
@@ -80,7 +82,7 @@ class BodyPrinter {
  private:
   bool reads_output(Expr value) const;
   Code compute(Expr value);
-  Code named(DType dtype, std::string_view type, const Code& code);
+  Code named(const std::string& stem, std::string_view type, const Code& code);
   Code checked_value(Expr value);
 
   Parameters parameters_;

@@ -1,6 +1,7 @@
 // The text of the function that performs one step.
 #pragma once
 
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -19,6 +20,8 @@ struct KernelFunction {
   std::string body;
   /// What to pass after any context: a buffer's first element, or a symbol's value.
   std::vector<std::variant<Buffer*, Symbol>> arguments;
+  /// For each parameter that takes a symbol, the name of that symbol.
+  std::map<std::string, std::string> symbol_names;
   /// Headers to include at file scope, as in "ingot/math.h".
   std::vector<std::string> headers;
   /// Whether it may report a fault to its context.

@@ -28,7 +28,12 @@ class KernelTable {
  private:
   struct Entry {
     std::string name, specifiers, parameters, body, first_user;
+    /// Those of KernelFunction on which all users agree.
+    std::map<std::string, std::string> symbol_names;
     int users = 0;
+
+    /// `text` with those names in place of the parameters' own.
+    std::string renamed(const std::string& text) const;
   };
 
   std::vector<Entry> entries_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 #include "codegen/kernels/invocation.h"
 #include "codegen/text/scalar_printer.h"
@@ -11,10 +12,43 @@
 namespace ingot::compiler {
 namespace {
 
-std::string role_of(const Buffer& buffer) {
+/// The buffers whose elements say where to read or write, and those that are read there.
+struct Lookups {
+  std::set<const Buffer*> ids, tables;
+
+  explicit Lookups(const Step& step) {
+    for (const Expr expression : expressions_of(step)) {
+      visit(expression, [&](Expr node) {
+        for (const Expr position : definitions_in(node->index)) {
+          if (node->op == Op::kLoad) tables.insert(node->buffer);
+          for (const Expr read : loads_in(position)) ids.insert(read->buffer);
+        }
+      });
+    }
+  }
+};
+
+std::string role_of(const Buffer& buffer, const Lookups& lookups) {
   if (buffer.storage == Storage::kState) return "state";
+  if (lookups.tables.contains(&buffer)) return "table";
+  if (buffer.dtype == DType::kBool) return "mask";
+  if (is_integer(buffer.dtype) && lookups.ids.contains(&buffer)) return "ids";
   if (buffer.storage != Storage::kWeight) return "input";
+  if (is_integer(buffer.dtype)) return "constants";
   return buffer.name.find("bias") == std::string::npos ? "weight" : "bias";
+}
+
+/// A field's name, unless the layer has a better one for it.
+std::string role_of(const Kernel& kernel, std::string_view field) {
+  const auto* gemm = std::get_if<Gemm>(&kernel);
+  if (gemm && gemm->b.start.buffer->storage == Storage::kWeight && field.size() == 1)
+    return field == "a" ? "input" : "weight";
+  const auto* attention = std::get_if<Attention>(&kernel);
+  if (attention && field == "query" && attention->query.start.buffer == attention->key.start.buffer)
+    return "projections";
+  if (attention && field == "key" && attention->key.start.buffer == attention->value.start.buffer)
+    return "keys_and_values";
+  return std::string(field);
 }
 
 bool mentions(const std::string& text, const std::string& name) {
@@ -35,11 +69,12 @@ Parameters::Parameters(const Step& step) : accesses_(accesses_of(step)) {
       call && !host_invocation(*call).arguments_type.empty()) {
     for (const Field& field : fields_of(call->kernel)) {
       if (const auto* pointer = std::get_if<Pointer*>(&field.member))
-        add((*pointer)->buffer, std::string(field.name));
+        add((*pointer)->buffer, role_of(call->kernel, field.name));
     }
   }
+  const Lookups lookups(step);
   for (Buffer* buffer : accesses_.reads) {
-    if (!is_written(buffer)) add(buffer, role_of(*buffer));
+    if (!is_written(buffer)) add(buffer, role_of(*buffer, lookups));
   }
   for (Buffer* buffer : accesses_.writes)
     add(buffer, accesses_.is_read(buffer) ? "data" : "output");
@@ -81,6 +116,12 @@ void Parameters::add_symbols(const Step& step) {
   }
 }
 
+std::vector<std::string> Parameters::names() const {
+  std::vector<std::string> all;
+  for (const auto& [type, name] : declarations_) all.push_back(name);
+  return all;
+}
+
 void Parameters::complete(KernelFunction& function, const std::string& context_type,
                           bool restricts_pointers) const {
   auto declarations = declarations_;
@@ -92,6 +133,7 @@ void Parameters::complete(KernelFunction& function, const std::string& context_t
                            (mentions(function.body, name) ? name : "/*" + name + "*/");
   }
   function.arguments = arguments_;
+  for (const auto& [symbol, name] : symbols_) function.symbol_names[name] = symbol->name;
 }
 
 }  // namespace ingot::compiler

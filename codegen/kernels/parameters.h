@@ -17,6 +17,8 @@ class Parameters {
   const std::string& name_of(Symbol symbol) const { return symbols_.at(symbol); }
   bool is_written(const Buffer* buffer) const { return accesses_.is_written(buffer); }
 
+  std::vector<std::string> names() const;
+
   /// Fills in the parameters and arguments of a function whose body is complete.
   void complete(KernelFunction& function, const std::string& context_type,
                 bool restricts_pointers) const;

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "codegen/text/code.h"
+#include "codegen/text/identifiers.h"
 
 namespace ingot::compiler {
 
@@ -34,10 +34,9 @@ class Scopes {
   std::string declare(Symbol symbol, const std::vector<std::string>& names);
   /// Null if no open block declares the symbol.
   const std::string* name_of(Symbol symbol) const;
-  /// `stem` followed by a number, and different from all earlier results.
-  std::string fresh_name(const std::string& stem) {
-    return stem + std::to_string(++name_counts_[stem]);
-  }
+  /// `stem`, with a number if that is taken.
+  std::string fresh_name(const std::string& stem) { return names_.claim(stem); }
+  void reserve(const std::string& name) { names_.reserve(name); }
 
   std::size_t depth() const { return blocks_.size() - 1; }
   /// The outermost block in which `value` can be computed.
@@ -60,7 +59,10 @@ class Scopes {
   };
 
   std::vector<Block> blocks_;
-  std::map<std::string, int> name_counts_;
+  /// At first, those that the printers declare themselves.
+  NameScope names_ = {"arguments", "begin", "block",   "carried", "column", "context",
+                      "element",   "end",   "first",   "i",       "item",   "lane",
+                      "packet",    "r",     "results", "row",     "term",   "total"};
 };
 
 }  // namespace ingot::compiler

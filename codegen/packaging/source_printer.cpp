@@ -55,7 +55,7 @@ class MethodPrinter {
     const StepFunctions steps = is_cuda ? print_cuda_steps(method) : print_cpu_steps(method);
     values_["checks"] = print_input_checks(method_, inputs_, symbols_);
     values_["step_functions"] = steps.definitions;
-    values_["run_steps"] = guard_arena() + run(steps);
+    values_["run_steps"] = locate_tensors() + guard_arena() + run(steps);
     values_["outputs"] = return_outputs();
     if (is_cuda) {
       describe_graph(steps);
@@ -79,6 +79,22 @@ class MethodPrinter {
     if (value.constant() || value.symbol())
       return fmt::format("{} = {};\n", target, symbols_.spell(value));
     return fmt::format("{} = call.narrow({});\n", target, symbols_.spell_checked(value));
+  }
+
+  /// Returns the statements that fill in `call.at`. No sum can overflow once the arena's size has
+  /// not.
+  std::string locate_tensors() {
+    std::string members;
+    std::vector<std::string> assignments;
+    for (const auto& [name, offset] : addresses_.named_offsets()) {
+      members += fmt::format("Index {};\n", name);
+      assignments.push_back(fmt::format("call.at.{} = {};\n", name, symbols_.spell(offset)));
+    }
+    if (members.empty()) return "";
+    values_["members"] +=
+        fmt::format("/// Where tensors lie in the arena, in bytes.\nstruct {{\n{}}} at = {{}};\n",
+                    indented(members));
+    return in_parts(assignments);
   }
 
   std::string guard_arena() const {
@@ -250,7 +266,8 @@ std::string print_source(const Plan& plan, const Interface& interface, bool anno
                         print_user_kernel_includes(plan.program, interface)},
        {"layout_hash", fmt::format("{:#018x}", weights_layout_hash(plan))},
        {"graph_hash", fmt::format("{:#018x}", plan.graph_hash)},
-       {"precision", is_narrow(precision) ? fmt::format(", {:?}", name_of(precision)) : ""},
+       {"precision",
+        is_narrow(precision) ? fmt::format(", /*precision=*/{:?}", name_of(precision)) : ""},
        {"weight_bytes", std::to_string(plan.weight_bytes)},
        {"optional_bytes", std::to_string(optional_bytes(plan))},
        {"state_layout", print_state_layout(plan)},

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "codegen/text/identifiers.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -17,6 +18,12 @@ std::string_view accessor_of(Placement::Region region) {
 
 }  // namespace
 
+std::string plain_name(const Buffer& buffer) {
+  const bool is_mask = buffer.storage == Storage::kTemporary && buffer.dtype == DType::kBool &&
+                       buffer.elements() != 1;
+  return is_mask ? "mask" : buffer.name;
+}
+
 BufferAddresses::BufferAddresses(const Plan& plan, std::size_t method, const CallSymbols& symbols)
     : plan_(plan),
       signature_(plan.program.functions[method].signature),
@@ -24,6 +31,25 @@ BufferAddresses::BufferAddresses(const Plan& plan, std::size_t method, const Cal
       symbols_(symbols) {
   for (int port = 0; port < std::ssize(signature_.inputs); ++port) {
     if (signature_.inputs[port].kind == Port::Kind::kTensor) tensor_ports_.push_back(port);
+  }
+  name_offsets();
+}
+
+/// Like layers use the same offsets, and so share their names.
+void BufferAddresses::name_offsets() {
+  NameScope names = {"Index"};
+  std::map<std::pair<std::string, std::int64_t>, std::string> known;
+  for (const Buffer& buffer : plan_.program.buffers) {
+    const auto found = memory_.placements.find(&buffer);
+    if (found == memory_.placements.end() || found->second.region != Placement::Region::kArena)
+      continue;
+    const Sym offset = found->second.offset;
+    if (offset.constant()) continue;
+    std::string stem = plain_name(buffer);
+    stem.erase(stem.find_last_not_of("_0123456789") + 1);
+    std::string& name = known[{stem, offset.id()}];
+    if (name.empty()) named_offsets_.emplace_back(name = names.claim(stem), offset);
+    offset_names_[&buffer] = name;
   }
 }
 
@@ -40,6 +66,8 @@ std::string BufferAddresses::address_of(const Buffer* buffer) const {
   if (buffer->storage == Storage::kState) {
     return fmt::format("call.state<{}>({})", type, plan_.state_offsets[buffer->slot]);
   }
+  if (offset_names_.contains(buffer))
+    return fmt::format("call.arena<{}>(call.at.{})", type, offset_names_.at(buffer));
   const auto found = memory_.placements.find(buffer);
   if (found == memory_.placements.end())
     internal_error(fmt::format("{} has no place", buffer->name));

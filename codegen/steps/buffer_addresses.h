@@ -1,6 +1,7 @@
 // Where generated code finds each buffer during a call.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,9 @@
 #include "compiler/ir/plan.h"
 
 namespace ingot::compiler {
+
+/// What a person would call it. The archive names a mask after its last operator.
+std::string plain_name(const Buffer& buffer);
 
 class BufferAddresses {
  public:
@@ -22,12 +26,19 @@ class BufferAddresses {
   /// Null unless the buffer is on the heap.
   const Placement* heap_placement(const Buffer* buffer) const;
 
+  /// The members of `call.at`: the offsets in the arena that depend on sizes.
+  const std::vector<std::pair<std::string, Sym>>& named_offsets() const { return named_offsets_; }
+
  private:
+  void name_offsets();
+
   const Plan& plan_;
   const Signature& signature_;
   const MemoryPlan& memory_;
   const CallSymbols& symbols_;
   std::vector<int> tensor_ports_;
+  std::vector<std::pair<std::string, Sym>> named_offsets_;
+  std::map<const Buffer*, std::string> offset_names_;
 };
 
 }  // namespace ingot::compiler

@@ -16,7 +16,7 @@ constexpr std::size_t kMaxNestedSteps = 4;
 
 /// The buffer's name as seen from inside `module`.
 std::string pointer_name(const Buffer& buffer, const std::string& module) {
-  std::string name = buffer.name;
+  std::string name = plain_name(buffer);
   if (name.starts_with(module + '.')) name.erase(0, module.size() + 1);
   if (name.empty()) return buffer.storage == Storage::kOutput ? "output" : "tensor";
   // That is how functions start.

@@ -23,6 +23,18 @@ bool has_strides(const Strided& view, const Shape& strides) {
   return true;
 }
 
+/// Whether a condition on sizes folds to true both where one of them is zero and where it is not,
+/// as `n > 0 or n * m == 0` does.
+bool holds_by_cases(Expr condition) {
+  if (condition->op != Op::kOr || condition->reads_memory) return false;
+  return std::ranges::any_of(condition->symbols, [&](Symbol size) {
+    if (size->range.min != 0 || size->range.max < 1 || size->extent) return false;
+    const Symbol positive = Symbol::size(size->name, {1, size->range.max}, size->hint);
+    return is_true(substitute(condition, {{size, 0}})) &&
+           is_true(substitute(condition, {{size, positive}}));
+  });
+}
+
 Loop make_loop(const Shape& shape, const Dims& ordered,
                const std::function<std::vector<Store>(const Indices&)>& stores) {
   const Indices indices = indices_of(shape);
@@ -253,7 +265,7 @@ bool Builder::bind_if_new(Sym recorded, Sym value) {
 bool Builder::is_bound(Symbol symbol) const { return contains(bound_, symbol); }
 
 void Builder::require(Expr condition, const std::string& message) {
-  if (is_true(condition)) return;
+  if (is_true(condition) || holds_by_cases(condition)) return;
   Signature& signature = function_.signature;
   const auto is_input = [&](Symbol symbol) { return contains(signature.symbols, symbol); };
   if (steps_ != &function_.steps || condition->reads_memory || is_false(condition) ||

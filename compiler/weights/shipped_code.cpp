@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <regex>
 #include <sstream>
 #include <string>
 
@@ -38,7 +39,9 @@ Requirements read_source(std::string_view contents) {
   if (start == std::string_view::npos) {
     refuse("this is neither a weights file nor a generated source file");
   }
-  std::istringstream fields(std::string(contents.substr(start, contents.find('}', start) - start)));
+  const std::string list(
+      contents.substr(start, std::min<std::size_t>(contents.find('}', start) - start, 500)));
+  std::istringstream fields(std::regex_replace(list, std::regex(R"(/\*\w+=\*/)"), ""));
   Requirements found;
   std::uint64_t bytes = 0;
   char mark = 0;

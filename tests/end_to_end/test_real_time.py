@@ -1,5 +1,6 @@
 """From the first one on, a call makes no allocation, takes no lock and makes no system call."""
 
+import re
 import signal
 
 import torch
@@ -230,6 +231,10 @@ def test_the_header_has_no_constant_where_memory_has_no_bound(export, ingot, tmp
     export(Repeat(), torch.ones(5), torch.tensor(3), name="heap")
     for name in ("fixed", "endless", "heap"):
         ingot("compile", f"{name}.pt2")
-    assert "kForwardMemory = {0, 0, 64};" in (tmp_path / "fixed.h").read_text()
+    assert re.findall(r"(\w+)=\*/(\d+)", (tmp_path / "fixed.h").read_text()) == [
+        ("arena_bytes", "0"),
+        ("scratch_bytes_per_thread", "0"),
+        ("output_bytes", "64"),
+    ]
     assert "kForwardMemory" not in (tmp_path / "endless.h").read_text()
     assert "kForwardMemory" not in (tmp_path / "heap.h").read_text()
