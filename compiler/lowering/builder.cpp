@@ -209,7 +209,7 @@ void Builder::loop(const Shape& shape, const Dims& ordered,
 }
 
 void Builder::call(Kernel kernel, std::optional<Epilogue> epilogue) {
-  add(Call{std::move(kernel), std::move(epilogue)}, provenance_.current());
+  add(Call{std::move(kernel), epilogue}, provenance_.current());
 }
 
 Tensor Builder::kernel(Kernel kernel, DType dtype, const Shape& shape,

@@ -1,4 +1,4 @@
-"""Lets Python's signal handlers run, and so Ctrl-C raise, while a model is in an open-ended loop."""
+"""Lets Python's signal handlers run, and so Ctrl-C raise, during a model's open-ended loops."""
 
 import ctypes
 import functools

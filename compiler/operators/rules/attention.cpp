@@ -200,7 +200,7 @@ Tensor call_attention(Builder& build, Attention kernel, const AttentionLayer& la
   const Strided output =
       build.allocate(dtype, with(query.shape(), 3, kernel.value_size), {0, 2, 1, 3});
   kernel.output = {output.writing(), without(output.strides, 3)};
-  build.call(std::move(kernel), std::move(score_map));
+  build.call(std::move(kernel), score_map);
   return output.tensor();
 }
 

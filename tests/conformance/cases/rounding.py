@@ -36,7 +36,9 @@ def spreads(x):
 
 def extreme_spreads():
     return Case(
-        Function(spreads), [((uniform(6, 1000) - 0.5) * s,) for s in (1, 1e18, 1e20, 1e-23, 1e-30)]
+        Function(spreads),
+        [((uniform(6, 1000) - 0.5) * s,) for s in (1, 1e18, 1e20, 1e-23, 1e-30)],
+        changed_by_decomposing="std becomes the root of a variance that is rounded to float32",
     )
 
 
