@@ -16,6 +16,7 @@ import torch
 
 from . import page, report
 from .contenders import PEERS
+from .everyday import EVERYDAY
 from .suites import SUITES, TWELVE, Settings
 from .unseen import UNSEEN
 from .workloads import LARGE, SMALL
@@ -28,7 +29,7 @@ def chosen_models(suite: str, names: list[str]) -> list[str]:
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
-    models = [*TWELVE, *UNSEEN]
+    models = [*TWELVE, *UNSEEN, *EVERYDAY]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"small, large, {', '.join(models)}")

@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from . import unseen, workloads
+from . import everyday, unseen, workloads
 from .artifacts import NotRun, cached, cpu_field, cpu_model, cpu_seconds
 
 Inputs = tuple[Tensor, ...]
@@ -24,6 +24,9 @@ class Axes(NamedTuple):
     batch: int = 0
     length: int | None = None
 
+
+# The modules that define models, besides workloads.py.
+HOMES = dict.fromkeys(unseen.UNSEEN, unseen) | dict.fromkeys(everyday.EVERYDAY, everyday)
 
 # Any other model has one input, whose first dimension is the batch.
 AXES = {
@@ -56,7 +59,7 @@ class Negations(torch.nn.Module):
 @functools.cache
 def _build(name: str) -> workloads.Workload:
     torch.set_num_threads(1)  # Batch statistics, and so weights, depend on the count.
-    return unseen.build(name) if name in unseen.UNSEEN else workloads.build(name)
+    return HOMES.get(name, workloads).build(name)
 
 
 class Model:
@@ -69,8 +72,8 @@ class Model:
         self.is_resized = False  # Then the peers get the files of its dynamic form.
         # What decides its files besides workloads.py.
         self.variant: tuple[object, ...] = ()
-        if name in unseen.UNSEEN:
-            self.variant = (Path(unseen.__file__).read_text(),)
+        if name in HOMES:
+            self.variant = (inspect.getsource(HOMES[name]),)
 
     @property
     def axes(self) -> tuple[Axes, ...]:

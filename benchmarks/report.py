@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 from .artifacts import cpu_model
 from .driving import compiler
+from .everyday import EVERYDAY
 from .measuring import Result
 from .models import TRIVIAL
 from .suites import Row
@@ -30,7 +31,7 @@ TITLES = {
     "onnxruntime_static": "ONNX Runtime, static int8",
     "openvino": "OpenVINO",
 }
-GROUPS = {"large": LARGE, "small": SMALL, "unseen": UNSEEN}
+GROUPS = {"large": LARGE, "small": SMALL, "unseen": UNSEEN, "everyday": EVERYDAY}
 
 Race = dict[str, list[Result]]  # Each model's results, for one thread count.
 

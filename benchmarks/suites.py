@@ -13,6 +13,7 @@ import torch
 from . import contenders, costs, precision
 from .artifacts import NotRun
 from .contenders import PEERS, Contender, SetUp
+from .everyday import EVERYDAY
 from .measuring import AnyModel, describe, measure
 from .models import Model
 from .pretrained import CHECKPOINTS
@@ -82,6 +83,10 @@ def standard(model: Model, settings: Settings) -> Iterator[Row]:
 
 def unseen(model: Model, settings: Settings) -> Iterator[Row]:
     return _race(model, {"ingot": contenders.ingot} | _peers(settings), settings, rounds=9)
+
+
+def everyday(model: Model, settings: Settings) -> Iterator[Row]:
+    return _race(model, {"ingot": contenders.ingot} | _peers(settings), settings, (1, 2))
 
 
 def batch8(model: Model, settings: Settings) -> Iterator[Row]:
@@ -169,6 +174,7 @@ class Suite:
 SUITES = {
     "standard": Suite(_in_turn(standard)),
     "unseen": Suite(_in_turn(unseen), tuple(UNSEEN)),
+    "everyday": Suite(_in_turn(everyday), tuple(EVERYDAY)),
     "precision": Suite(reduced_precision, tuple(CHECKPOINTS)),
     "dynamic": Suite(_in_turn(dynamic)),
     "avx2": Suite(_in_turn(avx2), variables=AVX2_CAPS),
