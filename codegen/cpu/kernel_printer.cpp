@@ -13,6 +13,12 @@
 namespace ingot::compiler {
 namespace {
 
+/// What the lanes hold if the loop over `axis` is printed as vectors.
+std::optional<DType> lanes_for(const std::vector<Store>& stores, Symbol axis) {
+  if (!should_vectorize(stores, axis)) return std::nullopt;
+  return real_of_lanes(stores[0].buffer->dtype);
+}
+
 class LoopPrinter {
  public:
   LoopPrinter(const Loop& loop, VectorPrinter& body) : loop_(loop), body_(body) {}
@@ -45,10 +51,10 @@ class LoopPrinter {
     body_.scopes().add(fmt::format("if ({} == 0) return;", body_.index(iterations).text));
   }
 
-  bool is_vector(std::size_t level) const {
+  std::optional<DType> lanes_at(std::size_t level) const {
     const Axis& axis = loop_.axes[level];
-    return level + 1 == loop_.axes.size() && !axis.is_ordered &&
-           should_vectorize(loop_.stores, axis.symbol);
+    if (level + 1 < loop_.axes.size() || axis.is_ordered) return std::nullopt;
+    return lanes_for(loop_.stores, axis.symbol);
   }
 
   /// Of the outermost loop, in scalar operations.
@@ -65,7 +71,7 @@ class LoopPrinter {
     VectorPrinter::Span span = body_.span_of(outer);
     const Code extent = std::exchange(span.end, {"end"});
     span.begin = {"begin"};
-    if (is_vector(0)) {
+    if (lanes_at(0)) {
       // Threads share out whole panels, so that only the very last vector can be partial.
       tasks = ceil_div(tasks, kPanelWidth);
       cost *= kPanelWidth;
@@ -90,7 +96,7 @@ class LoopPrinter {
   }
 
   void print_level(std::size_t level, const VectorPrinter::Span& span) {
-    body_.loop_over(loop_.axes[level].symbol, VectorPrinter::kLoopNames, span, is_vector(level),
+    body_.loop_over(loop_.axes[level].symbol, VectorPrinter::kLoopNames, span, lanes_at(level),
                     [&](const Lanes* lanes) { print_from(level + 1, lanes); });
   }
 
@@ -106,15 +112,16 @@ void print_epilogue(const Call& call, VectorPrinter& body) {
   const bool is_whole =
       divide_exactly(*epilogue.column->extent, facts_of(call.kernel).column_groups * kPanelWidth)
           .has_value();
-  const bool is_vector = should_vectorize({epilogue.store}, epilogue.column);
-  body.loop_over(
-      epilogue.row, {"row"}, {{"block.row_begin"}, {"block.row_end"}}, false, [&](const Lanes*) {
-        body.scopes().add(fmt::format("{}float* results = block.row(row);",
-                                      maps_scores(epilogue) ? "" : "const "));
-        body.loop_over(epilogue.column, {"column"},
-                       {{"block.column_begin"}, {"block.column_end"}, is_whole}, is_vector,
+  const std::optional<DType> real = lanes_for({epilogue.store}, epilogue.column);
+  body.loop_over(epilogue.row, {"row"}, {{"block.row_begin"}, {"block.row_end"}}, std::nullopt,
+                 [&](const Lanes*) {
+                   body.scopes().add(fmt::format("{}float* results = block.row(row);",
+                                                 maps_scores(epilogue) ? "" : "const "));
+                   body.loop_over(
+                       epilogue.column, {"column"},
+                       {{"block.column_begin"}, {"block.column_end"}, is_whole}, real,
                        [&](const Lanes* lanes) { body.store_lanes(epilogue.store, lanes); });
-      });
+                 });
 }
 
 /// Tells a product where a large result goes, if that is a matrix with adjacent columns.

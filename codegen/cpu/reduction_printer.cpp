@@ -1,4 +1,4 @@
-// Float32 reductions as loops around a vector accumulator.
+// Floating-point reductions as loops around a vector accumulator.
 #include <fmt/format.h>
 
 #include "codegen/cpu/vector_printer.h"
@@ -11,17 +11,23 @@ struct VectorPrinter::Accumulator {
   std::string name;
   const Lanes* outer_lanes = nullptr;
 
+  std::string named(std::string_view function) const {
+    return Lanes{reduction->axes.back(), {}, reduction.dtype()}.named(function);
+  }
+
   std::string update(const Code& term) const {
     const Reduction kind = reduction->reduction;
     if (kind == Reduction::kSum || kind == Reduction::kProduct)
-      return accumulation(kind, DType::kFloat32, name, term);
-    return fmt::format("{0} = {1}({0}, {2});", name, reduction_name(kind), term.text);
+      return accumulation(kind, reduction.dtype(), name, term);
+    return fmt::format("{0} = {1}({0}, {2});", name, named(reduction_name(kind)), term.text);
   }
 };
 
 Code VectorPrinter::reduction_value(Expr value) {
   if (!should_vectorize_reduction(value)) return BodyPrinter::reduction_value(value);
-  return call("reduce_" + reduction_name(value->reduction), {vector_reduction(value, nullptr)});
+  const Lanes lanes{value->axes.back(), {}, value.dtype()};
+  return call(lanes.named("reduce_" + reduction_name(value->reduction)),
+              {vector_reduction(value, nullptr)});
 }
 
 Code VectorPrinter::vector_reduction(Expr value, const Lanes* lanes) {
@@ -32,8 +38,9 @@ Code VectorPrinter::vector_reduction(Expr value, const Lanes* lanes) {
     loops(outer_axes, kReductionNames, [&] { accumulate_in_blocks(into); });
     return call("narrowed", {{into.name}});
   }
-  const Code start = scalar(identity_of(value->reduction, DType::kFloat32));
-  scopes().add(fmt::format("Vec {} = broadcast({});", into.name, start.text));
+  const Code start = scalar(identity_of(value->reduction, value.dtype()));
+  scopes().add(fmt::format("{} {} = {}({});", into.named("Vec"), into.name, into.named("broadcast"),
+                           start.text));
   loops(outer_axes, kReductionNames, [&] { accumulate_over(into, span_of(value->axes.back())); });
   return {into.name};
 }
@@ -55,11 +62,13 @@ void VectorPrinter::accumulate_in_blocks(const Accumulator& into) {
 void VectorPrinter::accumulate_over(const Accumulator& into, const Span& span) {
   const Expr reduction = into.reduction;
   const bool splits_axis = into.outer_lanes == nullptr;
-  loop_over(reduction->axes.back(), kReductionNames, span, splits_axis, [&](const Lanes* lanes) {
+  const auto real = splits_axis ? std::optional(reduction.dtype()) : std::nullopt;
+  loop_over(reduction->axes.back(), kReductionNames, span, real, [&](const Lanes* lanes) {
     Code term = vector(reduction->operands[0], splits_axis ? *lanes : *into.outer_lanes);
     if (splits_axis && lanes->count) {
-      const Code identity = vector(identity_of(reduction->reduction, DType::kFloat32), *lanes);
-      term = call("select", {call("first_lanes", {*lanes->count}), term, identity});
+      const Code identity = vector(identity_of(reduction->reduction, reduction.dtype()), *lanes);
+      term = call(lanes->named("select"),
+                  {call(lanes->named("first_lanes"), {*lanes->count}), term, identity});
     }
     scopes().add(into.update(term));
   });

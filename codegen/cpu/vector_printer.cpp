@@ -10,15 +10,17 @@
 namespace ingot::compiler {
 namespace {
 
-const char* vector_type(DType dtype) { return dtype == DType::kBool ? "Mask" : "Vec"; }
-
 bool is_ordinary_number(Expr value) {
   return real_value(value) && *real_value(value) == *real_value(value);
 }
 
-Code converted(DType to, DType from, const Code& lanes) {
-  if (to == DType::kBool) return infix(lanes, "!=", {"0.0F"});
-  if (from == DType::kBool) return call("select", {lanes, {"broadcast(1.0F)"}, {"Vec{}"}});
+Code converted(DType to, DType from, const Code& lanes, const Lanes& kind) {
+  const bool is_single = kind.real == DType::kFloat32;
+  if (to == DType::kBool) return infix(lanes, "!=", {is_single ? "0.0F" : "0.0"});
+  if (from == DType::kBool) {
+    const Code one = call(kind.named("broadcast"), {{is_single ? "1.0F" : "1.0"}});
+    return call(kind.named("select"), {lanes, one, {kind.named("Vec{}")}});
+  }
   return is_byte(to) ? call(fmt::format("wrap<{}>", cpp_type(to)), {lanes}) : lanes;
 }
 
@@ -40,22 +42,24 @@ VectorPrinter::Span VectorPrinter::span_of(Symbol axis) {
   return {{"0"}, index(*axis->extent), divide_exactly(*axis->extent, kPanelWidth).has_value()};
 }
 
-void VectorPrinter::loop_over(Symbol axis, const Names& names, const Span& span, bool is_vector,
+void VectorPrinter::loop_over(Symbol axis, const Names& names, const Span& span,
+                              std::optional<DType> real,
                               const std::function<void(const Lanes*)>& body) {
-  loop(axis, names, span.begin, span.end, is_vector ? "kLanes" : "", [&] {
-    Lanes lanes{axis};
+  Lanes lanes{axis, {}, real.value_or(DType::kFloat32)};
+  loop(axis, names, span.begin, span.end, real ? lanes.named("kLanes") : "", [&] {
     if (!span.is_whole) lanes.count = infix(span.end, "-", index(axis));
-    body(is_vector ? &lanes : nullptr);
+    body(real ? &lanes : nullptr);
   });
 }
 
 Code VectorPrinter::vector(Expr value, const Lanes& lanes) {
   if (!contains(value->symbols, lanes.axis)) {
-    return call(value.dtype() == DType::kBool ? "broadcast_mask" : "broadcast", {scalar(value)});
+    return call(lanes.named(value.dtype() == DType::kBool ? "broadcast_mask" : "broadcast"),
+                {scalar(value)});
   }
-  const char* type = vector_type(value.dtype());
+  const std::string type = lanes.type_of(value.dtype());
   return placed({value, lanes.axis}, type, [&] {
-    if (!has_vector_form(value, lanes.axis)) return lane_by_lane(value, lanes);
+    if (!has_vector_form(value, lanes.axis, lanes.real)) return lane_by_lane(value, lanes);
     if (value->op == Op::kReduce) return vector_reduction(value, &lanes);
     if (value->op != Op::kBranch) return vector_operation(value, lanes);
     return branch_value(value, type, [&](Expr side) { return vector(side, lanes); });
@@ -77,32 +81,32 @@ Code VectorPrinter::vector_operation(Expr value, const Lanes& lanes) {
   std::vector<Code> operands;
   for (const Expr operand : value->operands) {
     // C++ broadcasts a float that meets a vector in an operator.
-    const bool stays_scalar = !sign.empty() && operand.dtype() == DType::kFloat32 &&
-                              !contains(operand->symbols, lanes.axis);
+    const bool stays_scalar =
+        !sign.empty() && operand.dtype() == lanes.real && !contains(operand->symbols, lanes.axis);
     operands.push_back(stays_scalar ? scalar(operand) : vector(operand, lanes));
   }
   if (!sign.empty()) return infix(operands[0], sign, operands[1]);
   switch (value->op) {
     case Op::kCast:
-      return converted(value.dtype(), value->operands[0].dtype(), operands[0]);
+      return converted(value.dtype(), value->operands[0].dtype(), operands[0], lanes);
     case Op::kNegate:
       return prefix("-", operands[0]);
     case Op::kNot:
       return prefix("~", operands[0]);
     case Op::kFunction:
-      return call(value->text, operands);
+      return call(lanes.named(value->text), operands);
     case Op::kSelect:
       if (value.dtype() == DType::kBool) return conditional(operands[0], operands[1], operands[2]);
-      return call("select", operands);
+      return call(lanes.named("select"), operands);
     case Op::kMinimum:
     case Op::kMaximum: {
       // A bound that cannot be NaN needs one instruction instead of three.
       const bool is_minimum = value->op == Op::kMinimum;
       if (is_ordinary_number(value->operands[0])) std::swap(operands[0], operands[1]);
       if (is_ordinary_number(value->operands[0]) || is_ordinary_number(value->operands[1])) {
-        return call(is_minimum ? "clamp_max" : "clamp_min", operands);
+        return call(lanes.named(is_minimum ? "clamp_max" : "clamp_min"), operands);
       }
-      return call(is_minimum ? "minimum" : "maximum", operands);
+      return call(lanes.named(is_minimum ? "minimum" : "maximum"), operands);
     }
     default:
       internal_error("no vector code for " + to_string(value));
@@ -115,8 +119,8 @@ Code VectorPrinter::vector_load(Expr value, const Lanes& lanes) {
   if (value->buffer->storage == Storage::kBlock) return call("load", {source});
   const Sym stride = *stride_along(value->index, lanes.axis);
   if (is_byte(value.dtype())) return call("load_bytes", with_count({source}, lanes));
-  if (stride == 1) return call("load", with_count({source}, lanes));
-  return call("load_strided", with_count({source, index(stride)}, lanes));
+  if (stride == 1) return call(lanes.named("load"), with_count({source}, lanes));
+  return call(lanes.named("load_strided"), with_count({source, index(stride)}, lanes));
 }
 
 void VectorPrinter::store_lanes(const Store& store, const Lanes* lanes) {
@@ -127,23 +131,24 @@ void VectorPrinter::store_lanes(const Store& store, const Lanes* lanes) {
   store_with(store, [&] {
     const Code value = vector(value_to_store(store.value, lanes->axis), *lanes);
     const Code target = address(store.buffer, store.offset);
-    const char* function = is_byte(store.buffer->dtype) ? "store_bytes" : "store";
+    const std::string function =
+        lanes->named(is_byte(store.buffer->dtype) ? "store_bytes" : "store");
     const Sym stride = *stride_along(store.offset, lanes->axis);
     const Lanes stored = store.buffer->storage == Storage::kBlock ? Lanes{lanes->axis} : *lanes;
-    const Code statement =
-        stride == 1 ? call(function, with_count({target, value}, stored))
-                    : call("store_strided", with_count({target, index(stride), value}, *lanes));
+    const Code statement = stride == 1 ? call(function, with_count({target, value}, stored))
+                                       : call(lanes->named("store_strided"),
+                                              with_count({target, index(stride), value}, *lanes));
     scopes().add(statement.text + ";");
   });
 }
 
 Code VectorPrinter::lane_by_lane(Expr value, const Lanes& lanes) {
   const std::string name = scopes().fresh_name("lanes");
-  scopes().add(fmt::format("{} {}{{}};", vector_type(value.dtype()), name));
+  scopes().add(fmt::format("{} {}{{}};", lanes.type_of(value.dtype()), name));
   const Symbol lane = Symbol::axis(*lanes.axis->extent);
   const Expr element = substitute(value, {{lanes.axis, Sym(lanes.axis) + lane}});
   count_uses(element);
-  Code end{"kLanes"};
+  Code end{lanes.named("kLanes")};
   if (lanes.count) end = call("ingot::min", {*lanes.count, end});
   loop(lane, {"lane"}, {"0"}, end, "", [&] {
     Code result = scalar(element);

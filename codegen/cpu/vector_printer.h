@@ -12,6 +12,13 @@ struct Lanes {
   Symbol axis;
   /// How many iterations remain; empty if every vector is whole.
   std::optional<Code> count;
+  DType real = DType::kFloat32;
+
+  /// What the support library calls `name` for such lanes.
+  std::string named(std::string_view name) const {
+    return (real == DType::kFloat64 ? "float64::" : "") + std::string(name);
+  }
+  std::string type_of(DType dtype) const { return named(dtype == DType::kBool ? "Mask" : "Vec"); }
 };
 
 class VectorPrinter : public BodyPrinter {
@@ -27,8 +34,8 @@ class VectorPrinter : public BodyPrinter {
     bool is_whole = false;
   };
   Span span_of(Symbol axis);
-  /// As `loop`. `body` gets the lanes if `is_vector`, and otherwise null.
-  void loop_over(Symbol axis, const Names& names, const Span& span, bool is_vector,
+  /// As `loop`. `body` gets lanes that hold `real`, or null if there is none.
+  void loop_over(Symbol axis, const Names& names, const Span& span, std::optional<DType> real,
                  const std::function<void(const Lanes*)>& body);
 
  private:

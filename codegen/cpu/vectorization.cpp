@@ -13,11 +13,19 @@ constexpr std::array<std::string_view, 15> kVectorFunctions = {
     "abs",   "ceil",  "cos",     "erf", "exp",  "expm1", "floor", "log",
     "log1p", "round", "sigmoid", "sin", "sqrt", "tanh",  "trunc"};
 
+constexpr std::array<std::string_view, 10> kFloat64Functions = {
+    "abs", "cos", "exp", "expm1", "log", "log1p", "sigmoid", "sin", "sqrt", "tanh"};
+
 /// Fewer lanes than this do not repay the masks.
 constexpr std::int64_t kMinLanes = 4;
 
-bool is_vector_type(DType dtype) {
-  return dtype == DType::kFloat32 || dtype == DType::kBool || is_byte(dtype);
+bool is_vector_type(DType dtype, DType real) {
+  return dtype == real || dtype == DType::kBool || (real == DType::kFloat32 && is_byte(dtype));
+}
+
+bool is_vector_function(std::string_view name, DType real) {
+  return real == DType::kFloat32 ? std::ranges::binary_search(kVectorFunctions, name)
+                                 : std::ranges::binary_search(kFloat64Functions, name);
 }
 
 /// Whether an operation whose result is a byte gives the same on the floats that stand for bytes.
@@ -30,6 +38,7 @@ bool is_short(Symbol axis) { return known_lt(*axis->extent, kMinLanes); }
 
 /// What vectorizing some values along an axis would come to.
 struct Survey {
+  DType real;
   int operations = 0, functions = 0, by_lane = 0, strided = 0;
   /// Lane-by-lane work and strided loads that are inside a reduction.
   int repeated_losses = 0;
@@ -37,7 +46,7 @@ struct Survey {
 
   void add(Expr value, Symbol axis, bool is_repeated) {
     if (!contains(value->symbols, axis) || !seen.insert(value).second) return;
-    const bool is_native = has_vector_form(value, axis);
+    const bool is_native = has_vector_form(value, axis, real);
     const bool is_strided =
         is_native && value->op == Op::kLoad && stride_along(value->index, axis) != Sym(1);
     by_lane += !is_native;
@@ -67,44 +76,50 @@ bool is_position(Expr value, Symbol axis) {
          known_le(0, source->index) && known_le(source->index, 1 << 24);
 }
 
-bool has_vector_form(Expr value, Symbol axis) {
-  if (!is_vector_type(value.dtype())) return false;
+DType real_of_lanes(DType dtype) { return dtype == DType::kFloat64 ? dtype : DType::kFloat32; }
+
+bool has_vector_form(Expr value, Symbol axis, DType real) {
+  if (!is_vector_type(value.dtype(), real)) return false;
   if (is_byte(value.dtype()) && !suits_bytes(value->op)) return false;
   if (is_position(value, axis)) return true;
   if (const std::optional<Sym> margin = margin_of(value)) {
+    if (real != DType::kFloat32) return false;
     return stride_along(*margin, axis) == Sym(1) || stride_along(*margin, axis) == Sym(-1);
   }
   const auto varies = [&](Expr part) { return contains(part->symbols, axis); };
-  const auto has_vector_type = [](Expr operand) { return is_vector_type(operand.dtype()); };
+  const auto has_vector_type = [&](Expr operand) { return is_vector_type(operand.dtype(), real); };
   if (!std::ranges::all_of(value->operands, has_vector_type)) return false;
   switch (value->op) {
     case Op::kLoad: {
       const std::optional<Sym> stride = stride_along(value->index, axis);
-      return stride && (value.dtype() == DType::kFloat32 || *stride == 1);
+      return stride && (value.dtype() == real || (real == DType::kFloat32 && *stride == 1));
     }
     case Op::kFunction:
-      return value->operands.size() == 1 && value.dtype() == DType::kFloat32 &&
-             std::ranges::binary_search(kVectorFunctions, value->text);
+      return value->operands.size() == 1 && value.dtype() == real &&
+             is_vector_function(value->text, real);
     case Op::kBranch:
       return !varies(value->operands[0]);
     case Op::kChecked:
       return false;
     case Op::kReduce:
-      return value.dtype() == DType::kFloat32 &&
-             std::ranges::none_of(value->axes,
-                                  [&](Symbol inner) { return varies(integer(*inner->extent)); });
+      return value.dtype() == real && std::ranges::none_of(value->axes, [&](Symbol inner) {
+               return varies(integer(*inner->extent));
+             });
     default:
       return true;
   }
 }
 
 bool should_vectorize(const std::vector<Store>& stores, Symbol axis) {
-  Survey survey;
+  if (stores.empty()) return false;
+  Survey survey{real_of_lanes(stores[0].buffer->dtype)};
   for (const Store& store : stores) {
     const std::optional<Sym> stride = stride_along(store.offset, axis);
-    if (!is_vector_type(store.buffer->dtype) || !stride || *stride == 0) return false;
+    const DType dtype = store.buffer->dtype;
+    if (real_of_lanes(dtype) != survey.real || !is_vector_type(dtype, survey.real)) return false;
+    if (!stride || *stride == 0) return false;
     if (contains(store.condition->symbols, axis)) return false;
-    if (*stride != 1 && store.buffer->dtype != DType::kFloat32) return false;
+    if (*stride != 1 && dtype != survey.real) return false;
     survey.strided += *stride != 1;
     survey.add(store.value, axis, false);
   }
@@ -112,10 +127,10 @@ bool should_vectorize(const std::vector<Store>& stores, Symbol axis) {
 }
 
 bool should_vectorize_reduction(Expr reduction) {
-  Survey survey;
+  Survey survey{real_of_lanes(reduction.dtype())};
   survey.operations = 1;
   survey.add(reduction->operands[0], reduction->axes.back(), false);
-  return reduction.dtype() == DType::kFloat32 && !is_short(reduction->axes.back()) && survey.pays();
+  return reduction.dtype() == survey.real && !is_short(reduction->axes.back()) && survey.pays();
 }
 
 }  // namespace ingot::compiler

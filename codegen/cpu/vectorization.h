@@ -12,9 +12,12 @@ inline bool is_byte(DType dtype) { return is_integer(dtype) && size_of(dtype) ==
 /// Whether the value is an index that counts along `axis`, as a float32 that holds it exactly.
 bool is_position(Expr value, Symbol axis);
 
-/// Whether the node itself, which varies along `axis`, has a vector form. Vectors hold bool,
-/// float32 or bytes as floats; a node of those types without one is computed lane by lane.
-bool has_vector_form(Expr value, Symbol axis);
+/// What the lanes hold in a loop that stores or sums `dtype`: float32 or float64.
+DType real_of_lanes(DType dtype);
+
+/// Whether the node itself, which varies along `axis`, has a vector form. Vectors hold bool or
+/// `real`, and those of float32 bytes too; such a node without a form is computed lane by lane.
+bool has_vector_form(Expr value, Symbol axis, DType real);
 
 bool should_vectorize(const std::vector<Store>& stores, Symbol axis);
 /// Along its innermost axis.

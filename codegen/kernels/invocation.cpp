@@ -41,6 +41,10 @@ Invocation host_invocation(const Call& call) {
         named.arguments_type =
             fmt::format("ingot::Fourier<{}>", cpp_type(real_type(fourier.work.buffer->dtype)));
       },
+      [&](const RealProduct& product) {
+        named.arguments_type =
+            fmt::format("ingot::RealProduct<{}>", cpp_type(product.c.buffer->dtype));
+      },
       [](const auto& /*other*/) {}};
   std::visit(adjust, call.kernel);
   return named;

@@ -26,16 +26,25 @@ struct Fourier {
 struct SortRows {
   static constexpr std::string_view kName = "sort_rows", kFamily = "sort";
 
-  Pointer keys, order;
+  Pointer keys, order, work;
   Sym rows, length;
   bool descending = false;
 
   Fields fields() {
-    return {{"keys", keys},
-            {"order", order},
-            {"rows", rows},
-            {"length", length},
-            {"descending", descending}};
+    return {{"keys", keys}, {"order", order},   {"work", work},
+            {"rows", rows}, {"length", length}, {"descending", descending}};
+  }
+};
+
+struct SelectRanked {
+  static constexpr std::string_view kName = "select_ranked", kFamily = "sort";
+
+  Pointer keys, ranks, places, work;
+  Sym rows, length;
+
+  Fields fields() {
+    return {{"keys", keys}, {"ranks", ranks}, {"places", places},
+            {"work", work}, {"rows", rows},   {"length", length}};
   }
 };
 
@@ -74,6 +83,38 @@ struct SearchRows {
   Fields fields() {
     return {{"boundaries", boundaries}, {"values", values}, {"places", places}, {"rows", rows},
             {"length", length},         {"count", count},   {"right", right}};
+  }
+};
+
+struct RealProduct {
+  static constexpr std::string_view kName = "real_product", kFamily = "real_product";
+
+  /// [outer, inner, m, k] and [outer, inner, k, n].
+  Pointer a, b;
+  Shape a_strides, b_strides;
+  Pointer c;
+  Sym c_row_stride, outer_batches, inner_batches, m, n, k;
+
+  Sym flops() const { return 2 * outer_batches * inner_batches * m * n * k; }
+  Fields fields() {
+    const bool has_outer = outer_batches != 1, has_inner = inner_batches != 1;
+    return {{"m", m},
+            {"n", n},
+            {"k", k},
+            {"outer_batches", outer_batches, has_outer},
+            {"inner_batches", inner_batches, has_inner},
+            {"a", a},
+            {"a_outer_stride", a_strides[0], has_outer},
+            {"a_inner_stride", a_strides[1], has_inner},
+            {"a_row_stride", a_strides[2]},
+            {"a_column_stride", a_strides[3]},
+            {"b", b},
+            {"b_outer_stride", b_strides[0], has_outer},
+            {"b_inner_stride", b_strides[1], has_inner},
+            {"b_row_stride", b_strides[2]},
+            {"b_column_stride", b_strides[3]},
+            {"c", c},
+            {"c_row_stride", c_row_stride}};
   }
 };
 

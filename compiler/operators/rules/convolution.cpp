@@ -114,6 +114,19 @@ ConvolutionSizes ConvolutionLayer::sizes() const {
   return sizes;
 }
 
+Expr ConvolutionLayer::padded_input(const Tensor& stored, const Indices& pixel, const Indices& tap,
+                                    Sym group) const {
+  Indices source = pixel;
+  source.push_back(group * weight.size(-2) + tap.back());
+  Expr valid = boolean(true);
+  for (int dim = 0; dim < std::ssize(windows); ++dim) {
+    const Window& window = windows[dim];
+    source[dim + 1] = pixel[dim + 1] * window.stride + tap[dim] * window.dilation - window.padding;
+    valid = valid & is_inside(source[dim + 1], window.input);
+  }
+  return branch(valid, stored.at(source), constant(compute_type(stored.dtype()), 0));
+}
+
 Tensor ConvolutionLayer::computed_by(Builder& build, Kernel kernel, DType dtype) const {
   return build.kernel(std::move(kernel), dtype, result_shape(),
                       [&](Expr sum, const Indices& index) { return add_bias(sum, index); });
@@ -127,17 +140,9 @@ Tensor convolve_in_loops(Builder& build, const ConvolutionLayer& conv) {
                       output = mod(index.back(), weight.size(-1));
             const Expr sum =
                 sum_over(inserted(conv.taps(), spatial, weight.size(-2)), [&](const Indices& tap) {
-                  Indices source = with(index, spatial + 1, group * weight.size(-2) + tap.back());
-                  Expr valid = boolean(true);
-                  for (int dim = 0; dim < spatial; ++dim) {
-                    const Window& window = conv.windows[dim];
-                    source[dim + 1] = index[dim + 1] * window.stride + tap[dim] * window.dilation -
-                                      window.padding;
-                    valid = valid & is_inside(source[dim + 1], window.input);
-                  }
                   const Expr factor =
                       weight.at(inserted(inserted(tap, spatial + 1, output), 0, group));
-                  return branch(valid, input.at(source), constant(factor.dtype(), 0)) * factor;
+                  return conv.padded_input(input, index.without_last(1), tap, group) * factor;
                 });
             return conv.add_bias(sum, index);
           }};

@@ -31,6 +31,11 @@ struct ConvolutionLayer {
     return bias ? sum + cast(sum.dtype(), bias.at({index.back()})) : sum;
   }
 
+  /// The element of `stored`, a form of the input, that meets `tap` at `pixel`; zero in the
+  /// padding. `pixel` starts with the batch, and `tap` ends with a channel of the group.
+  Expr padded_input(const Tensor& stored, const Indices& pixel, const Indices& tap,
+                    Sym group) const;
+
   bool is_depthwise() const { return weight.size(-2) == 1 && groups() != 1; }
   ConvolutionSizes sizes() const;
   /// Emits the kernel, with the bias in its epilogue.

@@ -271,7 +271,7 @@ Results cholesky(Operator& op) {
   op.build.call(
       FactorCholesky{factor.updating(), info.writing(), element_count(info.shape), a.size(-1)});
   check(op, info.tensor(), "the matrix is not positive-definite");
-  return {as_upper(op, factor.tensor()), info.tensor()};
+  return {as_upper(op, triangle(factor.tensor(), true)), info.tensor()};
 }
 
 Tensor solve_cholesky(Operator& op, const Tensor& factor, const Tensor& b) {

@@ -70,27 +70,45 @@ Results topk(Operator& op) {
           restored(op, narrow(order, last, 0, count))};
 }
 
-/// The value and the index that have the given rank in each row.
-Results ranked(Operator& op, const Sorted& sorted,
-               const std::function<Expr(const Indices&)>& rank) {
+/// The value and the index at the given place of each row.
+Results picked(Operator& op, const Sorted& sorted,
+               const std::function<Expr(const Indices&)>& place) {
   const Sym length = sorted.values.size(-1);
-  const Shape batch = leading(sorted.values);
-  op.build.require(less(0, length) | equal(element_count(batch), 0),
-                   "the dimension must not be empty");
   const auto take = [&](const Tensor& from) {
     const auto element = [&](const Indices& row) {
-      return from.at(appended(row, as_index(rank(row), length)));
+      return from.at(appended(row, as_index(place(row), length)));
     };
-    return reshape({from.dtype(), batch, element}, op.shape());
+    return reshape({from.dtype(), leading(from), element}, op.shape());
   };
   return {take(sorted.values), take(sorted.order)};
+}
+
+void require_elements(Builder& build, const Tensor& rows) {
+  build.require(less(0, rows.size(-1)) | equal(element_count(leading(rows)), 0),
+                "the dimension must not be empty");
+}
+
+/// The value and the index that have the given rank in each row. Empty rows have neither.
+Results ranked(Operator& op, const Tensor& rows, const std::function<Expr(const Indices&)>& rank) {
+  Builder& build = op.build;
+  const Shape batch = leading(rows);
+  const Strided keys = keys_of(build, rows), places = build.allocate(DType::kInt64, batch);
+  if (rows.elements() != 0) {
+    build.call(SelectRanked{keys.reading(), build.dense({DType::kInt64, batch, rank}).reading(),
+                            places.writing(), build.allocate(DType::kInt64, rows.shape()).writing(),
+                            element_count(batch), rows.size(-1)});
+  }
+  const Tensor values(rows.dtype(), batch, [&](const Indices& row) {
+    return keys.at(appended(row, as_index(places.at(row), rows.size(-1))));
+  });
+  return {reshape(values, op.shape()), reshape(places.tensor(), op.shape())};
 }
 
 Results kthvalue(Operator& op) {
   const Tensor rows = rows_of(op);
   const Sym k = op.size("k");
   op.build.require(less(0, k) & less_equal(k, rows.size(-1)), "k must be within its dimension");
-  return ranked(op, sort_rows(op.build, rows), [&](const Indices&) { return integer(k - 1); });
+  return ranked(op, rows, [&](const Indices&) { return integer(k - 1); });
 }
 
 /// How many elements of each row are not NaN.
@@ -114,10 +132,13 @@ Results median(Operator& op) {
     if (op.name() == "nanmedian") return middle(select(equal(count, integer(0)), length, count));
     return select(less(count, length), count, middle(length));  // The first NaN, if there is one.
   };
-  const Sorted sorted = sort_rows(op.build, rows);
-  if (op.has("dim")) return ranked(op, sorted, rank);
+  if (op.has("dim")) {
+    require_elements(op.build, rows);
+    return ranked(op, rows, rank);
+  }
+  const Tensor middle = ranked(op, rows, rank).tensors[0];
   return Tensor(op.dtype(), {}, [&](const Indices&) {
-    return branch(less(integer(0), length), sorted.values.at({as_index(rank({}))}),
+    return branch(less(integer(0), length), middle.at({}),
                   constant(compute_type(op.dtype()), kNaN));
   });
 }
@@ -139,7 +160,8 @@ Results mode(Operator& op) {
     return integer(index[last]) - runs.at(index) * integer(length);
   });
   const Tensor best = op.build.realize(reduce(Reduction::kMinimum, keys, {last}, false));
-  return ranked(op, sorted,
+  require_elements(op.build, values);
+  return picked(op, sorted,
                 [&](const Indices& row) { return integer(mod(as_index(best.at(row)), length)); });
 }
 
@@ -231,10 +253,15 @@ Tensor isin(Operator& op) {
 }  // namespace
 
 Sorted sort_rows(Builder& build, const Tensor& tensor, bool descending) {
-  return order_rows(build, SortRows{.descending = descending}, tensor);
+  const Strided work = build.allocate(DType::kInt64, tensor.shape());
+  return order_rows(build, SortRows{.work = work.writing(), .descending = descending}, tensor);
 }
 
 Sorted sort_records(Builder& build, const Tensor& matrix) {
+  if (matrix.size(1) == 1) {
+    const Sorted sorted = sort_rows(build, select(matrix, 1, 0));
+    return {unsqueeze(sorted.values, 1), sorted.order};
+  }
   const Strided keys = keys_of(build, matrix),
                 order = build.allocate(DType::kInt64, {matrix.size(0)});
   if (matrix.size(0) != 0) {

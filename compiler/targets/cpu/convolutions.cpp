@@ -47,9 +47,31 @@ Kernel kernel_for(Builder& build, const ConvolutionLayer& conv) {
   return Convolution{conv.sizes(), input, build.packed(weight, packing), precision};
 }
 
+/// Copies out the patch of each output pixel, and multiplies those by the filters.
+Tensor convolve_as_product(Builder& build, const ConvolutionLayer& conv) {
+  const Tensor input = build.reused(conv.input);
+  const int spatial = std::ssize(conv.windows);
+  const Shape pixels = conv.result_shape().without_last(1);
+  const Sym groups = conv.groups(), inputs = conv.weight.size(-2), outputs = conv.weight.size(-1);
+  const Shape shape = joined(joined(joined({groups}, pixels), conv.taps()), {inputs});
+  const Tensor patches(input.dtype(), shape, [&](const Indices& index) {
+    const Indices pixel(index.begin() + 1, index.begin() + spatial + 2);
+    return conv.padded_input(input, pixel, index.last(spatial + 1), index[0]);
+  });
+  const Sym depth = element_count(conv.taps()) * inputs;
+  const Tensor sums =
+      matmul(build, reshape(build.dense(patches).tensor(), {groups, element_count(pixels), depth}),
+             reshape(conv.weight, {groups, depth, outputs}));
+  const Tensor result = reshape(transpose(sums, 0, 1), conv.result_shape());
+  return {input.dtype(), result.shape(),
+          [&](const Indices& index) { return conv.add_bias(result.at(index), index); }};
+}
+
 }  // namespace
 
 Tensor cpu_convolution(Builder& build, const ConvolutionLayer& conv) {
+  if (conv.input.dtype() == DType::kFloat64 && !conv.is_depthwise())
+    return convolve_as_product(build, conv);
   if (!suits_kernels(conv.input)) return {};
   return conv.computed_by(build, kernel_for(build, conv), conv.input.dtype());
 }

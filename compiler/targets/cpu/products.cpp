@@ -37,6 +37,12 @@ Gemm gemm_of(Builder& build, const Strided& a, const Tensor& b) {
   return gemm;
 }
 
+/// The batch dimensions of `matrices` as an outer and an inner one.
+Shape two_levels_of(const Tensor& matrices) {
+  const Shape batch = batch_of(matrices);
+  return batch.empty() ? Shape{1, 1} : Shape{element_count(batch.without_last(1)), batch.back()};
+}
+
 Gemm gemm_of(Builder& build, const Tensor& a, const Tensor& b) {
   const Shape batch = batch_of(b);
   const Sym m = a.size(-2), k = a.size(-1), n = b.size(-1);
@@ -46,16 +52,47 @@ Gemm gemm_of(Builder& build, const Tensor& a, const Tensor& b) {
         build, {rows.buffer, rows.offset, joined({1, 1}, rows.shape), joined({0, 0}, rows.strides)},
         reshape(widen(b), {1, 1, k, n}));
   }
-  const Shape two_levels = {element_count(without(batch, std::ssize(batch) - 1)), batch.back()};
+  const Shape two_levels = two_levels_of(b);
   return gemm_of(build, build.with_unit_stride(reshape(widen(a), joined(two_levels, {m, k})), 3),
                  reshape(widen(b), joined(two_levels, {k, n})));
+}
+
+Tensor float64_product(Builder& build, const Product& product) {
+  const Shape batch = two_levels_of(product.b);
+  const Sym k = product.a.size(-1), n = product.b.size(-1);
+  const Sym m =
+      product.shares_b() ? element_count(product.shape.without_last(1)) : product.a.size(-2);
+  const Strided a = build.strided(reshape(build.realize(product.a), joined(batch, {m, k})));
+  const Tensor right = reshape(product.b, joined(batch, {k, n}));
+  Buffer* weight = build.weights().rearranged(right, std::nullopt);
+  const Strided b = weight != nullptr
+                        ? Strided{weight, 0, right.shape(), row_major_strides(right.shape())}
+                        : build.strided(right);
+  const Strided c = build.allocate(DType::kFloat64, product.shape);
+  build.call(RealProduct{a.reading(), b.reading(), a.strides, b.strides, c.writing(), n, batch[0],
+                         batch[1], m, n, k});
+  return {product.dtype, product.shape, [&](const Indices& index) {
+            const Expr sum = c.at(index);
+            return product.bias ? sum + cast(sum.dtype(), product.bias.at({index.back()})) : sum;
+          }};
+}
+
+/// Whether each matrix has so few multiply-adds that a loop is done before a call has started.
+bool is_tiny(const Product& product) {
+  constexpr std::int64_t kMinWork = 256;
+  const Sym rows =
+      product.shares_b() ? element_count(product.shape.without_last(1)) : product.a.size(-2);
+  return known_lt(rows * product.b.size(-2) * product.b.size(-1), kMinWork);
 }
 
 }  // namespace
 
 Tensor cpu_product(Builder& build, Product& product) {
-  if (element_count(product.shape) == 0 || !suits_kernels(product.a)) return {};
+  const bool is_float64 = product.a.dtype() == DType::kFloat64;
+  const bool has_kernel = is_float64 ? !is_tiny(product) : suits_kernels(product.a);
+  if (element_count(product.shape) == 0 || !has_kernel) return {};
   if (!product.shares_b()) product.broadcast_operands(build);
+  if (is_float64) return float64_product(build, product);
   return product.computed_by(build, gemm_of(build, product.a, product.b));
 }
 

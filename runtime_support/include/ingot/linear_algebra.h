@@ -8,7 +8,9 @@
 #include <ingot/math.h>
 #include <ingot/scalar.h>
 
+#include <ingot/real_product.h>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 namespace ingot::INGOT_ABI {
@@ -47,72 +49,155 @@ void exchange(T* a, T* b, Index count) {
   for (Index k = 0; k < count; ++k) std::swap(a[k], b[k]);
 }
 
-/// The blocks have a fixed size so that -O2 turns them into vectors.
-template <typename T>
-void subtract_multiple(T* __restrict target, const T* __restrict source, T factor, Index count) {
-  constexpr Index kBlock = 16;
-  for (; count >= kBlock; count -= kBlock, target += kBlock, source += kBlock) {
-    for (Index k = 0; k < kBlock; ++k) target[k] = target[k] - factor * source[k];
+/// Calls `body` for each index below `count`, in runs of fixed sizes that -O2 turns into vectors.
+template <typename Body>
+[[gnu::always_inline]] inline void in_runs(Index count, const Body& body) {
+  Index at = 0;
+  for (; at + 16 <= count; at += 16) {
+#pragma GCC unroll 16
+    for (Index k = 0; k < 16; ++k) body(at + k);
   }
-  for (Index k = 0; k < count; ++k) target[k] = target[k] - factor * source[k];
+  for (; at + 4 <= count; at += 4) {
+#pragma GCC unroll 4
+    for (Index k = 0; k < 4; ++k) body(at + k);
+  }
+  for (; at < count; ++at) body(at);
 }
 
+template <typename T>
+void subtract_multiple(T* __restrict target, const T* __restrict source, T factor, Index count) {
+  in_runs(count, [=](Index k) { target[k] = target[k] - factor * source[k]; });
+}
+
+template <typename T>
+void divide(T* target, T divisor, Index count) {
+  in_runs(count, [=](Index k) { target[k] = target[k] / divisor; });
+}
+
+/// Threads share out the matrices, or else the products within the only one.
 template <typename Body>
 void for_each_matrix(Context& context, Index matrices, Index cost, const Body& body) {
+  if (matrices == 1) {
+    body(context, 0);
+    return;
+  }
   parallel_for(context, matrices, cost, [&](Index begin, Index end) {
-    for (Index matrix = begin; matrix < end; ++matrix) body(matrix);
+    Context alone(nullptr, nullptr);
+    for (Index matrix = begin; matrix < end; ++matrix) body(alone, matrix);
   });
 }
 
+/// How many rows are eliminated one by one. What such blocks do to each other is a matrix product,
+/// which complex numbers lack: their matrix is one block.
 template <typename T>
-std::int32_t factor_lu(T* a, std::int32_t* pivots, Index rows, Index columns) {
+constexpr Index kBlockRows = std::is_floating_point_v<T> ? 24 : INT32_MAX;
+
+template <typename T>
+struct Submatrix {
+  T* start;
+  Index row_stride, column_stride = 1;
+};
+
+/// c -= a b, for an `a` of [m, k] and a `b` of [k, n].
+template <typename T>
+void subtract_product(Context& context, Submatrix<T> c, Submatrix<const T> a, Submatrix<const T> b,
+                      Index m, Index n, Index k) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (k == 0) return;
+    RealProduct<T> product{m, n, k};
+    product.a = a.start;
+    product.a_row_stride = a.row_stride;
+    product.a_column_stride = a.column_stride;
+    product.b = b.start;
+    product.b_row_stride = b.row_stride;
+    product.b_column_stride = b.column_stride;
+    product.c = c.start;
+    product.c_row_stride = c.row_stride;
+    product.subtracts = true;
+    real_product(context, product);
+  }
+}
+
+/// Eliminates below the diagonal in column `k`, as far right as `end`. False for a zero pivot.
+template <typename T>
+bool eliminate(T* a, std::int32_t* pivots, Index rows, Index columns, Index k, Index end) {
+  Index best = k;
+  for (Index row = k + 1; row < rows; ++row) {
+    if (pivot_size(a[row * columns + k]) > pivot_size(a[best * columns + k])) best = row;
+  }
+  pivots[k] = static_cast<std::int32_t>(best + 1);
+  exchange(a + k * columns, a + best * columns, columns);
+  const T* pivot = a + k * columns + k;
+  if (*pivot == T(0)) return false;
+  for (Index row = k + 1; row < rows; ++row) {
+    T* rest = a + row * columns + k;
+    *rest = *rest / *pivot;
+    subtract_multiple(rest + 1, pivot + 1, *rest, end - k - 1);
+  }
+  return true;
+}
+
+template <typename T>
+std::int32_t factor_lu(Context& context, T* a, std::int32_t* pivots, Index rows, Index columns) {
+  const auto at = [&](Index row, Index column) { return a + row * columns + column; };
   std::int32_t info = 0;
-  for (Index k = 0; k < min(rows, columns); ++k) {
-    Index best = k;
-    for (Index row = k + 1; row < rows; ++row) {
-      if (pivot_size(a[row * columns + k]) > pivot_size(a[best * columns + k])) best = row;
+  for (Index first = 0, end = 0; first < min(rows, columns); first = end) {
+    end = min(first + kBlockRows<T>, min(rows, columns));
+    for (Index k = first; k < end; ++k) {
+      const bool has_pivot = eliminate(a, pivots, rows, columns, k, end);
+      if (!has_pivot && info == 0) info = static_cast<std::int32_t>(k + 1);
     }
-    pivots[k] = static_cast<std::int32_t>(best + 1);
-    exchange(a + k * columns, a + best * columns, columns);
-    const T* pivot = a + k * columns + k;
-    if (*pivot == T(0)) {
-      if (info == 0) info = static_cast<std::int32_t>(k + 1);
-      continue;
+    for (Index row = first + 1; row < end; ++row) {
+      for (Index above = first; above < row; ++above) {
+        subtract_multiple(at(row, end), at(above, end), *at(row, above), columns - end);
+      }
     }
-    for (Index row = k + 1; row < rows; ++row) {
-      T* rest = a + row * columns + k;
-      *rest = *rest / *pivot;
-      subtract_multiple(rest + 1, pivot + 1, *rest, columns - k - 1);
-    }
+    if (end == rows) break;
+    subtract_product<T>(context, {at(end, end), columns}, {at(end, first), columns},
+                        {at(first, end), columns}, rows - end, columns - end, end - first);
   }
   return info;
 }
 
 template <typename T>
-std::int32_t factor_cholesky(T* a, Index size) {
-  for (Index k = 0; k < size; ++k) {
-    T* row = a + k * size;
-    for (Index above = 0; above < k; ++above) {
-      const T* source = a + above * size + k;
-      subtract_multiple(row + k, source, conjugate(*source), size - k);
+std::int32_t factor_cholesky(Context& context, T* a, Index size) {
+  for (Index first = 0, end = 0; first < size; first = end) {
+    end = min(first + kBlockRows<T>, size);
+    subtract_product<T>(context, {a + first * size + first, size}, {a + first, 1, size},
+                        {a + first, size}, end - first, size - first, first);
+    for (Index k = first; k < end; ++k) {
+      T* row = a + k * size;
+      for (Index above = first; above < k; ++above) {
+        const T* source = a + above * size + k;
+        subtract_multiple(row + k, source, conjugate(*source), size - k);
+      }
+      if (!(real_part(row[k]) > 0)) return static_cast<std::int32_t>(k + 1);
+      row[k] = T(math::sqrt(real_part(row[k])));
+      divide(row + k + 1, row[k], size - k - 1);
     }
-    if (!(real_part(row[k]) > 0)) return static_cast<std::int32_t>(k + 1);
-    row[k] = T(math::sqrt(real_part(row[k])));
-    for (Index column = k + 1; column < size; ++column) row[column] = row[column] / row[k];
   }
   return 0;
 }
 
 template <typename T>
-void solve_triangular(const T* a, T* b, Index size, Index columns, bool is_upper, bool is_unit) {
-  for (Index step = 0; step < size; ++step) {
-    const Index row = is_upper ? size - 1 - step : step, first = is_upper ? row + 1 : 0;
-    T* unknowns = b + row * columns;
-    for (Index known = first; known < first + step; ++known) {
-      subtract_multiple(unknowns, b + known * columns, a[row * size + known], columns);
+void solve_triangular(Context& context, const T* a, T* b, Index size, Index columns, bool is_upper,
+                      bool is_unit) {
+  for (Index solved = 0, count = 0; solved < size; solved += count) {
+    count = min(kBlockRows<T>, size - solved);
+    const Index top = is_upper ? size - solved - count : solved;
+    const Index first_solved = is_upper ? top + count : 0;
+    subtract_product<T>(context, {b + top * columns, columns},
+                        {a + top * size + first_solved, size},
+                        {b + first_solved * columns, columns}, count, columns, solved);
+    for (Index step = 0; step < count; ++step) {
+      const Index row = top + (is_upper ? count - 1 - step : step),
+                  first = is_upper ? row + 1 : top;
+      T* unknowns = b + row * columns;
+      for (Index known = first; known < first + step; ++known) {
+        subtract_multiple(unknowns, b + known * columns, a[row * size + known], columns);
+      }
+      if (!is_unit) divide(unknowns, a[row * size + row], columns);
     }
-    if (is_unit) continue;
-    for (Index k = 0; k < columns; ++k) unknowns[k] = unknowns[k] / a[row * size + row];
   }
 }
 
@@ -124,18 +209,21 @@ template <typename T>
 void factor_lu(Context& context, T* a, std::int32_t* pivots, std::int32_t* info, Index matrices,
                Index rows, Index columns) {
   const Index steps = min(rows, columns);
-  linear_algebra::for_each_matrix(context, matrices, rows * columns * steps, [&](Index k) {
-    info[k] = linear_algebra::factor_lu(a + k * rows * columns, pivots + k * steps, rows, columns);
-  });
+  linear_algebra::for_each_matrix(
+      context, matrices, rows * columns * steps, [&](Context& own, Index k) {
+        info[k] = linear_algebra::factor_lu(own, a + k * rows * columns, pivots + k * steps, rows,
+                                            columns);
+      });
 }
 
-/// Replaces the upper triangle of A by the U for which A = U* U. `info` is the order of the first
-/// leading minor that is not positive, or else 0.
+/// Replaces the upper triangle of A by the U for which A = U* U, and spoils the rest. `info` is the
+/// order of the first leading minor that is not positive, or else 0.
 template <typename T>
 void factor_cholesky(Context& context, T* a, std::int32_t* info, Index matrices, Index size) {
-  linear_algebra::for_each_matrix(context, matrices, size * size * size, [&](Index k) {
-    info[k] = linear_algebra::factor_cholesky(a + k * size * size, size);
-  });
+  linear_algebra::for_each_matrix(
+      context, matrices, size * size * size, [&](Context& own, Index k) {
+        info[k] = linear_algebra::factor_cholesky(own, a + k * size * size, size);
+      });
 }
 
 /// Replaces B by the X for which A X = B. It reads one triangle of A, and takes the diagonal to be
@@ -143,10 +231,11 @@ void factor_cholesky(Context& context, T* a, std::int32_t* info, Index matrices,
 template <typename T>
 void solve_triangular(Context& context, const T* a, T* b, Index matrices, Index size, Index columns,
                       bool is_upper, bool is_unit) {
-  linear_algebra::for_each_matrix(context, matrices, size * size * columns, [&](Index k) {
-    linear_algebra::solve_triangular(a + k * size * size, b + k * size * columns, size, columns,
-                                     is_upper, is_unit);
-  });
+  linear_algebra::for_each_matrix(
+      context, matrices, size * size * columns, [&](Context& own, Index k) {
+        linear_algebra::solve_triangular(own, a + k * size * size, b + k * size * columns, size,
+                                         columns, is_upper, is_unit);
+      });
 }
 
 /// Repeats the first `count` exchanges of `factor_lu` on the rows of B, or undoes them.

@@ -64,4 +64,17 @@ INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
   if ((count & 1) != 0) target[0] = half[0];
 }
 
+namespace float64 {
+
+using Vec = double __attribute__((vector_size(32)));
+
+#if __has_builtin(__builtin_elementwise_sqrt)
+INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return __builtin_elementwise_fma(a, b, c); }
+INGOT_INLINE Vec sqrt(Vec x) { return __builtin_elementwise_sqrt(x); }
+#else
+INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return __builtin_ia32_vfmaddpd256(a, b, c); }
+INGOT_INLINE Vec sqrt(Vec x) { return __builtin_ia32_sqrtpd256(x); }
+#endif
+
+}  // namespace float64
 }  // namespace ingot::INGOT_ABI::avx2

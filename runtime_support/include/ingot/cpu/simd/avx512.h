@@ -75,4 +75,19 @@ INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
   __builtin_ia32_storeups512_mask(target, value, (1U << count) - 1);
 }
 
+namespace float64 {
+
+using Vec = double __attribute__((vector_size(64)));
+
+INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) {
+  return __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, kCurrentRounding);
+}
+
+#ifdef __clang__
+INGOT_INLINE Vec sqrt(Vec x) { return __builtin_ia32_sqrtpd512(x, kCurrentRounding); }
+#else
+INGOT_INLINE Vec sqrt(Vec x) { return __builtin_ia32_sqrtpd512_mask(x, x, -1, kCurrentRounding); }
+#endif
+
+}  // namespace float64
 }  // namespace ingot::INGOT_ABI::avx512

@@ -76,4 +76,17 @@ INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
   }
 }
 
+namespace float64 {
+
+/// A register of the same size, with half the lanes.
+using Vec = double __attribute__((vector_size(kLanes * 4)));
+
+INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
+
+INGOT_INLINE Vec sqrt(Vec x) {
+  for (int lane = 0; lane < kLanes / 2; ++lane) x[lane] = __builtin_sqrt(x[lane]);
+  return x;
+}
+
+}  // namespace float64
 }  // namespace ingot::INGOT_ABI::portable
