@@ -1,4 +1,5 @@
 #include "codegen/cpu/vectorization.h"
+#include "compiler/ir/loop_queries.h"
 
 #include <algorithm>
 #include <array>
@@ -56,8 +57,10 @@ struct Survey {
     if (!is_native || margin_of(value) || is_position(value, axis)) return;
     operations += value->op != Op::kLoad;
     functions += value->op == Op::kFunction;
-    for (const Expr operand : value->operands)
-      add(operand, axis, is_repeated || value->op == Op::kReduce);
+    // A reduction that cannot fill a vector itself counts as if it were written out.
+    const bool repeats =
+        value->op == Op::kReduce && !known_le(iterations_of(value->axes), kMinLanes);
+    for (const Expr operand : value->operands) add(operand, axis, is_repeated || repeats);
   }
 
   bool pays() const {

@@ -27,4 +27,10 @@ bool needs_host(Expr value);
 /// Whether a model for a device performs the step on the host, on copies of its buffers.
 bool runs_on_host(const Step& step);
 
+/// Whether elements this far apart fall in so few sets of a CPU's cache that they evict each other.
+inline bool crowds_cache(Sym stride) {
+  constexpr std::int64_t kKibibyteOfFloats = 256;
+  return stride != 0 && divide_exactly(stride, kKibibyteOfFloats).has_value();
+}
+
 }  // namespace ingot::compiler

@@ -49,7 +49,7 @@ struct SelectRanked {
 };
 
 struct SelectTop {
-  static constexpr std::string_view kName = "select_top", kFamily = "sort";
+  static constexpr std::string_view kName = "select_top", kFamily = "top";
 
   Pointer keys, order;
   Sym rows, length;

@@ -43,6 +43,8 @@ struct Target {
   bool needs_parallel_loops = false;
   /// Whether a reduction takes as long in float64 as in float32.
   bool has_cheap_float64_sums = false;
+  /// Whether a transposition that would crowd the cache is better left out of an epilogue.
+  bool transposes_in_tiles = false;
 
   bool is_cuda() const { return language == Language::kCuda; }
 };

@@ -118,13 +118,39 @@ Results lower_rms_norm(Operator& op) {
           statistic(op, 1, scale)};
 }
 
+/// Where channels are innermost, a group is a few adjacent numbers of each pixel. So sums are first
+/// taken for each channel, and each channel gets a copy of its group's statistics.
+Normalized normalize_groups_by_channel(Builder& build, const Tensor& input, Sym groups,
+                                       Expr epsilon) {
+  const Tensor values = build.reused(widen(input));
+  const Shape grouped = {input.size(0), groups, floor_div(input.size(1), groups)};
+  const Shape channels = with(with(Shape(input.rank(), 1), 0, input.size(0)), 1, input.size(1));
+  const auto over_groups = [&](const Tensor& terms) {
+    return mean_over(build, reshape(mean_over(build, terms, dims_from(2, input.rank())), grouped),
+                     {2});
+  };
+  const auto for_channels = [&](const Tensor& statistic) {
+    return reshape(build.dense(expand(statistic, grouped)).tensor(), channels);
+  };
+  const Tensor mean = over_groups(values);
+  const Tensor centered = build.map(values.dtype(), {values, for_channels(mean)},
+                                    [](const Elements& x) { return x[0] - x[1]; });
+  const Tensor scale =
+      build.realize(inverse_deviation(build, over_groups(squared(build, centered)), epsilon));
+  return {build.map(values.dtype(), {centered, for_channels(scale)},
+                    [](const Elements& x) { return x[0] * x[1]; }),
+          mean, scale};
+}
+
 Results lower_group_norm(Operator& op) {
   const Tensor input = op.self();
   const Sym groups = op.size(op.has("group") ? "group" : "num_groups");
   const Tensor split =
       reshape(input, inserted(with(input.shape(), 1, floor_div(input.size(1), groups)), 1, groups));
+  const bool has_channels_last = input.rank() > 2 && natural_order(input).back() == 1;
   const Normalized result =
-      normalize(op.build, split, dims_from(2, split.rank()), op.scalar("eps"));
+      has_channels_last ? normalize_groups_by_channel(op.build, input, groups, op.scalar("eps"))
+                        : normalize(op.build, split, dims_from(2, split.rank()), op.scalar("eps"));
   return {affine_per_channel(op, reshape(result.values, input.shape())),
           statistic(op, 1, result.mean), statistic(op, 2, result.inverse_deviation)};
 }

@@ -1,4 +1,5 @@
 // Interpolation onto a regular grid. Filters are separable, so each dimension is a pass of its own.
+#include <algorithm>
 #include <utility>
 
 #include "compiler/operators/rules/formulas.h"
@@ -106,10 +107,19 @@ Tensor interpolate(Builder& build, const Tensor& input, const Resize& resize, bo
     const Expr fraction = source(at) - cast(resize.scale.dtype(), bases.at({at}));
     return minimum(maximum(fraction, resize.real(0)), resize.real(1));
   });
+  // Each tap's polynomial is worth a table of its own.
+  std::vector<Tensor> cubic_weights;
+  for (int tap = 0; is_cubic && tap < 4; ++tap) {
+    cubic_weights.push_back(table(build, resize, [&](Sym at) {
+      const auto [offset, weight] = taps_around(fractions.at({at}), true).at(tap);
+      return weight;
+    }));
+  }
   return {input.dtype(), with(input.shape(), resize.dim, resize.to), [&](const Indices& index) {
             const Sym at = index[resize.dim];
             Expr sum;
-            for (const auto& [offset, weight] : taps_around(fractions.at({at}), is_cubic)) {
+            for (auto [offset, weight] : taps_around(fractions.at({at}), is_cubic)) {
+              if (is_cubic) weight = cubic_weights.at(offset + 1).at({at});
               const Expr position = minimum(maximum(bases.at({at}) + integer(offset), integer(0)),
                                             integer(resize.from - 1));
               const Expr term =
@@ -177,16 +187,21 @@ Tensor filtered(Operator& op) {
                                                                              : kTriangle;
   Tensor image = widen(op.self());
   const Dims order = natural_order(image);
-  const std::vector<Resize> resizes = resizes_of(op);
+  // The pass along the innermost dimension has no vectors, so it gets the image at its smallest.
+  std::vector<Resize> resizes = resizes_of(op);
+  std::ranges::reverse(resizes);
+  std::ranges::stable_partition(resizes, [&](const Resize& resize) {
+    return resize.dim != order.back() && resize.to.hint() < resize.from.hint();
+  });
   bool is_first = true;
-  for (auto resize = resizes.rbegin(); resize != resizes.rend(); ++resize) {
+  for (const Resize& resize : resizes) {
     const bool is_antialiased = op.name().ends_with("_aa");
-    const bool is_idle = is_antialiased || !is_cubic || real_value(resize->scale) == 1.0;
-    if (resize->from == resize->to && is_idle) continue;
+    const bool is_idle = is_antialiased || !is_cubic || real_value(resize.scale) == 1.0;
+    if (resize.from == resize.to && is_idle) continue;
     image = std::exchange(is_first, false) ? op.build.reused(image)
                                            : op.build.dense(image, order).tensor();
-    image = is_antialiased ? antialias(op.build, image, *resize, filter)
-                           : interpolate(op.build, image, *resize, is_cubic);
+    image = is_antialiased ? antialias(op.build, image, resize, filter)
+                           : interpolate(op.build, image, resize, is_cubic);
   }
   return image;
 }

@@ -25,15 +25,18 @@ Store* sole_store(Step& step, const Buffer* buffer) {
 }
 
 /// An epilogue gets short runs of columns, which must stay runs in every buffer that it touches.
-bool suits_epilogue(const Store& store, Symbol column) {
-  if (store.value->has_reduction || !stride_along(store.offset, column)) return false;
-  return std::ranges::all_of(loads_in(store.value), [&](Expr read) {
-    return stride_along(read->index, column).has_value();
-  });
+bool suits_epilogue(const Store& store, Symbol column, const Target& target) {
+  const auto is_run = [&](Sym index) {
+    const std::optional<Sym> stride = stride_along(index, column);
+    return stride && !(target.transposes_in_tiles && crowds_cache(*stride));
+  };
+  return !store.value->has_reduction && is_run(store.offset) &&
+         std::ranges::all_of(loads_in(store.value), [&](Expr read) { return is_run(read->index); });
 }
 
 /// `producer`, storing what `reader` would store instead of `buffer`.
-std::optional<Step> merge(Step producer, const Step& reader, const Buffer* buffer) {
+std::optional<Step> merge(Step producer, const Step& reader, const Buffer* buffer,
+                          const Target& target) {
   const Loop& loop = *as_map(reader);
   const std::vector<Expr> reads = loads_of(reader, buffer);
   Store* store = sole_store(producer, buffer);
@@ -48,7 +51,7 @@ std::optional<Step> merge(Step producer, const Step& reader, const Buffer* buffe
   merged.offset = replace(merged.offset, forward);
   merged.value = replace(merged.value, forward);
   const auto* call = std::get_if<Call>(&producer.action);
-  if (call && !suits_epilogue(merged, call->epilogue->column)) return std::nullopt;
+  if (call && !suits_epilogue(merged, call->epilogue->column, target)) return std::nullopt;
 
   *store = merged;
   std::ranges::copy_if(reader.operators, std::back_inserter(producer.operators),
@@ -78,16 +81,16 @@ bool has_barrier(const BlockIndex& block, int first, int last) {
 }
 
 /// Merges one of its producers with the step at `reader`. Returns where the result is.
-std::optional<int> fuse_one(BlockIndex& block, int reader) {
+std::optional<int> fuse_one(BlockIndex& block, int reader, const Target& target) {
   if (!block.at(reader) || !as_map(*block.at(reader))) return std::nullopt;
-  const Buffer* target = block.accesses(reader).writes[0];
+  const Buffer* written = block.accesses(reader).writes[0];
   std::vector<std::pair<int, const Buffer*>> candidates;
   for (const Buffer* buffer : block.accesses(reader).reads) {
     if (!block.is_local(buffer) || block.readers(buffer).size() != 1 ||
         block.writers(buffer).size() != 1)
       continue;
     const int producer = *block.writers(buffer).begin();
-    if (producer < reader && !block.accesses(producer).is_used(target))
+    if (producer < reader && !block.accesses(producer).is_used(written))
       candidates.emplace_back(producer, buffer);
   }
   // Loops first, since a kernel that has taken the reader can take no more. Then the widest
@@ -100,7 +103,7 @@ std::optional<int> fuse_one(BlockIndex& block, int reader) {
     const bool can_rise = commutes(block, reader, producer + 1, reader - 1) &&
                           !has_barrier(block, producer + 1, reader - 1);
     if (!can_rise && !commutes(block, producer, producer + 1, reader - 1)) continue;
-    std::optional<Step> merged = merge(*block.at(producer), *block.at(reader), buffer);
+    std::optional<Step> merged = merge(*block.at(producer), *block.at(reader), buffer, target);
     if (!merged) continue;
     const int position = can_rise ? producer : reader;
     block.remove(can_rise ? reader : producer);
@@ -113,9 +116,10 @@ std::optional<int> fuse_one(BlockIndex& block, int reader) {
 }  // namespace
 
 void fuse_steps(Program& program) {
-  for_each_block(program, [](BlockIndex& block) {
+  for_each_block(program, [&](BlockIndex& block) {
     for (int reader = 0; reader < block.size(); ++reader) {
-      for (std::optional<int> position = reader; position;) position = fuse_one(block, *position);
+      for (std::optional<int> position = reader; position;)
+        position = fuse_one(block, *position, program.target);
     }
   });
 }

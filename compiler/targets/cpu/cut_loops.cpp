@@ -1,7 +1,11 @@
 // Cuts a loop in pieces where that removes a branch from it.
+#include <algorithm>
+#include <iterator>
+
 #include "compiler/ir/loop_queries.h"
 #include "compiler/passes/loops/shape_loops.h"
 #include "compiler/targets/cpu/passes.h"
+#include "compiler/targets/cpu/tile_loops.h"
 
 namespace ingot::compiler {
 namespace {
@@ -42,7 +46,7 @@ void add_pieces(Loop loop, int depth, std::vector<Loop>& pieces) {
   const std::optional<Sym> cut = depth < kMaxSplitDepth ? find_cut(loop) : std::nullopt;
   if (!cut) {
     merge_axes(loop);
-    pieces.push_back(std::move(loop));
+    std::ranges::move(in_tiles(std::move(loop)), std::back_inserter(pieces));
     return;
   }
   const Symbol axis = loop.axes.back().symbol;

@@ -21,7 +21,9 @@ constexpr Pass<Program> kLastPasses[] = {{"shape_loops", shape_cpu_loops},
 }  // namespace
 
 Target cpu_target() {
-  return {.kernels = &kKernels, .graph_passes = kGraphPasses, .last_passes = kLastPasses};
+  Target target{.kernels = &kKernels, .graph_passes = kGraphPasses, .last_passes = kLastPasses};
+  target.transposes_in_tiles = true;
+  return target;
 }
 
 }  // namespace ingot::compiler

@@ -114,8 +114,11 @@ void sort(Index* positions, Index* work, Index count, const CodeOf& code_of) {
   for (Index at = 0; at < count; ++at) {
     words[at] |= prefix(code_of(positions[at])) << position_bits;
   }
-  for (int done = 0; done < prefix.bits; done += digit_bits) {
-    distribute(words, spare, count, position_bits + done, std::min(digit_bits, prefix.bits - done));
+  // Digits of equal size, since one of few values makes each count wait for the one before.
+  for (int done = 0, passes = (prefix.bits + digit_bits - 1) / digit_bits; passes > 0; --passes) {
+    const int bits = (prefix.bits - done) / passes;
+    distribute(words, spare, count, position_bits + done, bits);
+    done += bits;
     std::swap(words, spare);
   }
   const Code position_mask = (Code{1} << position_bits) - 1;

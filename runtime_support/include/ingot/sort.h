@@ -29,70 +29,6 @@ void for_each_row(Context& context, Index rows, Index cost, const Body& body) {
   });
 }
 
-/// Compares positions by their keys.
-template <typename T, bool kDescending>
-struct Precedes {
-  bool operator()(Index a, Index b) const {
-    return kDescending ? is_less(keys[b], keys[a]) : is_less(keys[a], keys[b]);
-  }
-
-  /// False only if none of kBlock keys precedes `bound`. The size is fixed so that -O2 makes
-  /// vectors of them.
-  static constexpr Index kBlock = 16;
-  bool any_may_precede(Index first, T bound) const {
-    int behind = 0;
-    for (Index k = 0; k < kBlock; ++k) {
-      behind += kDescending ? keys[first + k] <= bound : keys[first + k] >= bound;
-    }
-    return behind < kBlock;
-  }
-
-  const T* keys;
-};
-
-/// Drops the top of a heap for `position`.
-template <typename Order>
-void replace_top(Index* heap, Index count, Index position, const Order& precedes) {
-  Index hole = 0;
-  for (Index child = 1; child < count; hole = child, child = 2 * hole + 1) {
-    child += child + 1 < count && !precedes(heap[child + 1], heap[child]);
-    heap[hole] = heap[child];
-  }
-  for (; hole > 0 && precedes(heap[(hole - 1) / 2], position); hole = (hole - 1) / 2) {
-    heap[hole] = heap[(hole - 1) / 2];
-  }
-  heap[hole] = position;
-}
-
-/// Keeps the best so far in a heap with the worst on top, which most blocks of keys cannot beat.
-template <typename Order>
-void select_few(Index* heap, Index length, Index count, const Order& precedes) {
-  count_up(heap, count);
-  std::make_heap(heap, heap + count, precedes);
-  for (Index first = count; first < length; first += Order::kBlock) {
-    const bool is_whole = first + Order::kBlock <= length;
-    if (is_whole && !precedes.any_may_precede(first, precedes.keys[heap[0]])) continue;
-    for (Index position = first; position < min(first + Order::kBlock, length); ++position) {
-      if (precedes(position, heap[0])) replace_top(heap, count, position, precedes);
-    }
-  }
-  std::sort_heap(heap, heap + count, precedes);
-}
-
-/// A heap wins for few of many. PyTorch switches here too, so equal keys come out as they do there.
-constexpr bool suits_heap(Index length, Index count) { return count <= length / 64; }
-
-template <typename Order>
-void select_top(Index* order, Index length, Index count, bool sorted, const Order& precedes) {
-  if (suits_heap(length, count)) {
-    select_few(order, length, count, precedes);
-    return;
-  }
-  count_up(order, length);
-  std::nth_element(order, order + count - 1, order + length, precedes);
-  if (sorted) std::sort(order, order + count - 1, precedes);
-}
-
 }  // namespace sorting
 
 /// Equal keys keep their order. `work` is as large as `order`.
@@ -119,24 +55,6 @@ void select_ranked(Context& context, const T* keys, const Index* ranks, Index* p
     places[row] = radix::select(work + start, length, ranks[row], [keys = keys + start](Index at) {
       return radix::code_of(keys[at]);
     });
-  });
-}
-
-/// Sorts only the first `count` of each row, and if `sorted` is not set only gathers them there.
-template <typename T>
-void select_top(Context& context, const T* keys, Index* order, Index rows, Index length,
-                bool descending, Index count, bool sorted) {
-  if (count == 0) return;
-  const Index cost = sorting::suits_heap(length, count) ? length + 256 * count : 32 * length;
-  sorting::for_each_row(context, rows, cost, [&](Index row) {
-    const Index start = row * length;
-    if (descending) {
-      sorting::select_top(order + start, length, count, sorted,
-                          sorting::Precedes<T, true>{keys + start});
-    } else {
-      sorting::select_top(order + start, length, count, sorted,
-                          sorting::Precedes<T, false>{keys + start});
-    }
   });
 }
 

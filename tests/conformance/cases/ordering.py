@@ -39,7 +39,14 @@ def ranks(x):
 def best_of_many():
     def run(x):
         tied = *x[1:2].topk(9), *x[1:2].topk(20, largest=False)
-        return x.topk(7).values, x.float().topk(30, largest=False).values, *x[0].topk(1), tied
+        spread = *x[0].topk(100), *x[0].float().topk(16, largest=False), *x[:4].topk(40)
+        return (
+            spread,
+            x.topk(7).values,
+            x.float().topk(30, largest=False).values,
+            *x[0].topk(1),
+            tied,
+        )
 
     return Case(Function(run), [(keys(2003),)])
 
