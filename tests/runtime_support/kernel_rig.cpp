@@ -21,16 +21,26 @@ constexpr testing::Kernels kKernels{gemm,
 #include <algorithm>
 #include <atomic>
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/interfaces/catch_interfaces_capture.hpp>
 #include <cmath>
 #include <random>
 
 #define INGOT_TARGET_SOURCE "kernel_rig.cpp"
 #include <ingot/cpu/for_each_target.h>
+#include <string>
 
 namespace ingot::testing {
 namespace {
 
-std::minstd_rand generator;
+/// It starts again with each test case, since those run in a random order.
+std::minstd_rand& generator() {
+  static std::minstd_rand numbers;
+  static std::string test_case;
+  const std::string running = Catch::getResultCapture().getCurrentTestName();
+  if (running != test_case) numbers.seed();
+  test_case = running;
+  return numbers;
+}
 
 bool matches(float actual, double expected, double tolerance) {
   if (std::isnan(expected)) return std::isnan(actual);
@@ -50,7 +60,7 @@ Floats::Floats(Index count) {
   mapping_ = {static_cast<std::byte*>(address), bytes + page};
   REQUIRE(mprotect(mapping_.data() + bytes, page, PROT_NONE) == 0);
   values_ = {reinterpret_cast<float*>(mapping_.data() + bytes) - count, std::size_t(count)};
-  for (float& value : values_) value = std::uniform_real_distribution<float>(-1, 1)(generator);
+  for (float& value : values_) value = std::uniform_real_distribution<float>(-1, 1)(generator());
 }
 
 Floats::Floats(const std::vector<float>& values) : Floats(std::ssize(values)) {

@@ -64,7 +64,9 @@ INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
   if ((count & 1) != 0) target[0] = half[0];
 }
 
-namespace float64 {
+}  // namespace ingot::INGOT_ABI::avx2
+
+namespace ingot::INGOT_ABI::avx2::float64 {
 
 using Vec = double __attribute__((vector_size(32)));
 
@@ -76,5 +78,4 @@ INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return __builtin_ia32_vfmaddpd256(a,
 INGOT_INLINE Vec sqrt(Vec x) { return __builtin_ia32_sqrtpd256(x); }
 #endif
 
-}  // namespace float64
-}  // namespace ingot::INGOT_ABI::avx2
+}  // namespace ingot::INGOT_ABI::avx2::float64

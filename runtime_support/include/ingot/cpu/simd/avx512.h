@@ -75,7 +75,9 @@ INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
   __builtin_ia32_storeups512_mask(target, value, (1U << count) - 1);
 }
 
-namespace float64 {
+}  // namespace ingot::INGOT_ABI::avx512
+
+namespace ingot::INGOT_ABI::avx512::float64 {
 
 using Vec = double __attribute__((vector_size(64)));
 
@@ -89,5 +91,4 @@ INGOT_INLINE Vec sqrt(Vec x) { return __builtin_ia32_sqrtpd512(x, kCurrentRoundi
 INGOT_INLINE Vec sqrt(Vec x) { return __builtin_ia32_sqrtpd512_mask(x, x, -1, kCurrentRounding); }
 #endif
 
-}  // namespace float64
-}  // namespace ingot::INGOT_ABI::avx512
+}  // namespace ingot::INGOT_ABI::avx512::float64

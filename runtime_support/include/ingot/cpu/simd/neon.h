@@ -35,12 +35,13 @@ INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
   if (count > 2) target[2] = value[2];
 }
 
-namespace float64 {
+}  // namespace ingot::INGOT_ABI::neon
+
+namespace ingot::INGOT_ABI::neon::float64 {
 
 using Vec = double __attribute__((vector_size(16)));
 
 INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return vfmaq_f64(c, a, b); }
 INGOT_INLINE Vec sqrt(Vec x) { return vsqrtq_f64(x); }
 
-}  // namespace float64
-}  // namespace ingot::INGOT_ABI::neon
+}  // namespace ingot::INGOT_ABI::neon::float64

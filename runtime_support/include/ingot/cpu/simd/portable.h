@@ -76,7 +76,9 @@ INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
   }
 }
 
-namespace float64 {
+}  // namespace ingot::INGOT_ABI::portable
+
+namespace ingot::INGOT_ABI::portable::float64 {
 
 /// A register of the same size, with half the lanes.
 using Vec = double __attribute__((vector_size(kLanes * 4)));
@@ -88,5 +90,4 @@ INGOT_INLINE Vec sqrt(Vec x) {
   return x;
 }
 
-}  // namespace float64
-}  // namespace ingot::INGOT_ABI::portable
+}  // namespace ingot::INGOT_ABI::portable::float64
