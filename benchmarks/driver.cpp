@@ -4,8 +4,8 @@
 //
 // The inputs' bytes are in the files input0, input1 and so on, and a shape is written "1 48". There
 // may be inputs for several calls. After the last, this writes output0 and so on, and prints their
-// shapes as one line of JSON. It then answers each number of seconds on its standard input with the
-// median of a turn of repeating that call, in microseconds.
+// types and shapes as one line of JSON. It then answers each number of seconds on its standard
+// input with the median of a turn of repeating that call, in microseconds.
 #include <dlfcn.h>
 #include <ingot/c_types.h>
 
@@ -14,10 +14,13 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <iomanip>
 #include <iostream>
 #include <iterator>
+#include <map>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -69,14 +72,19 @@ Input read_input(const std::string& path, const char* shape) {
   return input;
 }
 
+/// PyTorch's name for each, and its size.
+const std::map<int, std::pair<const char*, std::streamsize>> kTypes = {
+    {INGOT_FLOAT32, {"float32", 4}}, {INGOT_FLOAT64, {"float64", 8}}, {INGOT_INT64, {"int64", 8}}};
+
 void write_outputs(const std::vector<ingot_tensor>& outputs) {
   for (std::size_t number = 0; number < outputs.size(); ++number) {
     const ingot_tensor& output = outputs[number];
-    if (output.dtype != INGOT_FLOAT32) fail("an output is not float32");
-    std::streamsize bytes = sizeof(float);
-    std::cout << (number == 0 ? "[[" : ", [");
+    const auto type = kTypes.find(output.dtype);
+    if (type == kTypes.end()) fail("an output is not float32, float64 or int64");
+    auto [name, bytes] = type->second;
+    std::cout << (number == 0 ? "[[" : ", [") << std::quoted(name);
     for (int axis = 0; axis < output.rank; ++axis) {
-      std::cout << (axis == 0 ? "" : ", ") << output.shape[axis];
+      std::cout << ", " << output.shape[axis];
       bytes *= output.shape[axis];
     }
     std::cout << ']';

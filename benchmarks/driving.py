@@ -95,9 +95,10 @@ class Driver:
             )
             return [
                 torch.frombuffer(
-                    bytearray(Path(folder, f"output{number}").read_bytes()), dtype=torch.float32
+                    bytearray(Path(folder, f"output{number}").read_bytes()),
+                    dtype=getattr(torch, dtype),
                 ).reshape(shape)
-                for number, shape in enumerate(self._answer())
+                for number, (dtype, *shape) in enumerate(self._answer())
             ]
 
     def median_us(self, seconds: float) -> float:

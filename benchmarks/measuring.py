@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import statistics
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from .timing import on_one_cpu, wait_until_idle
 
 # Of the largest expected magnitude, as for the image models of the conformance tests.
 TOLERANCE = 1e-3
+# Which no runtime meets that computes a float64 model in float32.
+FLOAT64_TOLERANCE = 1e-9
 # How far behind a peer may be after one turn: twice the noise seen on a shared virtual machine.
 FIRST_MARGIN = 0.5
 
@@ -42,11 +45,17 @@ class Result:
         return statistics.median(self.rounds_us) if self.rounds_us and not self.failure else None
 
 
+def _error(got: Tensor, want: Tensor) -> Tensor:
+    """For labels, which a near tie may turn either way, the share that differ."""
+    if not want.is_floating_point():
+        return (got != want).float().mean()
+    return (got - want).abs().max() / want.abs().max()
+
+
 def relative_error(got: list[Tensor], want: list[Tensor]) -> float:
     if [(x.shape, x.dtype) for x in got] != [(x.shape, x.dtype) for x in want]:
         raise ValueError("its outputs differ from eager's in number, shape or type")
-    errors = [(x - y).abs().max() / y.abs().max() for x, y in zip(got, want, strict=True)]
-    return float(torch.stack(errors).max())
+    return float(torch.stack([_error(x, y) for x, y in zip(got, want, strict=True)]).max())
 
 
 def measure(
@@ -100,7 +109,8 @@ def deserves_turn(result: Result, row: list[Result]) -> bool:
 
 
 def describe(error: Exception) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())[:400]
+    plain = re.sub(r"\x1b\[[0-9;]*m", "", f"{type(error).__name__}: {error}")  # Without colours.
+    return " ".join(plain.split())[:400]
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from . import contenders, costs, precision
 from .artifacts import NotRun
 from .contenders import PEERS, Contender, SetUp
 from .everyday import EVERYDAY
-from .measuring import AnyModel, describe, measure
+from .measuring import FLOAT64_TOLERANCE, TOLERANCE, AnyModel, describe, measure
 from .models import Model
 from .pretrained import CHECKPOINTS
 from .unseen import UNSEEN
@@ -86,7 +86,9 @@ def unseen(model: Model, settings: Settings) -> Iterator[Row]:
 
 
 def everyday(model: Model, settings: Settings) -> Iterator[Row]:
-    return _race(model, {"ingot": contenders.ingot} | _peers(settings), settings, (1, 2))
+    tolerance = FLOAT64_TOLERANCE if model.expected[0].dtype == torch.float64 else TOLERANCE
+    entrants = {"ingot": contenders.ingot} | _peers(settings)
+    return _race(model, entrants, settings, (1, 2), tolerance=tolerance)
 
 
 def batch8(model: Model, settings: Settings) -> Iterator[Row]:

@@ -44,17 +44,17 @@ void sort_rows(Context& context, const T* keys, Index* order, Index* work, Index
   });
 }
 
-/// For each row, the position that `sort_rows` would put at its element of `ranks`, which is in
-/// [0, length). `work` has as many elements as `keys`.
+/// For each row, the position that `sort_rows` would put at its element of `ranks`, which is held
+/// within the row. `work` has as many elements as `keys`.
 template <typename T>
 void select_ranked(Context& context, const T* keys, const Index* ranks, Index* places, Index* work,
                    Index rows, Index length) {
   if (length == 0) return;
   sorting::for_each_row(context, rows, 16 * length, [&](Index row) {
     const Index start = row * length;
-    places[row] = radix::select(work + start, length, ranks[row], [keys = keys + start](Index at) {
-      return radix::code_of(keys[at]);
-    });
+    places[row] =
+        radix::select(work + start, length, max(min(ranks[row], length - 1), 0),
+                      [keys = keys + start](Index at) { return radix::code_of(keys[at]); });
   });
 }
 
