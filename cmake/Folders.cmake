@@ -45,6 +45,8 @@ function(ingot_add_folder folder)
                                             ${PROJECT_SOURCE_DIR}/runtime_support/include)
   # Archives come from strangers: an index past a container's end must stop the compiler.
   target_compile_definitions(${name} PRIVATE _GLIBCXX_ASSERTIONS)
+  # Release's -O3 takes a twelfth longer to build, and compiles models no sooner.
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O2>)
   # Aggregates are often initialized in part, leaving the rest to their default initializers.
   target_compile_options(${name} PUBLIC -Wno-missing-field-initializers)
   # GCC 15 wrongly warns inside its own headers where a std::variant or std::optional that holds a

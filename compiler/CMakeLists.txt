@@ -25,6 +25,8 @@ set(INGOT_DEFAULT_CXX c++ CACHE STRING "The compiler of `ingot run` where CXX is
 configure_file(system/configuration.h.in system/configuration.h @ONLY ESCAPE_QUOTES)
 # These measure the machine, in every configuration.
 set_source_files_properties(analysis/ceilings.cpp analysis/profile.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# The rules are the largest folder to build, and each runs once for a node.
+target_compile_options(ingot_operators PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(ingot_aten PRIVATE ingot_runtime Libtorch::libtorch ${CMAKE_DL_LIBS})
 target_link_libraries(ingot_frontend PRIVATE libzip::zip)
 foreach(folder frontend weights analysis cli)
