@@ -57,11 +57,14 @@ Gemm gemm_of(Builder& build, const Tensor& a, const Tensor& b) {
                  reshape(widen(b), joined(two_levels, {k, n})));
 }
 
+Sym rows_for_each_b(const Product& product) {
+  return product.shares_b() ? element_count(product.shape.without_last(1)) : product.a.size(-2);
+}
+
 Tensor float64_product(Builder& build, const Product& product) {
   const Shape batch = two_levels_of(product.b);
   const Sym k = product.a.size(-1), n = product.b.size(-1);
-  const Sym m =
-      product.shares_b() ? element_count(product.shape.without_last(1)) : product.a.size(-2);
+  const Sym m = rows_for_each_b(product);
   const Strided a = build.strided(reshape(build.realize(product.a), joined(batch, {m, k})));
   const Tensor right = reshape(product.b, joined(batch, {k, n}));
   Buffer* weight = build.weights().rearranged(right, std::nullopt);
@@ -80,9 +83,7 @@ Tensor float64_product(Builder& build, const Product& product) {
 /// Whether each matrix has so few multiply-adds that a loop is done before a call has started.
 bool is_tiny(const Product& product) {
   constexpr std::int64_t kMinWork = 256;
-  const Sym rows =
-      product.shares_b() ? element_count(product.shape.without_last(1)) : product.a.size(-2);
-  return known_lt(rows * product.b.size(-2) * product.b.size(-1), kMinWork);
+  return known_lt(rows_for_each_b(product) * product.b.size(-2) * product.b.size(-1), kMinWork);
 }
 
 }  // namespace
