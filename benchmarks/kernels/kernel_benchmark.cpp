@@ -19,6 +19,7 @@ void store_block(const Block& block, const float* bias, float* output, Index col
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 #else
+#include <ingot/cpu/pair_sums.h>
 #include <ingot/cpu/winograd_matrices.h>
 #include <ingot/memory.h>
 #include <ingot/thread_pool.h>
@@ -27,6 +28,7 @@ void store_block(const Block& block, const float* bias, float* output, Index col
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <random>
 #include <regex>
 #include <string>
 #include <vector>
@@ -52,7 +54,8 @@ class Floats {
  public:
   explicit Floats(Index megabytes) : allocation_(megabytes << 20) {
     constexpr Index kPeriod = 1 << 14;
-    for (Index i = 0; i < kPeriod; ++i) data()[i] = static_cast<float>(i * 37 % 101 - 50) / 512;
+    std::minstd_rand random;
+    std::generate_n(data(), kPeriod, [&] { return std::normal_distribution(0.0F, 0.05F)(random); });
     for (Index i = kPeriod; i < size(); i += kPeriod) std::copy_n(data(), kPeriod, data() + i);
   }
   float* data() { return reinterpret_cast<float*>(allocation_.data()); }
@@ -78,6 +81,7 @@ class Benchmark {
     Gemm gemm{m, n, k, 1, 1, input_.data(), k};
     gemm.b_is_packed = true;
     gemm.destination = {output_.data(), n};
+    gemm.pair_sums = pair_sums(k, n);
     measure(name("gemm", model, {m, n, k}), m * n * k, n, [&](Epilogue epilogue) {
       gemm.b = weights(k * round_up(n, kPanelWidth), m * n * k);
       INGOT_BEST(gemm)(context_, gemm, epilogue);
@@ -89,6 +93,7 @@ class Benchmark {
     c.destination = {output_.data(), outputs};
     const Index k = inputs * height.kernel * width.kernel;
     const Index work = height.output * width.output * outputs * k;
+    c.pair_sums = pair_sums(k, outputs);
     measure(name("convolution", model, {inputs, outputs, width.input, width.kernel, width.stride}),
             work, outputs, [&](Epilogue epilogue) {
               c.weight = weights(k * round_up(outputs, kPanelWidth), work);
@@ -187,6 +192,13 @@ class Benchmark {
     return weights_.data() + next_weight_ - count;
   }
 
+  /// Those of the first weights serve for all, since no result is looked at.
+  const float* pair_sums(Index k, Index n) {
+    if (!repays_pairing(k, n)) return nullptr;
+    encode_pair_sums(weights_.data(), k, n, pair_sums_.data());
+    return pair_sums_.data();
+  }
+
   void measure(const std::string& name, Index multiply_adds, Index columns,
                FunctionRef<void(Epilogue)> run) {
     if (!std::regex_search(name, filter_)) return;
@@ -201,7 +213,7 @@ class Benchmark {
 
   std::regex filter_;
   ThreadPool pool_;
-  Floats scratch_, input_{16}, output_{16}, weights_{128};
+  Floats scratch_, input_{16}, output_{16}, weights_{128}, pair_sums_{1};
   Context context_;
   Index next_weight_ = 0;
   double peak_ = 0;

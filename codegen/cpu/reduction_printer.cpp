@@ -1,5 +1,6 @@
 // Floating-point reductions as loops around a vector accumulator.
 #include <fmt/format.h>
+#include <algorithm>
 
 #include "codegen/cpu/vector_printer.h"
 #include "codegen/cpu/vectorization.h"
@@ -12,7 +13,7 @@ struct VectorPrinter::Accumulator {
   const Lanes* outer_lanes = nullptr;
 
   std::string named(std::string_view function) const {
-    return Lanes{reduction->axes.back(), {}, reduction.dtype()}.named(function);
+    return name_for(reduction.dtype(), function);
   }
 
   std::string update(const Code& term) const {
@@ -25,8 +26,7 @@ struct VectorPrinter::Accumulator {
 
 Code VectorPrinter::reduction_value(Expr value) {
   if (!should_vectorize_reduction(value)) return BodyPrinter::reduction_value(value);
-  const Lanes lanes{value->axes.back(), {}, value.dtype()};
-  return call(lanes.named("reduce_" + reduction_name(value->reduction)),
+  return call(name_for(value.dtype(), "reduce_" + reduction_name(value->reduction)),
               {vector_reduction(value, nullptr)});
 }
 
@@ -43,6 +43,40 @@ Code VectorPrinter::vector_reduction(Expr value, const Lanes* lanes) {
                            start.text));
   loops(outer_axes, kReductionNames, [&] { accumulate_over(into, span_of(value->axes.back())); });
   return {into.name};
+}
+
+Code VectorPrinter::reduction_by_rows(Expr value, const Lanes& lanes) {
+  const Symbol lane = Symbol::axis(*lanes.axis->extent);
+  // The reductions that each term needs are found for all lanes first.
+  std::vector<std::pair<Expr, Code>> known;
+  const auto for_lane = [&](Expr original, Expr rebuilt) {
+    if (original == value || !is_row_reduction(original, lanes.axis) ||
+        std::ranges::any_of(value->axes,
+                            [&](Symbol inner) { return contains(original->symbols, inner); }))
+      return rebuilt;
+    count_uses(original);
+    const Symbol name = Symbol::size("known", {}, 0);
+    known.emplace_back(
+        cast(original.dtype(), variable(name) + cast(DType::kFloat64, integer(lane))),
+        vector(original, lanes));
+    return known.back().first;
+  };
+  const Expr row = substitute(transform(value, for_lane), {{lanes.axis, Sym(lanes.axis) + lane}});
+  count_uses(row);
+  const std::string name = scopes().fresh_name("rows");
+  scopes().add(fmt::format("Vec {}[kLanes]{};", name, lanes.count ? "{}" : ""));
+  Code end{"kLanes"};
+  if (lanes.count) end = call("ingot::min", {*lanes.count, end});
+  loop(lane, {"lane"}, {"0"}, end, "", [&] {
+    for (const auto& [stand_in, code] : known)
+      scopes().remember({stand_in, std::nullopt},
+                        {fmt::format("{}[{}]", code.text, index(lane).text)});
+    const Code partial = vector_reduction(row, nullptr);
+    scopes().add(fmt::format("{}[{}] = {};", name, index(lane).text, partial.text));
+  });
+  return call(
+      fmt::format("fold_each<LaneFold::k{}>", type_name_for(reduction_name(value->reduction))),
+      {{name}});
 }
 
 void VectorPrinter::accumulate_in_blocks(const Accumulator& into) {

@@ -24,13 +24,6 @@ Code converted(DType to, DType from, const Code& lanes, const Lanes& kind) {
   return is_byte(to) ? call(fmt::format("wrap<{}>", cpp_type(to)), {lanes}) : lanes;
 }
 
-/// Storing a byte converts to it anyway.
-Expr value_to_store(Expr value, Symbol axis) {
-  const bool narrows = value->op == Op::kCast && is_byte(value.dtype()) &&
-                       value->operands[0].dtype() == DType::kFloat32;
-  return narrows && contains(value->symbols, axis) ? value->operands[0] : value;
-}
-
 std::vector<Code> with_count(std::vector<Code> arguments, const Lanes& lanes) {
   if (lanes.count) arguments.push_back(*lanes.count);
   return arguments;
@@ -59,6 +52,8 @@ Code VectorPrinter::vector(Expr value, const Lanes& lanes) {
   }
   const std::string type = lanes.type_of(value.dtype());
   return placed({value, lanes.axis}, type, [&] {
+    if (lanes.real == DType::kFloat32 && is_row_reduction(value, lanes.axis))
+      return reduction_by_rows(value, lanes);
     if (!has_vector_form(value, lanes.axis, lanes.real)) return lane_by_lane(value, lanes);
     if (value->op == Op::kReduce) return vector_reduction(value, &lanes);
     if (value->op != Op::kBranch) return vector_operation(value, lanes);
@@ -69,6 +64,14 @@ Code VectorPrinter::vector(Expr value, const Lanes& lanes) {
 Code VectorPrinter::vector_operation(Expr value, const Lanes& lanes) {
   if (value->op == Op::kLoad) return vector_load(value, lanes);
   if (is_position(value, lanes.axis)) return infix({"iota()"}, "+", scalar(value));
+  if (value->op == Op::kCast && value->operands[0].dtype() == DType::kInt32)
+    return call("to_floats", {integer_lanes(value->operands[0], lanes)});
+  if (is_complex_part(value)) {
+    const Expr read = value->operands[0];
+    return call("load_" + value->text, with_count({address(read->buffer, read->index),
+                                                   index(*stride_along(read->index, lanes.axis))},
+                                                  lanes));
+  }
   if (const std::optional<Sym> margin = margin_of(value)) {
     // The sides stay apart, since either may be as large as an integer can be.
     const Code left = scalar(value->operands[0]), right = scalar(value->operands[1]);
@@ -128,18 +131,33 @@ void VectorPrinter::store_lanes(const Store& store, const Lanes* lanes) {
     this->store(store);
     return;
   }
-  store_with(store, [&] {
-    const Code value = vector(value_to_store(store.value, lanes->axis), *lanes);
-    const Code target = address(store.buffer, store.offset);
-    const std::string function =
-        lanes->named(is_byte(store.buffer->dtype) ? "store_bytes" : "store");
-    const Sym stride = *stride_along(store.offset, lanes->axis);
-    const Lanes stored = store.buffer->storage == Storage::kBlock ? Lanes{lanes->axis} : *lanes;
-    const Code statement = stride == 1 ? call(function, with_count({target, value}, stored))
-                                       : call(lanes->named("store_strided"),
-                                              with_count({target, index(stride), value}, *lanes));
-    scopes().add(statement.text + ";");
-  });
+  store_with(store, [&] { scopes().add(store_statement(store, *lanes).text + ";"); });
+}
+
+Code VectorPrinter::store_statement(const Store& store, const Lanes& lanes) {
+  const DType dtype = store.buffer->dtype;
+  std::vector<Code> values;
+  for (const Expr part : stored_parts(store.value, lanes.axis))
+    values.push_back(dtype == DType::kInt32 ? integer_lanes(part, lanes) : vector(part, lanes));
+  values.insert(values.begin(), address(store.buffer, store.offset));
+  if (const Sym stride = *stride_along(store.offset, lanes.axis); stride != 1) {
+    values.insert(values.begin() + 1, index(stride));
+    return call(lanes.named("store_strided"), with_count(values, lanes));
+  }
+  const char* function = is_byte(dtype)      ? "store_bytes"
+                         : is_integer(dtype) ? "store_integers"
+                         : is_complex(dtype) ? "store_complex"
+                                             : "store";
+  return call(lanes.named(function),
+              store.buffer->storage == Storage::kBlock ? values : with_count(values, lanes));
+}
+
+Code VectorPrinter::integer_lanes(Expr value, const Lanes& lanes) {
+  if (value->op == Op::kLoad)
+    return call("load_integers", with_count({address(value->buffer, value->index)}, lanes));
+  if (value->op == Op::kCast) return call("to_integers", {vector(value->operands[0], lanes)});
+  return call("add_integers",
+              {integer_lanes(value->operands[0], lanes), integer_lanes(value->operands[1], lanes)});
 }
 
 Code VectorPrinter::lane_by_lane(Expr value, const Lanes& lanes) {

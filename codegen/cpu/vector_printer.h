@@ -7,6 +7,11 @@
 
 namespace ingot::compiler {
 
+/// What the support library calls `name` for lanes that hold `real`.
+inline std::string name_for(DType real, std::string_view name) {
+  return (real == DType::kFloat64 ? "float64::" : "") + std::string(name);
+}
+
 /// The loop whose iterations a vector's lanes are.
 struct Lanes {
   Symbol axis;
@@ -14,10 +19,7 @@ struct Lanes {
   std::optional<Code> count;
   DType real = DType::kFloat32;
 
-  /// What the support library calls `name` for such lanes.
-  std::string named(std::string_view name) const {
-    return (real == DType::kFloat64 ? "float64::" : "") + std::string(name);
-  }
+  std::string named(std::string_view name) const { return name_for(real, name); }
   std::string type_of(DType dtype) const { return named(dtype == DType::kBool ? "Mask" : "Vec"); }
 };
 
@@ -42,6 +44,8 @@ class VectorPrinter : public BodyPrinter {
   Code vector(Expr value, const Lanes& lanes);
   Code vector_operation(Expr value, const Lanes& lanes);
   Code vector_load(Expr value, const Lanes& lanes);
+  Code integer_lanes(Expr value, const Lanes& lanes);
+  Code store_statement(const Store& store, const Lanes& lanes);
   Code lane_by_lane(Expr value, const Lanes& lanes);
 
   // In reduction_printer.cpp.
@@ -49,6 +53,8 @@ class VectorPrinter : public BodyPrinter {
   Code reduction_value(Expr value) override;
   /// With `lanes`, each has a reduction of its own. Without, they share out its innermost axis.
   Code vector_reduction(Expr value, const Lanes* lanes);
+  /// Each lane's reduction is shared out in turn, and all their vectors are folded at once.
+  Code reduction_by_rows(Expr value, const Lanes& lanes);
   void accumulate_in_blocks(const Accumulator& into);
   void accumulate_over(const Accumulator& into, const Span& span);
 };

@@ -7,8 +7,6 @@
 
 namespace ingot::compiler {
 
-inline bool is_byte(DType dtype) { return is_integer(dtype) && size_of(dtype) == 1; }
-
 /// Whether the value is an index that counts along `axis`, as a float32 that holds it exactly.
 bool is_position(Expr value, Symbol axis);
 
@@ -22,5 +20,14 @@ bool has_vector_form(Expr value, Symbol axis, DType real);
 bool should_vectorize(const std::vector<Store>& stores, Symbol axis);
 /// Along its innermost axis.
 bool should_vectorize_reduction(Expr reduction);
+
+/// Whether the value is a part of a complex64 in memory.
+bool is_complex_part(Expr value);
+
+/// Whether the value is a short reduction along rows, of which each step of `axis` has another.
+bool is_row_reduction(Expr value, Symbol axis);
+
+/// What a store of vectors is given for `value`: the floats that it converts itself, or two parts.
+std::vector<Expr> stored_parts(Expr value, Symbol axis);
 
 }  // namespace ingot::compiler

@@ -43,9 +43,11 @@ std::string print_memory_constant(const Plan& plan, std::size_t method,
   const Bounds bounds(memory);
   const std::int64_t arena = bounds.range_of(memory.arena_bytes).max;
   const std::int64_t outputs = bounds.range_of(memory.output_bytes).max;
-  if (memory.heap_slots > 0 || arena > kMaxBytes || outputs > kMaxBytes) return "";
+  const std::int64_t tile = bounds.range_of(memory.tile_bytes).max;
+  if (memory.heap_slots > 0 || arena > kMaxBytes || outputs > kMaxBytes || tile > kMaxBytes)
+    return "";
   const Index scratch = uses_scratch(plan.program.functions[method], plan.program.target)
-                            ? kScratchBytesPerThread
+                            ? kScratchBytesPerThread + round_up(tile, kAlignment)
                             : 0;
   return fmt::format(
       "/// Enough memory for every call of {}.\n"

@@ -21,6 +21,29 @@ Invocation narrow(std::string_view name, Precision precision, bool multiplies = 
           "ingot::Narrow" + type_name_for(name)};
 }
 
+/// The template arguments of a kernel in ingot/cpu/fixed_kernels.h.
+std::string fixed_arguments(Fixed fixed, Sym columns, Sym runs, Sym length, Sym row_stride,
+                            Sym line) {
+  return fmt::format(
+      "<FixedLayer</*kColumns=*/{}, /*kRuns=*/{}, /*kLength=*/{}, /*kRowStride=*/{}, "
+      "/*kLine=*/{}>, "
+      "/*kInRegisters=*/{}>",
+      columns.hint(), runs.hint(), length.hint(), row_stride.hint(), line.constant().value_or(0),
+      fixed == Fixed::kInRegisters);
+}
+
+std::string fixed_name(const Gemm& gemm) {
+  return "fixed_gemm" + fixed_arguments(gemm.fixed, gemm.n, 1, gemm.k, *gemm.a.row_stride, gemm.m);
+}
+
+std::string fixed_name(const Convolution& conv) {
+  const ConvolutionSizes& sizes = conv.sizes;
+  const Sym runs = sizes.runs();
+  return "fixed_convolution" +
+         fixed_arguments(conv.fixed, sizes.output_channels, runs, floor_div(sizes.patch(), runs),
+                         sizes.width.stride * sizes.input_channels, sizes.width.output);
+}
+
 }  // namespace
 
 Invocation host_invocation(const Call& call) {
@@ -29,9 +52,11 @@ Invocation host_invocation(const Call& call) {
       [&](const Gemm& gemm) {
         if (is_narrow(gemm.precision)) named = narrow(Gemm::kName, gemm.precision);
         if (gemm.is_small_row) named.function = "gemm_row";
+        if (gemm.fixed != Fixed::kNo) named.function = fixed_name(gemm);
       },
       [&](const Convolution& conv) {
         if (is_narrow(conv.precision)) named = narrow(Convolution::kName, conv.precision);
+        if (conv.fixed != Fixed::kNo) named.function = fixed_name(conv);
       },
       [&](const Lookup& lookup) { named = narrow(Lookup::kName, lookup.precision, false); },
       [&](const Attention& /*attention*/) {
@@ -52,7 +77,9 @@ Invocation host_invocation(const Call& call) {
 
 std::string kernel_name(const Call& call) {
   const KernelFacts facts = facts_of(call.kernel);
-  return facts.is_tuned() ? host_invocation(call).function : std::string(facts.name);
+  if (!facts.is_tuned()) return std::string(facts.name);
+  const std::string function = host_invocation(call).function;
+  return function.substr(0, function.find('<'));
 }
 
 std::string enumerator_of(Cell cell) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ingot/cpu/context.h>
 #include <algorithm>
 #include <set>
 
@@ -134,8 +135,12 @@ class MethodPrinter {
     std::string& text = values_["measurements"];
     text += assign("call.sizes.arena_bytes", memory_.arena_bytes);
     text += assign("call.sizes.output_bytes", memory_.output_bytes);
-    if (uses_scratch(function_, plan_.program.target))
+    if (memory_.tile_bytes != 0) {
+      text += assign("call.sizes.scratch_bytes_per_thread",
+                     kScratchBytesPerThread + memory_.tile_bytes);
+    } else if (uses_scratch(function_, plan_.program.target)) {
       text += "call.sizes.scratch_bytes_per_thread = ingot::kScratchBytesPerThread;\n";
+    }
     if (memory_.heap_slots > 0) text += assign("call.heap_slots", memory_.heap_slots);
   }
 

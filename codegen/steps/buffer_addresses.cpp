@@ -72,6 +72,8 @@ std::string BufferAddresses::address_of(const Buffer* buffer) const {
   if (found == memory_.placements.end())
     internal_error(fmt::format("{} has no place", buffer->name));
   const Placement& placement = found->second;
+  if (placement.region == Placement::Region::kTile)
+    return fmt::format("tile.local<{}>({})", type, symbols_.spell(placement.offset));
   if (placement.region == Placement::Region::kOutputs && !plan_.program.target.is_cuda()) {
     // The caller may name a destination for it, by its number among the tensors.
     const auto earlier = std::span(signature_.outputs).first(buffer->slot);

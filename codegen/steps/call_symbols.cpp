@@ -53,6 +53,8 @@ CallSymbols::CallSymbols(const Function& function, const MemoryPlan& memory,
   }
   for (const auto& [symbol, value] : memory.derived) add(symbol, symbol->name, DType::kInt64);
   for_each_step(function.steps, [&](const Step& step) {
+    const auto* tiles = std::get_if<Tiles>(&step.action);
+    if (tiles && !is_local(tiles->tile)) add_locals(*tiles, {"call", "context", "tile"});
     for (const Symbol size : sizes_bound_by(step)) add(size, size->name, DType::kInt64);
     if (const auto* bind = std::get_if<Bind>(&step.action)) {
       add(bind->symbol, bind->symbol->name, bind->value.dtype());
@@ -62,14 +64,28 @@ CallSymbols::CallSymbols(const Function& function, const MemoryPlan& memory,
   });
 }
 
+void CallSymbols::add_locals(const Tiles& tiles, NameScope names) {
+  const auto add_local = [&](Symbol symbol) {
+    local_names_.push_back(locals_[symbol] = names.claim(symbol->name));
+  };
+  add_local(tiles.tile);
+  for (const Step& step : tiles.body) {
+    if (const auto* bind = std::get_if<Bind>(&step.action)) add_local(bind->symbol);
+  }
+  for (const Step& step : tiles.body) {
+    if (const auto* inner = std::get_if<Tiles>(&step.action)) add_locals(*inner, names);
+  }
+}
+
 void CallSymbols::add(Symbol symbol, std::string_view name, DType dtype) {
-  if (members_.contains(symbol)) return;
+  if (members_.contains(symbol) || is_local(symbol)) return;
   members_[symbol] = names_.claim(name);
   declarations_ +=
       fmt::format("{} {} = 0;\n", is_floating(dtype) ? "double" : "Index", members_[symbol]);
 }
 
 std::string CallSymbols::spell(Symbol symbol) const {
+  if (is_local(symbol)) return locals_.at(symbol);
   const auto found = members_.find(symbol);
   if (found == members_.end()) internal_error(fmt::format("nothing binds {}", symbol->name));
   return "call." + found->second;

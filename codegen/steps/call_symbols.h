@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "codegen/interface/input_symbols.h"
 #include "codegen/text/identifiers.h"
@@ -20,6 +21,10 @@ class CallSymbols {
   /// One line for each member.
   const std::string& declarations() const { return declarations_; }
 
+  /// The names of the symbols that a tile binds. They are local, since threads run tiles at once.
+  const std::vector<std::string>& local_names() const { return local_names_; }
+  bool is_local(Symbol symbol) const { return locals_.contains(symbol); }
+
   /// As in "call.x_dim0".
   std::string spell(Symbol symbol) const;
   /// Neither may read a buffer.
@@ -33,8 +38,12 @@ class CallSymbols {
  private:
   void add(Symbol symbol, std::string_view name, DType dtype);
 
+  /// `names` has those of the tiles around these.
+  void add_locals(const Tiles& tiles, NameScope names);
+
   NameScope names_;
-  std::map<Symbol, std::string> members_;
+  std::map<Symbol, std::string> members_, locals_;
+  std::vector<std::string> local_names_;
   std::string declarations_;
 };
 

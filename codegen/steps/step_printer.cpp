@@ -25,6 +25,10 @@ std::string pointer_name(const Buffer& buffer, const std::string& module) {
   return (buffer.storage == Storage::kOutput ? "output" : "module") + name;
 }
 
+bool is_bare_binding(const Step& step) {
+  return std::holds_alternative<Bind>(step.action) && describe_step(step).empty();
+}
+
 }  // namespace
 
 StepPrinter::StepPrinter(const StepsToPrint& method) : method_(method) {
@@ -45,7 +49,8 @@ StepFunctions StepPrinter::print() {
 }
 
 bool StepPrinter::define_function(const std::string& name, const Outline& section) {
-  NameScope locals = {"Index", "call", "checked", "context"};
+  NameScope locals = {"Index", "call", "checked", "context", "tile"};
+  for (const std::string& local : method_.symbols.local_names()) locals.reserve(local);
   Scope scope = {&locals, section.module};
   for (std::size_t index = 0; index < section.entries.size(); ++index) {
     const Outline& entry = section.entries[index];
@@ -82,7 +87,7 @@ void StepPrinter::print_block(const Steps& steps, Scope& scope) {
 }
 
 void StepPrinter::print_step(const Step& step, Scope& scope) {
-  if (!scope.text.empty()) scope.text += '\n';
+  if (!scope.text.empty() && !is_bare_binding(step)) scope.text += '\n';
   if (const std::string comment = describe_step(step); !comment.empty()) {
     scope.text += "// " + comment + '\n';
   }
@@ -99,7 +104,7 @@ void StepPrinter::allocate_buffers(const Step& step, Scope& scope) {
   for (const Buffer* buffer : allocations_[&step]) {
     if (!is_allocated_by_kernel(buffer, step)) allocate(buffer, step, scope);
   }
-  if (blocks_of(step).empty()) {
+  if (blocks_of(step).empty() || std::holds_alternative<Tiles>(step.action)) {
     // The step that the plan allocates a buffer before may be in the other side of a branch.
     for (const Buffer* buffer : accesses_of(step).writes) {
       if (method_.addresses.heap_placement(buffer) && !allocated_.contains(buffer) &&
@@ -141,7 +146,11 @@ void StepPrinter::call_with_context(const std::string& name, const KernelFunctio
   std::vector<std::string> arguments = arguments_of(kernel, starts, scope);
   arguments.insert(arguments.begin(), scope.is_branch ? "context" : "call.context");
   scope.text += fmt::format("{}({});\n", name, fmt::join(arguments, ", "));
-  if (kernel.can_fault) {
+  if (kernel.can_fault && scope.is_tile) {
+    scope.text +=
+        return_if("context.fault()", "context.blame(" + cpp_string(fault_origin(step)) + ")");
+    scope.can_fail = true;
+  } else if (kernel.can_fault) {
     fail_if("call.context.fault()", "call.fail_in_kernel(" + cpp_string(fault_origin(step)) + ")",
             scope);
   }
@@ -199,7 +208,9 @@ void StepPrinter::print_action(const Save& save, const Step& /*step*/, Scope& sc
 
 void StepPrinter::print_action(const Bind& bind, const Step& /*step*/, Scope& scope) {
   const std::string value = spell(bind.value, scope);
-  scope.text += fmt::format("{} = {};\n", method_.symbols.spell(bind.symbol), value);
+  scope.text +=
+      fmt::format("{}{} = {};\n", method_.symbols.is_local(bind.symbol) ? "const Index " : "",
+                  method_.symbols.spell(bind.symbol), value);
 }
 
 void StepPrinter::print_action(const Require& require, const Step& step, Scope& scope) {
@@ -248,6 +259,40 @@ void StepPrinter::print_action(const SideBySide& side_by_side, const Step& /*ste
     scope.text += "}";
   }
   scope.text += ");\n";
+}
+
+void StepPrinter::print_action(const Tiles& tiles, const Step& step, Scope& scope) {
+  const std::string number = method_.symbols.spell(tiles.tile);
+  const std::string count = method_.symbols.spell(tiles.count);
+  if (!tiles.is_threaded()) {
+    scope.text += fmt::format("for (Index {0} = 0; {0} < {1}; ++{0}) {{\n", number, count);
+    print_nested(scope, [&](Scope& inner) { print_tile(tiles, inner); });
+    scope.text += "}\n";
+    return;
+  }
+  method_.kernels.add_header("ingot/cpu/tiles.h");
+  scope.text += fmt::format(
+      "ingot::for_each_tile{}(call.context, {}, [&](ingot::Context& context, const ingot::Tile& "
+      "tile) {{\n",
+      tiles.schedule == Tiles::Schedule::kEndInTurn ? "_in_turn" : "", count);
+  bool can_fault = false;
+  print_nested(scope, [&](Scope& inner) {
+    inner.is_branch = inner.is_tile = true;
+    inner.text += fmt::format("const Index {} = tile.number();\n", number);
+    print_tile(tiles, inner);
+    can_fault = inner.can_fail;
+  });
+  scope.text += "});\n";
+  if (can_fault)
+    fail_if("call.context.fault()", "call.fail_in_kernel(" + origin_of(step) + ")", scope);
+}
+
+void StepPrinter::print_tile(const Tiles& tiles, Scope& scope) {
+  for (const Step& step : tiles.body) {
+    if (tiles.schedule == Tiles::Schedule::kEndInTurn && &step == &tiles.body.back())
+      scope.text += "tile.wait_for_turn();\n";
+    print_step(step, scope);
+  }
 }
 
 void StepPrinter::print_nested(Scope& scope, const std::function<void(Scope&)>& print_inside) {

@@ -60,10 +60,12 @@ class StepPrinter {
     std::map<const Buffer*, std::string> pointers;
     /// Whether this is one of several branches that run side by side, with a context of its own.
     bool is_branch = false;
+    /// Whether that is a tile, which hands on a fault by returning.
+    bool is_tile = false;
     std::string text;
     bool can_fail = false;
 
-    Scope nested() const { return {names, module, pointers, is_branch}; }
+    Scope nested() const { return {names, module, pointers, is_branch, is_tile}; }
   };
 
   /// For a Loop or a Call.
@@ -116,6 +118,8 @@ class StepPrinter {
   void print_action(const Branch& branch, const Step& step, Scope& scope);
   void print_action(const Repeat& repeat, const Step& step, Scope& scope);
   void print_action(const SideBySide& side_by_side, const Step& step, Scope& scope);
+  void print_action(const Tiles& tiles, const Step& step, Scope& scope);
+  void print_tile(const Tiles& tiles, Scope& scope);
 
   StepsToPrint method_;
   NameScope function_names_;

@@ -21,7 +21,7 @@ MethodFigures figures_of(const Plan& plan, std::size_t method) {
   for (const Step& step : steps) figures.flops += flops_of(step).hint();
   for_each_step(steps, [&](const Step& /*step*/) { ++figures.steps; });
   if (uses_scratch(plan.program.functions[method], plan.program.target))
-    figures.scratch_bytes_per_thread = kScratchBytesPerThread;
+    figures.scratch_bytes_per_thread = kScratchBytesPerThread + memory.tile_bytes.hint();
   if (memory.heap_slots > 0) figures.growth = "a size depends on data and has no bound";
   if (!libtorch_operators(plan.program).empty()) figures.growth = "libtorch allocates";
   return figures;
@@ -45,6 +45,7 @@ std::string kernel_of(const Step& step) {
                                [](const LibtorchCall&) -> std::string { return "libtorch"; },
                                [](const UserKernelCall&) -> std::string { return "user"; },
                                [](const SideBySide&) -> std::string { return "side by side"; },
+                               [](const Tiles&) -> std::string { return "tiles"; },
                                [](const Copy&) -> std::string { return "copy"; },
                                [](const Save&) -> std::string { return "copy"; },
                                [](const auto&) -> std::string { return "control"; }},

@@ -126,9 +126,11 @@ Profile profile_calls(const ProfileSubject& subject, double seconds) {
 
   const Substitution sizes = sizes_of(subject.function.signature, subject.inputs);
   std::erase_if(steps, [&](const StepProfile& each) {
-    // On several threads, branches that run side by side are timed as one step.
+    // On several threads, what runs side by side is timed as one step.
+    const auto* tiles = std::get_if<Tiles>(&each.step->action);
     const bool is_whole =
-        subject.threads > 1 && std::holds_alternative<SideBySide>(each.step->action);
+        subject.threads > 1 &&
+        (std::holds_alternative<SideBySide>(each.step->action) || (tiles && tiles->is_threaded()));
     return each.runs == 0 || (!is_whole && !blocks_of(*each.step).empty());
   });
   for (StepProfile& each : steps) {

@@ -64,8 +64,8 @@ struct Entry {
 class CostTable {
  public:
   CostTable(const Function& function, const Profile* profile) : is_timed_(profile != nullptr) {
-    for_each_step(function.steps, [&](const Step& step) {
-      const std::int64_t flops = blocks_of(step).empty() ? flops_of(step).hint() : 0;
+    for_each_tiled_step(function.steps, [&](const Step& step, std::int64_t tiles) {
+      const std::int64_t flops = blocks_of(step).empty() ? tiles * flops_of(step).hint() : 0;
       entries_.push_back({static_cast<int>(entries_.size()), &step, {1, flops}});
     });
     if (profile != nullptr) {

@@ -46,14 +46,14 @@ json describe_symbols(const std::vector<Symbol>& symbols) {
 
 json describe_steps(const Steps& steps) {
   json list = json::array();
-  for_each_step(steps, [&](const Step& step) {
+  for_each_tiled_step(steps, [&](const Step& step, std::int64_t tiles) {
     list.push_back({{"step", list.size()},
                     {"module", step.origin.module},
                     {"file", step.origin.file},
                     {"line", step.origin.line},
                     {"operators", step.operators},
                     {"kernel", kernel_of(step)},
-                    {"flops", blocks_of(step).empty() ? flops_of(step).hint() : 0}});
+                    {"flops", blocks_of(step).empty() ? tiles * flops_of(step).hint() : 0}});
   });
   return list;
 }

@@ -4,11 +4,13 @@
 #include <ATen/ops/empty.h>
 #include <fmt/format.h>
 #include <ingot/cpu/kernel_arguments.h>
+#include <ingot/cpu/pair_sums.h>
 #include <ingot/cpu/winograd_matrices.h>
 
 #include <fmt/ranges.h>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "compiler/aten/boxing.h"
 #include "compiler/aten/interpreter.h"
@@ -104,6 +106,7 @@ class Encoder {
  public:
   /// A dense tensor, which is valid until the next call.
   at::Tensor encode(const Weight& weight, WeightsGraph& graph) {
+    const Weight* packed = std::exchange(packed_, nullptr);
     const at::Tensor flat = graph.take(weight.source).contiguous();
     at::Tensor view =
         flat.as_strided(weight.sizes, weight.strides, flat.storage_offset() + weight.offset);
@@ -113,7 +116,11 @@ class Encoder {
       const at::Tensor matrices = view.reshape({weight.matrices, weight.rows, weight.columns});
       auto* bytes = static_cast<std::byte*>(encoded.mutable_data_ptr());
       if (weight.encoding == Encoding::kQuantizedPanels) {
-        encode_levels(matrices, graph.take(weight.parameters.at(0)), bytes);
+        const at::Tensor zero_points =
+            weight.parameters.empty()
+                ? at::empty({weight.matrices * weight.columns}, c10::kInt).zero_()
+                : graph.take(weight.parameters[0]);
+        encode_levels(matrices, zero_points, bytes);
       } else {
         narrow_.encode(weight, matrices, bytes);
       }
@@ -124,7 +131,12 @@ class Encoder {
         if (view.is_contiguous() && view.scalar_type() == type) return view;
         return allocate(view.sizes(), type).copy_(view);
       case Encoding::kPanels:
+        packed_ = &weight;
         return pack(view.reshape({weight.matrices, weight.rows, weight.columns}), type);
+      case Encoding::kPairSums:
+        if (!packed || !has_same_view(*packed, weight))
+          pack(view.reshape({1, weight.rows, weight.columns}), type);
+        return pair_sums_of_scratch(weight);
       case Encoding::kWinograd2:
         return pack(transform_filters(view.reshape({9, weight.rows, weight.columns}), 2), type);
       case Encoding::kWinograd4:
@@ -158,7 +170,20 @@ class Encoder {
     return packed;
   }
 
+  static bool has_same_view(const Weight& a, const Weight& b) {
+    return a.source == b.source && a.sizes == b.sizes && a.strides == b.strides &&
+           a.offset == b.offset && a.rows == b.rows && a.matrices == b.matrices;
+  }
+
+  at::Tensor pair_sums_of_scratch(const Weight& weight) const {
+    at::Tensor sums = at::empty({weight.buffer->elements().hint()}, c10::kFloat);
+    encode_pair_sums(static_cast<const float*>(scratch_.const_data_ptr()), weight.rows,
+                     weight.columns, sums.mutable_data_ptr<float>());
+    return sums;
+  }
+
   at::Tensor scratch_;
+  const Weight* packed_ = nullptr;  ///< Whose panels `scratch_` holds, if any.
   NarrowEncoder narrow_;
 };
 

@@ -113,6 +113,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   stages.run("remove_dead_steps", remove_dead_steps, program);
   verify_bounds(program);
   stages.run("inline_masks", inline_masks, program);
+  stages.run(options.target.passes_before_fusion, program);
   stages.run("limit_keys", limit_keys, program);
   stages.run("fuse_steps", fuse_steps, program);
   stages.run(options.target.passes_after_fusion, program);

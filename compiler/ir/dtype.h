@@ -40,4 +40,6 @@ DType real_type(DType dtype);
 /// torch.promote_types.
 DType promote(DType a, DType b);
 
+inline bool is_byte(DType dtype) { return is_integer(dtype) && size_of(dtype) == 1; }
+
 }  // namespace ingot::compiler

@@ -178,6 +178,8 @@ struct Replacement {
 };
 Expr replace(Expr value, const Replacement& replacement);
 Sym replace(Sym value, const Replacement& replacement);
+/// Applies `rewrite` once to each distinct node, after its operands. It does not look into indices.
+Expr transform(Expr value, const std::function<Expr(Expr original, Expr rebuilt)>& rewrite);
 /// Gives `origin` to the checks that have none.
 Replacement blaming(const std::string& origin);
 

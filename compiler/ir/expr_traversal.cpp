@@ -135,6 +135,17 @@ std::string call_text(std::string_view name, Expr value) {
 
 }  // namespace
 
+Expr transform(Expr value, const std::function<Expr(Expr, Expr)>& rewrite) {
+  std::unordered_map<Expr, Expr> done;
+  const std::function<Expr(Expr)> apply = [&](Expr node) {
+    if (const auto found = done.find(node); found != done.end()) return found->second;
+    std::vector<Expr> operands;
+    for (const Expr operand : node->operands) operands.push_back(apply(operand));
+    return done[node] = rewrite(node, with_operands(node, std::move(operands)));
+  };
+  return apply(value);
+}
+
 Expr with_operands(Expr like, std::vector<Expr> operands) {
   if (operands == like->operands) return like;
   const Expr a = operands[0], b = operands.size() > 1 ? operands[1] : Expr();

@@ -9,6 +9,7 @@ KernelFacts facts_of(const Kernel& kernel) {
     if constexpr (requires { Type::kFamily; }) facts.family = Type::kFamily;
     if constexpr (requires { Type::kCanFault; }) facts.can_fault = Type::kCanFault;
     if constexpr (requires { Type::kFetchesResult; }) facts.fetches_result = Type::kFetchesResult;
+    if constexpr (requires { each.fixed; }) facts.fetches_result &= each.fixed == Fixed::kNo;
     if constexpr (requires { each.column_groups(); }) facts.column_groups = each.column_groups();
     return facts;
   };

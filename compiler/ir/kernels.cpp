@@ -1,5 +1,7 @@
 #include "compiler/ir/kernels.h"
 
+#include <ingot/cpu/fixed_layers.h>
+
 namespace ingot::compiler {
 
 Fields Gemm::fields() {
@@ -19,7 +21,8 @@ Fields Gemm::fields() {
                 {"b_row_stride", b.row_stride},
                 {"b_column_stride", b.column_stride},
                 {"b_outer_stride", b.outer_stride, has_outer},
-                {"b_inner_stride", b.inner_stride, has_inner}};
+                {"b_inner_stride", b.inner_stride, has_inner},
+                {"pair_sums", pair_sums}};
   if (result) all = all + Fields{{"result", result->start}, {"result_row_stride", result->stride}};
   for (Rows& term : terms) {
     const bool is_bias = term.stride == 0;
@@ -29,11 +32,20 @@ Fields Gemm::fields() {
   return all;
 }
 
+Sym ConvolutionSizes::patch() const {
+  return depth.value_or(Window()).kernel * height.value_or(Window()).kernel * width.kernel *
+         floor_div(input_channels, groups);
+}
+
+Sym ConvolutionSizes::runs() const {
+  const bool is_one = has_adjacent_taps(width.kernel.hint(), width.dilation.hint());
+  return depth.value_or(Window()).kernel * height.value_or(Window()).kernel *
+         (is_one ? 1 : width.kernel);
+}
+
 Sym ConvolutionSizes::flops() const {
-  Sym count = 2 * batch * output_channels * floor_div(input_channels, groups);
-  for (const Window& window : {depth.value_or(Window()), height.value_or(Window()), width})
-    count *= window.output * window.kernel;
-  return count;
+  return 2 * batch * depth.value_or(Window()).output * height.value_or(Window()).output *
+         width.output * output_channels * patch();
 }
 
 Fields ConvolutionSizes::fields() {

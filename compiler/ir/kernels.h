@@ -23,6 +23,10 @@ struct Rows {
   Sym stride;
 };
 
+/// Whether a small layer's kernel is compiled with the model, and where its epilogue finds the
+/// sums.
+enum class Fixed : std::uint8_t { kNo, kThroughMemory, kInRegisters };
+
 struct Gemm {
   static constexpr std::string_view kName = "gemm";
   static constexpr bool kFetchesResult = true;
@@ -34,6 +38,8 @@ struct Gemm {
   bool b_is_packed = false;
   /// Whether it is too small to repay any planning.
   bool is_small_row = false;
+  Fixed fixed = Fixed::kNo;
+  std::optional<Pointer> pair_sums;
   /// In place of an epilogue, a library stores the product plus these terms.
   std::optional<Rows> result;
   std::vector<Rows> terms;
@@ -50,6 +56,10 @@ struct ConvolutionSizes {
   std::optional<Window> depth, height;
   Window width;
 
+  /// How many inputs meet in one result, and in how many adjacent runs they lie if there is one
+  /// group.
+  Sym patch() const;
+  Sym runs() const;
   Sym flops() const;
   Fields fields();
 };
@@ -63,11 +73,15 @@ struct Convolution {
   Precision precision = Precision::kFloat32;
   /// Where a library stores it, in place of an epilogue.
   std::optional<Pointer> result;
+  Fixed fixed = Fixed::kNo;
+  std::optional<Pointer> pair_sums;
 
   Sym flops() const { return sizes.flops(); }
   Sym column_groups() const { return sizes.groups; }
   Fields fields() {
-    return sizes.fields() + Fields{{"input", input}, {"weight", weight}, {"result", result}};
+    return sizes.fields() +
+           Fields{
+               {"input", input}, {"weight", weight}, {"result", result}, {"pair_sums", pair_sums}};
   }
 };
 
@@ -91,11 +105,18 @@ struct DepthwiseConvolution {
 
   ConvolutionSizes sizes;
   Pointer input, weight;
+  Sym group_inputs = 1, group_outputs = 1;
 
   Sym flops() const { return sizes.flops(); }
   Fields fields() {
-    return {{"batch", sizes.batch}, {"channels", sizes.groups}, {"height", sizes.height},
-            {"width", sizes.width}, {"input", input},           {"weight", weight}};
+    return {{"batch", sizes.batch},
+            {"channels", sizes.output_channels},
+            {"height", sizes.height},
+            {"width", sizes.width},
+            {"input", input},
+            {"weight", weight},
+            {"group_inputs", group_inputs, group_inputs != 1},
+            {"group_outputs", group_outputs, group_outputs != 1}};
   }
 };
 

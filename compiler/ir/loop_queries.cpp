@@ -46,6 +46,24 @@ bool is_uniform(Sym value) {
          });
 }
 
+std::optional<Sym> find_divisor(Sym index, Symbol axis) {
+  for (const Term& term : index.terms()) {
+    for (const Atom* atom : term.factors) {
+      if (atom->symbol || !atom->left.depends_on(axis)) continue;
+      const bool divides = atom->kind == Atom::Kind::kFloorDiv || atom->kind == Atom::Kind::kMod;
+      const bool is_fixed =
+          std::ranges::none_of(atom->right.symbols(), [](Symbol s) { return !!s->extent; });
+      if (divides && is_fixed && stride_along(atom->left, axis) == Sym(1) &&
+          atom->right != *axis->extent && known_le(0, atom->right) &&
+          divide_exactly(*axis->extent, atom->right)) {
+        return atom->right;
+      }
+      if (const auto inner = find_divisor(atom->left, axis)) return inner;
+    }
+  }
+  return std::nullopt;
+}
+
 std::vector<Expr> certain_parts(Expr value) {
   CertainParts certain;
   certain.add(value);
@@ -58,6 +76,8 @@ bool uses_scratch(const Function& function, const Target& target) {
     const auto* call = std::get_if<Call>(&step.action);
     const auto* user_call = std::get_if<UserKernelCall>(&step.action);
     does |= call != nullptr && facts_of(call->kernel).is_tuned();
+    does |=
+        std::holds_alternative<Tiles>(step.action) && std::get<Tiles>(step.action).is_threaded();
     does |= user_call != nullptr && user_call->context == UserKernelCall::Context::kThreads;
   });
   return does && !target.is_device;

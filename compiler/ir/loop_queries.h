@@ -1,6 +1,7 @@
 // Questions about loops and steps that both the passes and the printers ask.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,6 +14,9 @@ Sym iterations_of(std::span<const Symbol> axes);
 
 /// Whether the value is the same throughout a step: it depends on no loop and reads no memory.
 bool is_uniform(Sym value);
+
+/// A divisor of the axis's extent by which `index` divides the axis.
+std::optional<Sym> find_divisor(Sym index, Symbol axis);
 
 /// The nodes that are evaluated whenever `value` is, children first. That leaves out what is in the
 /// sides of a branch, and within a reduction whatever depends on its axes.

@@ -199,6 +199,7 @@ std::vector<Expr> expressions_of(const Step& step) {
                  [](const Copy& /*copy*/) {}, [](const SideBySide& /*branches*/) {},
                  [&](const Save& save) { add_field(Shape{save.runs, save.length}); },
                  [&](const Bind& bind) { all.push_back(bind.value); },
+                 [&](const Tiles& tiles) { add_index(tiles.count); },
                  [&](const auto& guarded) { all.push_back(guarded.condition); }},
       step.action);
   for (const Store* store : stores_of(step)) {
@@ -213,6 +214,7 @@ std::vector<Steps*> blocks_of(Step& step) {
   if (auto* branch = std::get_if<Branch>(&step.action))
     return {&branch->if_true, &branch->if_false};
   if (auto* repeat = std::get_if<Repeat>(&step.action)) return {&repeat->test, &repeat->body};
+  if (auto* tiles = std::get_if<Tiles>(&step.action)) return {&tiles->body};
   std::vector<Steps*> blocks;
   if (auto* side_by_side = std::get_if<SideBySide>(&step.action)) {
     for (Steps& branch : side_by_side->branches) blocks.push_back(&branch);
@@ -232,6 +234,19 @@ void for_each_step(const Steps& steps, const std::function<void(const Step&)>& a
   }
 }
 
+void for_each_tiled_step(const Steps& steps,
+                         const std::function<void(const Step&, std::int64_t)>& action) {
+  for (const Step& step : steps) {
+    action(step, 1);
+    const auto* tiles = std::get_if<Tiles>(&step.action);
+    for (const Steps* block : blocks_of(step)) {
+      for_each_tiled_step(*block, [&](const Step& nested, std::int64_t count) {
+        action(nested, tiles ? count * tiles->count.hint() : count);
+      });
+    }
+  }
+}
+
 void replace_in(Step& step, const Replacement& replacement) {
   std::visit(
       Overloaded{[&](Loop& loop) { rewrite(loop, replacement); },
@@ -239,6 +254,7 @@ void replace_in(Step& step, const Replacement& replacement) {
                  [&](LibtorchCall& call) { rewrite_parts(call, replacement); },
                  [&](UserKernelCall& call) { rewrite_parts(call, replacement); },
                  [](Copy& /*copy*/) {}, [](Save& /*save*/) {}, [](SideBySide& /*branches*/) {},
+                 [](Tiles& /*tiles*/) {},
                  [&](Bind& bind) { bind.value = replace(bind.value, replacement); },
                  [&](auto& other) { other.condition = replace(other.condition, replacement); }},
       step.action);
@@ -303,7 +319,8 @@ Sym flops_of(const Step& step) {
   for (const Steps* block : blocks_of(step)) {
     for (const Step& nested : *block) total += flops_of(nested);
   }
-  return total;
+  const auto* tiles = std::get_if<Tiles>(&step.action);
+  return tiles ? total * tiles->count : total;
 }
 
 }  // namespace ingot::compiler

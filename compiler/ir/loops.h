@@ -167,10 +167,28 @@ struct SideBySide {
   std::vector<Steps> branches;
 };
 
+/// Runs `body` for each `tile` below `count`. No tile uses an element that another writes, but for
+/// the temporaries that only the body uses: each tile has those to itself.
+struct Tiles {
+  enum class Schedule : std::uint8_t {
+    kOneByOne,   ///< All threads work on each.
+    kAtOnce,     ///< Each thread takes whole tiles.
+    kEndInTurn,  ///< The same, but the last step runs in the tiles' order, and may see theirs.
+  };
+
+  Symbol tile;
+  Sym count;
+  Schedule schedule = Schedule::kAtOnce;
+  /// Only loops, calls, further tiles and the binding of sizes.
+  Steps body;
+
+  bool is_threaded() const { return schedule != Schedule::kOneByOne; }
+};
+
 /// The expressions of any but a Loop or a Call may load, but hold no reduction or check.
 struct Step {
   std::variant<Loop, Call, LibtorchCall, UserKernelCall, Copy, Save, Bind, Require, Branch, Repeat,
-               SideBySide>
+               SideBySide, Tiles>
       action;
   /// The operators that it computes, by their short names, in order.
   std::vector<std::string> operators;
@@ -188,8 +206,10 @@ enum class Encoding : std::uint8_t {
   /// Rows of 8-bit or 4-bit integers and their float32 scales, for generated loops to read.
   kIntegerRows,
   kRowScales,
-  /// An archive's own int8 matrices, in panels. Their one parameter is each column's zero point.
+  /// An archive's own int8 matrices, in panels. A parameter, if any, is each column's zero point.
   kQuantizedPanels,
+  /// What Winograd's inner product needs beside the panels of one matrix: ingot/cpu/pair_sums.h.
+  kPairSums,
 };
 
 /// An entry of the weights file: `source` in row-major order, viewed by `sizes`, `strides` and
@@ -294,6 +314,10 @@ void replace_in(Step& step, const Replacement& replacement);
 /// Makes the step, and those nested in it, use `to` wherever they used `from`.
 void replace_buffer(Step& step, const Buffer* from, Buffer* to);
 Store substitute(const Store& store, const Substitution& substitution);
+
+/// As `for_each_step`, with the hinted number of tiles for which each step runs.
+void for_each_tiled_step(const Steps& steps,
+                         const std::function<void(const Step&, std::int64_t tiles)>& action);
 
 /// Arithmetic operations of one execution, counting a multiply-add as two.
 Sym flops_of(const Step& step);

@@ -123,6 +123,12 @@ std::string step_text(const Step& step, const std::string& indent) {
               (text.empty() ? "side by side:\n" : indent + "beside:\n") + steps_text(branch, inner);
         return text;
       },
+      [&](const Tiles& tiles) {
+        constexpr std::string_view kSchedules[] = {"one by one", "at once", "ending in turn"};
+        return fmt::format("for {} < {}, {}:\n{}", tiles.tile->name, to_string(tiles.count),
+                           kSchedules[static_cast<int>(tiles.schedule)],
+                           steps_text(tiles.body, inner));
+      },
       [&](const Repeat& repeat) {
         return "repeat " + repeat.counter->name + ":\n" + steps_text(repeat.test, inner) + indent +
                "while " + to_string(repeat.condition) + ":\n" + steps_text(repeat.body, inner);
@@ -163,7 +169,7 @@ std::string to_string(const Program& program) {
 }
 
 std::string to_string(const Plan& plan) {
-  constexpr std::string_view kRegions[] = {"arena", "outputs", "heap"};
+  constexpr std::string_view kRegions[] = {"arena", "outputs", "heap", "its tile"};
   std::string text = to_string(plan.program);
   for (std::size_t index = 0; index < plan.memory.size(); ++index) {
     const MemoryPlan& memory = plan.memory[index];

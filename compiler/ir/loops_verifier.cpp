@@ -33,6 +33,7 @@ class Verifier {
     for (const Symbol size : sizes_bound_by(step)) bound_.push_back(size);
     verify_symbols(step);
     if (const auto* bind = std::get_if<Bind>(&step.action)) bound_.push_back(bind->symbol);
+    if (const auto* tiles = std::get_if<Tiles>(&step.action)) bound_.push_back(tiles->tile);
     const std::vector<const Steps*> blocks = blocks_of(step);
     for (const Steps* block : blocks) verify(*block);
     if (blocks.empty()) verify_buffers(step);
@@ -72,18 +73,16 @@ class Verifier {
   std::unordered_set<const Buffer*> written_;
 };
 
-void verify_no_overlap(const MemoryPlan& memory) {
+void verify_no_overlap(const MemoryPlan& memory, Placement::Region region, Sym bytes) {
   std::vector<std::pair<const Buffer*, Placement>> placed;
   for (const auto& entry : memory.placements) {
     const Placement& place = entry.second;
-    if (place.region == Placement::Region::kArena && place.bytes.hint() > 0)
-      placed.push_back(entry);
+    if (place.region == region && place.bytes.hint() > 0) placed.push_back(entry);
   }
   std::ranges::sort(placed, {}, [](const auto& entry) { return entry.second.first; });
   for (auto one = placed.begin(); one != placed.end(); ++one) {
     const Placement& a = one->second;
-    invariant(a.offset.hint() + a.bytes.hint() <= memory.arena_bytes.hint(),
-              "a buffer lies beyond the arena");
+    invariant(a.offset.hint() + a.bytes.hint() <= bytes.hint(), "a buffer lies beyond its region");
     for (auto other = one + 1; other != placed.end() && other->second.first <= a.last; ++other) {
       const Placement& b = other->second;
       if (a.offset.hint() + a.bytes.hint() <= b.offset.hint()) continue;
@@ -102,7 +101,10 @@ void verify(const Program& program) {
 void verify(const Plan& plan) {
   verify(plan.program);
   invariant(plan.memory.size() == plan.program.functions.size(), "a function has no memory plan");
-  for (const MemoryPlan& memory : plan.memory) verify_no_overlap(memory);
+  for (const MemoryPlan& memory : plan.memory) {
+    verify_no_overlap(memory, Placement::Region::kArena, memory.arena_bytes);
+    verify_no_overlap(memory, Placement::Region::kTile, memory.tile_bytes);
+  }
 }
 
 }  // namespace ingot::compiler

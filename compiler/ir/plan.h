@@ -14,11 +14,14 @@ namespace ingot::compiler {
 /// Of every buffer that Ingot places, in bytes: a cache line, and the widest vector.
 constexpr std::int64_t kAlignment = 64;
 
+/// The bound of a size that depends on data is a worst case. One beyond this is not reserved.
+constexpr std::int64_t kMaxSpeculativeBytes = std::int64_t{256} << 20;
+
 /// Where a temporary or an output lives during a call.
 struct Placement {
   /// kHeap is for a size that depends on data and has no bound. Such a buffer is allocated just
-  /// before step `first`, and again whenever that step repeats.
-  enum class Region : std::uint8_t { kArena, kOutputs, kHeap };
+  /// before step `first`, and again whenever that step repeats. Each thread has a kTile of its own.
+  enum class Region : std::uint8_t { kArena, kOutputs, kHeap, kTile };
   Region region = Region::kArena;
   Sym offset;  ///< In bytes; for kHeap, the number of the heap slot.
   Sym bytes;   ///< Reserved: aligned, and enough for any value of the data-dependent sizes.
@@ -31,7 +34,7 @@ struct MemoryPlan {
   /// Symbols to compute, in order, once the inputs are checked.
   std::vector<std::pair<Symbol, Sym>> derived;
   std::unordered_map<const Buffer*, Placement> placements;
-  Sym arena_bytes, output_bytes;
+  Sym arena_bytes, output_bytes, tile_bytes;
   int heap_slots = 0;
   /// The most bytes of the arena that are live at once, at the hinted sizes.
   std::int64_t peak_live_bytes = 0;

@@ -28,10 +28,10 @@ struct Target {
   /// Whether its kernels take float16 and bfloat16 as they are, and not as encodings of float32.
   bool has_half_kernels = false;
 
-  /// Its own passes: those that match patterns in a simplified graph, those that follow the fusion
-  /// of steps, and the last before memory is planned.
+  /// Its own passes: those that match patterns in a simplified graph, those on either side of the
+  /// fusion of steps, and the last before memory is planned.
   std::span<const Pass<Model>> graph_passes;
-  std::span<const Pass<Program>> passes_after_fusion, last_passes;
+  std::span<const Pass<Program>> passes_before_fusion, passes_after_fusion, last_passes;
 
   /// Of every buffer, in bytes.
   std::int64_t alignment = 64;

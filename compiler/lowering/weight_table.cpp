@@ -1,9 +1,11 @@
 #include "compiler/lowering/weight_table.h"
 
 #include <ingot/cpu/kernel_arguments.h>
+#include <ingot/cpu/pair_sums.h>
 
 #include <tuple>
 
+#include "compiler/ir/loop_queries.h"
 #include "compiler/ir/precision.h"
 
 namespace ingot::compiler {
@@ -56,11 +58,29 @@ void normalize(Weight& weight) {
   weight.source = operands_of(*producer)[0];
 }
 
+/// The same elements in the same order, with those dimensions taken apart that a reshape has merged
+/// out of a weight's.
+Tensor unmerged(Tensor tensor) {
+  const std::vector<Expr> reads = loads_in(tensor.body());
+  if (reads.size() != 1 || reads[0]->buffer->storage != Storage::kWeight) return tensor;
+  const Indices axes = indices_of(tensor.shape());
+  for (int dim = 0; dim < tensor.rank(); ++dim) {
+    const std::optional<Symbol> axis = axes[dim].symbol();
+    const std::optional<Sym> inner = axis ? find_divisor(reads[0]->index, *axis) : std::nullopt;
+    if (!inner || !inner->constant() || inner == Sym(1)) continue;
+    const Sym outer = floor_div(tensor.size(dim), *inner);
+    return unmerged(reshape(tensor, inserted(with(tensor.shape(), dim, *inner), dim, outer)));
+  }
+  return tensor;
+}
+
 }  // namespace
 
 Shape Packing::shape() const {
   const bool is_int4 = precision == Precision::kInt4;
   if (encoding == Encoding::kDense) return {rows, columns};
+  if (encoding == Encoding::kPairSums)
+    return {paired_passes(rows.hint()), pair_sums_stride(columns.hint())};
   if (encoding == Encoding::kIntegerRows) return {rows, is_int4 ? ceil_div(columns, 2) : columns};
   if (encoding == Encoding::kRowScales)
     return {rows, is_int4 ? ceil_div(columns, kInt4RowGroup) : Sym(1)};
@@ -89,7 +109,7 @@ Buffer* WeightTable::entry_of(const Value& value) {
 }
 
 std::optional<Weight> WeightTable::view_of(const Tensor& tensor) const {
-  const std::optional<Strided> view = find_strided(tensor);
+  const std::optional<Strided> view = find_strided(unmerged(tensor));
   if (!view || view->buffer->storage != Storage::kWeight) return std::nullopt;
   // Only a value's own entry, which is its first, is indexed as the value is.
   const Value* source = program_.weights[view->buffer->slot].source;

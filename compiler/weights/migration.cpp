@@ -38,8 +38,10 @@ Matches match_by_recipe(const Model& model, const std::vector<TableEntry>& old) 
 Matches match_by_name(const std::vector<TableEntry>& old, const std::vector<TableEntry>& wanted) {
   std::map<std::string, std::pair<Entries, std::vector<const Value*>>> namesakes;
   for (const TableEntry& entry : old) namesakes[entry.quoted_name].first.push_back(&entry);
-  for (const TableEntry& entry : wanted)
-    namesakes[entry.quoted_name].second.push_back(entry.weight.source);
+  for (const TableEntry& entry : wanted) {
+    if (entry.weight.encoding != Encoding::kPairSums)
+      namesakes[entry.quoted_name].second.push_back(entry.weight.source);
+  }
   Matches matches;
   for (const auto& [name, sides] : namesakes) {
     const auto& [entries, sources] = sides;

@@ -106,7 +106,8 @@ Error Frame::check_sizes() const {
                          input.name);
     }
   }
-  if (has_overflowed_ || sizes.arena_bytes > kMaxBytes || sizes.output_bytes > kMaxBytes) {
+  if (has_overflowed_ || sizes.arena_bytes > kMaxBytes || sizes.output_bytes > kMaxBytes ||
+      sizes.scratch_bytes_per_thread > kMaxBytes >> 16) {
     return Error::make(ErrorCode::kInvalidInput,
                        "the inputs are too large: the size of the memory they need overflows");
   }

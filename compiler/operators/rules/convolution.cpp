@@ -5,7 +5,6 @@
 
 #include "compiler/operators/kernel_choices.h"
 #include "compiler/operators/rules/matmul.h"
-#include "compiler/operators/rules/precision.h"
 #include "compiler/operators/table.h"
 
 namespace ingot::compiler {
@@ -50,12 +49,8 @@ Tensor convolve_transposed(Builder& build, const ConvolutionLayer& conv) {
   const Sym inputs = conv.weight.size(-2), outputs = conv.weight.size(-1);
   const Tensor rows =
       transpose(reshape(widen(conv.input), {element_count(pixels), conv.groups(), inputs}), 0, 1);
-  Tensor filters = permute(conv.weight, dims_moving(spatial + 3, spatial + 1, 1));
-  // Only with the taps innermost are these matrices a view of the weight, which can be encoded.
-  const bool has_taps_last = is_narrow(wanted_precision(build, conv.weight));
-  if (has_taps_last) filters = permute(filters, dims_moving(spatial + 3, spatial + 2, 2));
-  if (!has_taps_last) choose_precision(build, conv.weight);
-  filters = reshape(filters, {conv.groups(), inputs, element_count(taps) * outputs});
+  const Tensor filters = reshape(permute(conv.weight, dims_moving(spatial + 3, spatial + 1, 1)),
+                                 {conv.groups(), inputs, element_count(taps) * outputs});
   const Tensor products = matmul(build, rows, filters);
 
   // Without dilation, only every stride-th tap can land on a given pixel.
@@ -79,8 +74,7 @@ Tensor convolve_transposed(Builder& build, const ConvolutionLayer& conv) {
         valid = valid & less(tap[dim], window.kernel) & is_inside(source[dim + 1], window.input);
         if (window.dilation != 1) valid = valid & equal(mod(distance, window.stride), 0);
       }
-      const Sym column = has_taps_last ? index.back() * element_count(taps) + flatten(tap, taps)
-                                       : flatten(tap, taps) * outputs + index.back();
+      const Sym column = flatten(tap, taps) * outputs + index.back();
       const Expr product = products.at({index.last(2)[0], flatten(source, pixels), column});
       return branch(valid, product, constant(product.dtype(), 0));
     });

@@ -10,15 +10,15 @@
 namespace ingot::compiler {
 namespace {
 
-/// `a` and `b` have the batch dimensions of `shape`.
-Tensor multiply_in_loops(Builder& build, const Tensor& a, const Tensor& b, const Tensor& bias,
-                         DType dtype, const Shape& shape) {
+/// The operands have the batch dimensions of the result.
+Tensor multiply_in_loops(Builder& build, const Product& product) {
+  const Tensor &a = product.a, &b = product.b;
   const int row = a.rank() - 2, column = a.rank() - 1;
-  return build.realize({dtype, shape, [&](const Indices& index) {
+  return build.realize({product.dtype, product.shape, [&](const Indices& index) {
                           const Expr sum = sum_over({a.size(-1)}, [&](const Indices& k) {
                             return a.at(with(index, column, k[0])) * b.at(with(index, row, k[0]));
                           });
-                          return bias ? sum + cast(sum.dtype(), bias.at({index.back()})) : sum;
+                          return product.add_bias(sum, index);
                         }});
 }
 
@@ -65,7 +65,7 @@ Tensor multiply_matrices(Builder& build, Tensor a, Tensor b, const Tensor& bias,
   product.broadcast_operands(build);
   if (n != 1) product.a = build.reused(product.a);
   if (!product.keeps_b) product.b = build.reused(product.b);
-  return multiply_in_loops(build, product.a, product.b, bias, dtype, shape);
+  return multiply_in_loops(build, product);
 }
 
 /// As `matmul`, with a result of type `dtype`.
@@ -150,9 +150,8 @@ void Product::broadcast_operands(Builder& build) {
 }
 
 Tensor Product::computed_by(Builder& build, Gemm gemm) const {
-  return build.kernel(std::move(gemm), dtype, shape, [&](Expr sum, const Indices& index) {
-    return bias ? sum + cast(sum.dtype(), bias.at({index.back()})) : sum;
-  });
+  return build.kernel(std::move(gemm), dtype, shape,
+                      [&](Expr sum, const Indices& index) { return add_bias(sum, index); });
 }
 
 Strided as_rows(Builder& build, const Tensor& tensor, int count) {

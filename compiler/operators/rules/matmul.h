@@ -29,6 +29,12 @@ struct Product {
 
   bool shares_b() const { return element_count(batch_of(b)) == 1; }
   void broadcast_operands(Builder& build);
+  Expr add_bias(Expr sum, const Indices& index) const {
+    return bias ? sum + cast(sum.dtype(), bias.at({index.back()})) : sum;
+  }
+  Tensor with_bias(const Tensor& sums) const {
+    return {dtype, shape, [&](const Indices& index) { return add_bias(sums.at(index), index); }};
+  }
   /// Emits the kernel, with the bias in its epilogue.
   Tensor computed_by(Builder& build, Gemm gemm) const;
 };

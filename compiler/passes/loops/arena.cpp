@@ -169,12 +169,12 @@ Sym derive(MemoryPlan& plan, const std::string& stem, Sym value) {
   return symbol;
 }
 
-void pack_arena(const std::vector<Placement*>& placements, MemoryPlan& plan) {
+PackedArena pack_arena(const std::vector<Placement*>& placements, MemoryPlan& plan) {
   std::vector<Box> boxes;
   for (Placement* placement : placements)
     boxes.push_back({placement, std::max(placement->bytes.hint(), kAlignment)});
-  plan.peak_live_bytes = peak_live_bytes(boxes);
-  boxes = pack(std::move(boxes), plan.peak_live_bytes);
+  const std::int64_t peak = peak_live_bytes(boxes);
+  boxes = pack(std::move(boxes), peak);
 
   // Each buffer rests on those that are below it at the hinted sizes, whatever the sizes are.
   std::ranges::stable_sort(boxes, {}, &Box::offset);
@@ -188,7 +188,7 @@ void pack_arena(const std::vector<Placement*>& placements, MemoryPlan& plan) {
     placement.offset = maxima.of(below);
     ends.push_back(placement.offset + placement.bytes);
   }
-  plan.arena_bytes = maxima.of(ends);
+  return {maxima.of(ends), peak};
 }
 
 }  // namespace ingot::compiler

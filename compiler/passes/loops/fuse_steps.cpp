@@ -30,6 +30,12 @@ bool suits_epilogue(const Store& store, Symbol column, const Target& target) {
     const std::optional<Sym> stride = stride_along(index, column);
     return stride && !(target.transposes_in_tiles && crowds_cache(*stride));
   };
+  // A loop over all elements would fill its vectors, where a few columns leave them nearly empty.
+  bool has_function = false;
+  visit(store.value, [&](Expr node) { has_function |= node->op == Op::kFunction; });
+  if (has_function && !target.is_device && known_le(*column->extent, 4) &&
+      !known_le(store.buffer->elements(), 256))
+    return false;
   return !store.value->has_reduction && is_run(store.offset) &&
          std::ranges::all_of(loads_in(store.value), [&](Expr read) { return is_run(read->index); });
 }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include <ingot/state.h>
+#include "compiler/ir/error.h"
 #include "compiler/passes/loops/arena.h"
 #include "compiler/passes/loops/loop_passes.h"
 
@@ -37,13 +38,17 @@ class FunctionPlanner {
         place.last = std::max(place.last, last);
       }
     }
-    std::vector<Placement*> in_arena;
+    std::vector<Placement*> in_arena, in_tiles;
     for (const Buffer* buffer : buffers_) {
       Placement& placement = plan_.placements.at(buffer);
       choose_region(*buffer, placement);
       if (placement.region == Placement::Region::kArena) in_arena.push_back(&placement);
+      if (placement.region == Placement::Region::kTile) in_tiles.push_back(&placement);
     }
-    pack_arena(in_arena, plan_);
+    const PackedArena arena = pack_arena(in_arena, plan_);
+    plan_.arena_bytes = arena.bytes;
+    plan_.peak_live_bytes = arena.peak_live_bytes;
+    plan_.tile_bytes = pack_arena(in_tiles, plan_).bytes;
     return std::move(plan_);
   }
 
@@ -79,6 +84,11 @@ class FunctionPlanner {
         }
         continue;
       }
+      if (const auto* tiles = std::get_if<Tiles>(&step.action)) {
+        loops_.emplace_back(position, next_position_ - 1);
+        if (tiles->is_threaded()) threaded_.push_back(loops_.back());
+        continue;
+      }
       const bool repeats = std::holds_alternative<Repeat>(step.action);
       if (repeats) loops_.emplace_back(position, next_position_ - 1);
       for (const Expr read : loads_in(expressions_of(step)[0]))
@@ -112,10 +122,15 @@ class FunctionPlanner {
   }
 
   void choose_region(const Buffer& buffer, Placement& placement) {
-    // A bound is a worst case. One that is far beyond any likely need had better not be reserved.
-    constexpr std::int64_t kMaxSpeculativeBytes = std::int64_t{256} << 20;
     const std::optional<Sym> bytes = bound(buffer.bytes());
-    if (!bytes || (*bytes != buffer.bytes() && bytes->hint() > kMaxSpeculativeBytes)) {
+    const bool is_in_tile = buffer.storage == Storage::kTemporary &&
+                            std::ranges::any_of(threaded_, [&](const auto& span) {
+                              return placement.first > span.first && placement.last <= span.second;
+                            });
+    if (is_in_tile) {
+      invariant(bytes.has_value(), "a buffer of a tile has no bound");
+      placement.region = Placement::Region::kTile;
+    } else if (!bytes || (*bytes != buffer.bytes() && bytes->hint() > kMaxSpeculativeBytes)) {
       placement.region = Placement::Region::kHeap;
       placement.offset = plan_.heap_slots++;
       placement.bytes = buffer.bytes();
@@ -136,7 +151,8 @@ class FunctionPlanner {
   std::int64_t alignment_, gap_;
   MemoryPlan plan_;
   std::vector<const Buffer*> buffers_;  ///< In order of first use, for a deterministic plan.
-  std::vector<std::pair<int, int>> loops_;
+  /// The first and last steps of all that repeats, and of those tiles that threads run at once.
+  std::vector<std::pair<int, int>> loops_, threaded_;
   std::map<Symbol, std::optional<Sym>> limits_;
   int next_position_ = 0;
 };

@@ -11,25 +11,6 @@ namespace {
 
 std::vector<Expr> expressions_in(const Loop& loop) { return expressions_of(Step{loop}); }
 
-/// A divisor of the axis's extent by which `index` divides the axis.
-std::optional<Sym> find_divisor(Sym index, Symbol axis) {
-  for (const Term& term : index.terms()) {
-    for (const Atom* atom : term.factors) {
-      if (atom->symbol || !atom->left.depends_on(axis)) continue;
-      const bool divides = atom->kind == Atom::Kind::kFloorDiv || atom->kind == Atom::Kind::kMod;
-      const bool is_fixed =
-          std::ranges::none_of(atom->right.symbols(), [](Symbol s) { return !!s->extent; });
-      if (divides && is_fixed && stride_along(atom->left, axis) == Sym(1) &&
-          atom->right != *axis->extent && known_le(0, atom->right) &&
-          divide_exactly(*axis->extent, atom->right)) {
-        return atom->right;
-      }
-      if (const auto inner = find_divisor(atom->left, axis)) return inner;
-    }
-  }
-  return std::nullopt;
-}
-
 /// Replaces an axis that indices divide by its quotient and remainder.
 void split_divided_axes(Loop& loop) {
   for (std::size_t position = 0; position < loop.axes.size();) {
@@ -78,6 +59,11 @@ Loop reindexed(Loop loop, std::size_t position, int count, const std::vector<Axi
   return loop;
 }
 
+void arrange_axes(Loop& loop) {
+  split_divided_axes(loop);
+  order_axes(loop);
+}
+
 void merge_axes(Loop& loop) {
   for (auto position = std::ssize(loop.axes) - 2; position >= 0; --position) {
     const Axis outer = loop.axes[position], inner = loop.axes[position + 1];
@@ -97,8 +83,7 @@ void shape_loops(Program& program, std::vector<Loop> (*finish)(Loop)) {
       steps.push_back(std::move(step));
       return;
     }
-    split_divided_axes(*loop);
-    order_axes(*loop);
+    arrange_axes(*loop);
     for (Loop& piece : finish(*loop))
       steps.push_back({std::move(piece), step.operators, step.origin});
   });

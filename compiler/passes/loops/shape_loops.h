@@ -11,6 +11,9 @@ namespace ingot::compiler {
 /// loops.
 void shape_loops(Program& program, std::vector<Loop> (*finish)(Loop));
 
+/// Splits and orders the axes of one loop.
+void arrange_axes(Loop& loop);
+
 /// Makes one axis of those that are contiguous.
 void merge_axes(Loop& loop);
 

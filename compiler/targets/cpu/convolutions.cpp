@@ -1,6 +1,7 @@
 // Chooses among the CPU's kernels for a convolution.
 #include <ingot/cpu/winograd_matrices.h>
 #include <algorithm>
+#include <bit>
 #include "compiler/operators/rules/convolution.h"
 #include "compiler/operators/rules/matmul.h"
 #include "compiler/operators/rules/precision.h"
@@ -9,42 +10,88 @@
 namespace ingot::compiler {
 namespace {
 
-/// The transformed weight and its tile, where Winograd's algorithm applies and pays.
-std::pair<Buffer*, int> winograd_weight(Builder& build, const ConvolutionLayer& conv,
-                                        Precision precision) {
+/// The tile of Winograd's algorithm over the last two dimensions, or zero unless that applies and
+/// pays. The taps along a third dimension count as channels.
+int winograd_tile_of(Builder& build, const ConvolutionLayer& conv, Precision precision) {
   const auto is_plain_3 = [](const Window& w) {
     return w.kernel == 3 && w.stride == 1 && w.dilation == 1;
   };
   if (!build.program().allows_winograd || is_narrow(precision) || conv.groups() != 1 ||
-      conv.windows.size() != 2 || !std::ranges::all_of(conv.windows, is_plain_3))
-    return {};
-  const Sym inputs = conv.weight.size(-2);
-  const int tile =
-      winograd_tile(inputs.hint(), conv.outputs().hint(), conv.windows[0].output.hint(),
-                    conv.windows[1].output.hint(), conv.batch().hint());
-  if (tile == 0) return {};
-  const Packing packing{tile == 2 ? Encoding::kWinograd2 : Encoding::kWinograd4, 9, inputs,
-                        conv.outputs()};
-  return {build.weights().rearranged(widen(conv.weight), packing), tile};
+      conv.windows.size() < 2 ||
+      !std::all_of(conv.windows.end() - 2, conv.windows.end(), is_plain_3) ||
+      build.weights().source_of(widen(conv.weight)) == nullptr)
+    return 0;
+  const ConvolutionSizes sizes = conv.sizes();
+  return winograd_tile(sizes.patch().hint() / 9, conv.outputs().hint(), sizes.height->output.hint(),
+                       sizes.width.output.hint(),
+                       (conv.batch() * sizes.depth.value_or(Window()).output).hint());
+}
+
+/// A convolution of two dimensions, with an image for each plane of the result of `conv`.
+ConvolutionLayer by_planes(Builder& build, const ConvolutionLayer& conv) {
+  const Window& depth = conv.windows[0];
+  const Tensor input = build.reused(conv.input);
+  const Sym height = input.size(2), width = input.size(3), channels = input.size(4);
+  const Shape shape = {conv.batch(), depth.output, height, width, depth.kernel, channels};
+  const Tensor stacked(input.dtype(), shape, [&](const Indices& index) {
+    const Sym plane = index[1] * depth.stride + index[4] * depth.dilation - depth.padding;
+    return branch(is_inside(plane, depth.input),
+                  input.at({index[0], plane, index[2], index[3], index[5]}),
+                  constant(DType::kFloat32, 0));
+  });
+  return {reshape(build.dense(widen(stacked)).tensor(),
+                  {conv.batch() * depth.output, height, width, depth.kernel * channels}),
+          reshape(permute(conv.weight, {0, 2, 3, 1, 4, 5}),
+                  {1, 3, 3, depth.kernel * channels, conv.outputs()}),
+          {},
+          {conv.windows[1], conv.windows[2]}};
+}
+
+Kernel winograd_kernel(Builder& build, const ConvolutionLayer& conv, int tile) {
+  if (conv.windows.size() == 3) return winograd_kernel(build, by_planes(build, conv), tile);
+  const Packing packing{tile == 2 ? Encoding::kWinograd2 : Encoding::kWinograd4, 9,
+                        conv.weight.size(-2), conv.outputs()};
+  return WinogradConvolution{conv.sizes(), build.dense(widen(conv.input)).reading(),
+                             build.packed(widen(conv.weight), packing), tile};
+}
+
+/// Whether several groups fit in one vector, in a way that the depthwise kernel takes.
+bool has_small_groups(const ConvolutionLayer& conv) {
+  const auto inputs = conv.weight.size(-2).constant(), outputs = conv.weight.size(-1).constant();
+  const auto is_power = [](std::int64_t count) {
+    return std::has_single_bit(static_cast<std::uint64_t>(count));
+  };
+  return conv.groups() != 1 && conv.windows.size() <= 2 && inputs && outputs && is_power(*inputs) &&
+         is_power(*outputs) && *inputs <= *outputs && *outputs < kPanelWidth;
 }
 
 Kernel kernel_for(Builder& build, const ConvolutionLayer& conv) {
   const Tensor weight = widen(conv.weight);
   const Sym taps = element_count(conv.taps()), inputs = weight.size(-2), outputs = weight.size(-1);
-  const Pointer input = build.dense(widen(conv.input)).reading();
   const Precision precision =
-      conv.is_depthwise() ? choose_precision(build, weight, Precision::kFloat32, "depthwise")
-                          : choose_precision(build, weight, Precision::kInt8, "a convolution");
-  if (conv.is_depthwise() && outputs == 1 && conv.windows.size() <= 2) {
-    const Tensor by_tap = permute(weight, dims_moving(weight.rank(), 0, weight.rank() - 1));
-    return DepthwiseConvolution{conv.sizes(), input,
-                                build.packed(by_tap, {Encoding::kPanels, 1, taps, conv.groups()})};
+      conv.is_depthwise() || has_small_groups(conv)
+          ? choose_precision(build, weight, Precision::kFloat32,
+                             conv.is_depthwise() ? "depthwise" : "small groups")
+          : choose_precision(build, weight, Precision::kInt8, "a convolution");
+  if (const int tile = winograd_tile_of(build, conv, precision))
+    return winograd_kernel(build, conv, tile);
+  const Pointer input = build.dense(widen(conv.input)).reading();
+  if (has_small_groups(conv)) {
+    const Tensor by_tap =
+        permute(weight, dims_moving(weight.rank(), 0, weight.rank() - (outputs == 1 ? 1 : 2)));
+    return DepthwiseConvolution{
+        conv.sizes(), input,
+        build.packed(by_tap, {Encoding::kPanels, 1, taps * inputs, conv.outputs()}), inputs,
+        outputs};
   }
-  if (const auto [transformed, tile] = winograd_weight(build, conv, precision); transformed)
-    return WinogradConvolution{conv.sizes(), input, {transformed}, tile};
   Packing packing{Encoding::kPanels, conv.groups(), taps * inputs, outputs};
   if (is_narrow(precision)) packing.precision = precision;
-  return Convolution{conv.sizes(), input, build.packed(weight, packing), precision};
+  Convolution kernel{conv.sizes(), input, build.packed(weight, packing), precision};
+  // Each tap is copied by itself, which takes long if it has few channels.
+  if (!is_narrow(precision) && known_le(2 * kPanelWidth, inputs))
+    kernel.pair_sums =
+        pair_sums_of(build, weight, packing, element_count(conv.result_shape().without_last(1)));
+  return kernel;
 }
 
 /// Copies out the patch of each output pixel, and multiplies those by the filters.

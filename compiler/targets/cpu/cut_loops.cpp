@@ -62,6 +62,7 @@ void add_pieces(Loop loop, int depth, std::vector<Loop>& pieces) {
 
 void shape_cpu_loops(Program& program) {
   shape_loops(program, [](Loop loop) {
+    split_complex(loop);
     std::vector<Loop> pieces;
     add_pieces(std::move(loop), 0, pieces);
     return pieces;

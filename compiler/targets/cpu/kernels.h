@@ -14,4 +14,14 @@ Tensor cpu_layer_norm(Builder& build, const Tensor& input, int count, Expr epsil
 Tensor cpu_softmax(Builder& build, const Tensor& input, bool logarithm);
 Tensor cpu_lookup(Builder& build, const Tensor& table, const Tensor& indices);
 
+/// The entry that lets a kernel pair the terms of a product with `weight`, where that may pay.
+/// `packing` is that of its panels.
+std::optional<Pointer> pair_sums_of(Builder& build, const Tensor& weight, Packing packing,
+                                    Sym rows);
+
+/// These give an absent tensor where loops are better.
+Tensor complex_product(Builder& build, const Product& product);
+/// Of wider integers that were bytes.
+Tensor byte_product(Builder& build, const Product& product);
+
 }  // namespace ingot::compiler

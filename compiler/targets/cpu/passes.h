@@ -19,6 +19,18 @@ namespace ingot::compiler {
 /// weights less that zero point.
 void fuse_quantized_layers(Model& model);
 
+/// Computes only the tokens of a padded batch that some output depends on.
+void skip_padding(Program& program);
+
+/// Runs chains of steps tile by tile, where that keeps what passes between them in cache.
+void fuse_in_tiles(Program& program);
+
+/// Has the kernels of a few small layers compiled with the model, for their sizes and epilogues.
+void fix_small_layers(Program& program);
+
+/// For shape_cpu_loops.
+void split_complex(Loop& loop);
+
 /// `shape_loops`, which here also cuts a loop where that removes a condition.
 void shape_cpu_loops(Program& program);
 

@@ -1,4 +1,6 @@
 // Lays out the operands of a matrix product as the CPU's kernels take them.
+#include <ingot/cpu/pair_sums.h>
+
 #include "compiler/operators/rules/matmul.h"
 #include "compiler/operators/rules/precision.h"
 #include "compiler/targets/cpu/kernels.h"
@@ -16,6 +18,7 @@ void set_right_operand(Builder& build, const Tensor& b, Gemm& gemm) {
     const Sym matrix = element_count(without(packing.shape(), 0));
     gemm.b = {.start = {entry}, .outer_stride = matrix * b.size(1), .inner_stride = matrix};
     gemm.b_is_packed = true;
+    gemm.pair_sums = pair_sums_of(build, b, packing, gemm.m);
   } else {
     const Strided view = build.strided(b);
     gemm.b = {view.reading(), view.strides[2], view.strides[3], view.strides[0], view.strides[1]};
@@ -74,26 +77,43 @@ Tensor float64_product(Builder& build, const Product& product) {
   const Strided c = build.allocate(DType::kFloat64, product.shape);
   build.call(RealProduct{a.reading(), b.reading(), a.strides, b.strides, c.writing(), n, batch[0],
                          batch[1], m, n, k});
-  return {product.dtype, product.shape, [&](const Indices& index) {
-            const Expr sum = c.at(index);
-            return product.bias ? sum + cast(sum.dtype(), product.bias.at({index.back()})) : sum;
-          }};
+  return product.with_bias(c.tensor());
 }
 
-/// Whether each matrix has so few multiply-adds that a loop is done before a call has started.
+/// Whether a loop is done with each matrix before a kernel has started on it.
 bool is_tiny(const Product& product) {
-  constexpr std::int64_t kMinWork = 256;
-  return known_lt(rows_for_each_b(product) * product.b.size(-2) * product.b.size(-1), kMinWork);
+  constexpr std::int64_t kMinWork = 256, kMaxFewDots = 128, kMaxDotLength = 64;
+  const Sym results = rows_for_each_b(product) * product.b.size(-1), k = product.b.size(-2);
+  if (known_lt(results * k, kMinWork)) return true;
+  // Both operands lie along the sum, so a kernel would have to transpose one.
+  const std::optional<Strided> b = find_strided(product.b);
+  return b && b->buffer->storage != Storage::kWeight && b->strides.end()[-2] == 1 &&
+         known_le(results, kMaxFewDots) && known_le(k, kMaxDotLength);
 }
 
 }  // namespace
 
+std::optional<Pointer> pair_sums_of(Builder& build, const Tensor& weight, Packing packing,
+                                    Sym rows) {
+  if (!build.program().allows_winograd || packing.matrices != 1 || known_lt(rows, kMinPairedRows) ||
+      !repays_pairing(packing.rows.hint(), packing.columns.hint()))
+    return std::nullopt;
+  packing.encoding = Encoding::kPairSums;
+  Buffer* entry = build.weights().rearranged(weight, packing);
+  return entry ? std::optional(Pointer{entry}) : std::nullopt;
+}
+
 Tensor cpu_product(Builder& build, Product& product) {
-  const bool is_float64 = product.a.dtype() == DType::kFloat64;
-  const bool has_kernel = is_float64 ? !is_tiny(product) : suits_kernels(product.a);
-  if (element_count(product.shape) == 0 || !has_kernel) return {};
+  const DType dtype = compute_type(product.a.dtype());
+  const bool is_float32 = dtype == DType::kFloat32;
+  const bool has_own_kernel =
+      is_float32 && (product.shares_b() || build.weights().source_of(product.b));
+  if (element_count(product.shape) == 0 || (!has_own_kernel && is_tiny(product))) return {};
+  if (is_complex(dtype)) return complex_product(build, product);
+  if (is_integer(dtype)) return byte_product(build, product);
+  if (!is_floating(dtype)) return {};
   if (!product.shares_b()) product.broadcast_operands(build);
-  if (is_float64) return float64_product(build, product);
+  if (!is_float32) return float64_product(build, product);
   return product.computed_by(build, gemm_of(build, product.a, product.b));
 }
 

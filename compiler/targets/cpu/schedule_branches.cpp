@@ -94,6 +94,8 @@ Chains best_chains(std::span<const Candidate> steps) {
 
 void schedule_block(Steps& block) {
   for (Step& step : block) {
+    const auto* tiles = std::get_if<Tiles>(&step.action);
+    if (tiles && tiles->is_threaded()) continue;
     for (Steps* inner : blocks_of(step)) schedule_block(*inner);
   }
   Steps steps = std::exchange(block, {});

@@ -15,13 +15,20 @@ constexpr KernelChoices kKernels = {.product = cpu_product,
                                     .lookup = cpu_lookup};
 
 constexpr Pass<Model> kGraphPasses[] = {{"fuse_quantized_layers", fuse_quantized_layers}};
-constexpr Pass<Program> kLastPasses[] = {{"shape_loops", shape_cpu_loops},
+constexpr Pass<Program> kPassesBeforeFusion[] = {{"skip_padding", skip_padding}};
+constexpr Pass<Program> kPassesAfterFusion[] = {{"fuse_in_tiles", fuse_in_tiles}};
+constexpr Pass<Program> kLastPasses[] = {{"fix_small_layers", fix_small_layers},
+                                         {"shape_loops", shape_cpu_loops},
                                          {"schedule_branches", schedule_branches}};
 
 }  // namespace
 
 Target cpu_target() {
-  Target target{.kernels = &kKernels, .graph_passes = kGraphPasses, .last_passes = kLastPasses};
+  Target target{.kernels = &kKernels,
+                .graph_passes = kGraphPasses,
+                .passes_before_fusion = kPassesBeforeFusion,
+                .passes_after_fusion = kPassesAfterFusion,
+                .last_passes = kLastPasses};
   target.transposes_in_tiles = true;
   return target;
 }

@@ -57,7 +57,7 @@ class Frame {
     outputs_ = static_cast<std::byte*>(memory.outputs.data);
     heap_ = memory.heap;
     destinations_ = memory.destinations;
-    context = Context(executor, arena_ + sizes.arena_bytes);
+    context = Context(executor, arena_ + sizes.arena_bytes, sizes.scratch_bytes_per_thread);
   }
 
   // Offsets are in bytes.

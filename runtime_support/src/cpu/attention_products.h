@@ -13,22 +13,6 @@ struct Rows {
   Float* operator[](Index row) const { return values + row * stride; }
 };
 
-/// Lane i of the result is the sum of the lanes of `vectors[i]`, which it overwrites.
-template <int kSize, int... kLane>
-INGOT_INLINE Vec sum_each(Vec* vectors, std::integer_sequence<int, kLane...> lanes) {
-#pragma GCC unroll 8
-  for (int i = 0; i < kSize; ++i) {
-    const Vec upper = vectors[i];
-    const Vec lower = vectors[i + kSize];
-    vectors[i] = __builtin_shufflevector(
-                     upper, lower, ((kLane & kSize) != 0 ? kLanes + kLane - kSize : kLane)...) +
-                 __builtin_shufflevector(
-                     upper, lower, ((kLane & kSize) != 0 ? kLanes + kLane : kLane + kSize)...);
-  }
-  if constexpr (kSize > 1) return sum_each<kSize / 2>(vectors, lanes);
-  return vectors[0];
-}
-
 /// The products of a query with up to kLanes keys. Spare lanes repeat the last key.
 INGOT_INLINE Vec dot_keys(const float* query, Rows<const float> keys, Index count, Index size) {
   Vec sums[kLanes] = {};
@@ -41,7 +25,7 @@ INGOT_INLINE Vec dot_keys(const float* query, Rows<const float> keys, Index coun
       key += i + 1 < count ? keys.stride : 0;
     }
   }
-  return sum_each<kLanes / 2>(sums, LaneSequence{});
+  return fold_each<LaneFold::kSum>(sums);
 }
 
 /// Adds kVectors of each of `count` values, by their weights. The last vector has `rest` features.

@@ -1,11 +1,14 @@
 // Convolution as a matrix product whose left operand is read from the input through a table.
 #ifndef INGOT_TARGET
+#include <ingot/cpu/pair_sums.h>
+
 #include "cpu/blocking.h"
 #include "cpu/patch_table.h"
 #define INGOT_TARGET_SOURCE "cpu/convolution.cpp"
 #include <ingot/cpu/for_each_target.h>
 #else
 #include "cpu/multiply.h"
+#include "cpu/paired_product.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
@@ -55,6 +58,40 @@ void compute_block(const Convolution& convolution, const PatchSegments& segments
   }
 }
 
+/// Copies a pass of one output pixel's patch, for one group. It may write a vector more.
+const float* copy_patch(const Convolution& convolution, Index pixel, const PairedPass& pass,
+                        float* room) {
+  const Window& depth = convolution.depth;
+  const Window& height = convolution.height;
+  const Window& width = convolution.width;
+  const Index channels = convolution.input_channels;
+  const PixelRun place = run_from(convolution, pixel);
+  const Index first_tap = pass.start / channels;
+  Index tap_x = first_tap % width.kernel;
+  Index tap_y = first_tap / width.kernel % height.kernel;
+  Index tap_z = first_tap / width.kernel / height.kernel;
+  for (Index done = 0, channel = pass.start % channels; done < pass.length; channel = 0) {
+    const Index count = min(channels - channel, pass.length - done);
+    const Index z = input_position(depth, place.z, tap_z);
+    const Index y = input_position(height, place.y, tap_y);
+    const Index x = input_position(width, place.x, tap_x);
+    if (is_inside(depth, z) && is_inside(height, y) && is_inside(width, x)) {
+      const Index line = (place.image * depth.input + z) * height.input + y;
+      const float* source = convolution.input + (line * width.input + x) * channels + channel;
+      for (Index j = 0; j < count; j += kLanes) store(room + done + j, load(source + j, count - j));
+    } else {
+      for (Index j = 0; j < count; j += kLanes) store(room + done + j, Vec{});
+    }
+    done += count;
+    if (++tap_x < width.kernel) continue;
+    tap_x = 0;
+    if (++tap_y < height.kernel) continue;
+    tap_y = 0;
+    ++tap_z;
+  }
+  return room;
+}
+
 }  // namespace
 
 void convolution(Context& context, const Convolution& arguments, Epilogue epilogue) {
@@ -73,16 +110,24 @@ void convolution(Context& context, const Convolution& arguments, Epilogue epilog
 
   const bool pointwise = is_pointwise(arguments.depth) && is_pointwise(arguments.height) &&
                          is_pointwise(arguments.width);
+  Gemm product{m, n, k};
+  product.b = arguments.weight;
+  product.b_is_packed = true;
+  product.destination = arguments.destination;
+  product.pair_sums = arguments.pair_sums;
   if (k == 0 || (pointwise && groups == 1)) {
-    Gemm product{m, n, k};
     product.a = arguments.input;
     product.a_row_stride = k;
-    product.b = arguments.weight;
-    product.b_is_packed = true;
-    product.destination = arguments.destination;
     for (Index group = 0; group < groups; ++group) {
       gemm(context, product, [&](const Block& block) { finish(block, group); });
     }
+    return;
+  }
+  if (takes_paired_product(product)) {
+    const auto patches = [&](Index pixel, const PairedPass& pass, float* room) {
+      return copy_patch(arguments, pixel, pass, room);
+    };
+    paired_product(context, product, patches, epilogue);
     return;
   }
 

@@ -1,5 +1,6 @@
 // Depthwise convolution: vectors run across channels, and a strip of neighbouring output pixels
-// stays in registers so that each input is loaded once for each kernel row.
+// stays in registers so that each input is loaded once for each kernel row. Where a group has
+// several channels, a permutation brings each of its inputs in turn to all of its lanes.
 #ifndef INGOT_TARGET
 #include "cpu/blocking.h"
 #define INGOT_TARGET_SOURCE "cpu/depthwise_convolution.cpp"
@@ -15,9 +16,27 @@ constexpr int kMinStrip = 5;
 constexpr int kMaxStrip = 8;
 constexpr Index kMaxBlockChannels = 256;
 
+INGOT_INLINE Index input_channels(const DepthwiseConvolution& c) {
+  return (c.channels >> __builtin_ctzll(c.group_outputs)) * c.group_inputs;
+}
+
+/// Where the lanes of a vector of output channels find one input of their groups.
+struct GroupInput {
+  Index first;  ///< The vector of input channels to load.
+  Mask lanes;
+};
+
+INGOT_INLINE GroupInput group_input(const DepthwiseConvolution& c, Index channel, Index input) {
+  const int shift = __builtin_ctzll(c.group_outputs);
+  const Index wanted = (channel >> shift) * c.group_inputs + input;
+  const Mask groups = lane_numbers(LaneSequence{}) >> shift << __builtin_ctzll(c.group_inputs);
+  return {wanted & -kLanes, groups + static_cast<std::int32_t>(wanted & (kLanes - 1))};
+}
+
 /// Below 5 MiB, the input is near enough that prefetching costs more than it saves.
 bool is_prefetched(const DepthwiseConvolution& c) {
-  return c.batch * c.height.input * c.width.input * c.channels >= Index{5} << 18;
+  return c.group_outputs == 1 && c.batch * c.height.input * c.width.input * c.channels >= Index{5}
+                                                                                              << 18;
 }
 
 /// Up to kMaxStrip neighbouring output pixels, with the kernel rows that fall inside the input.
@@ -44,7 +63,8 @@ INGOT_INLINE void prefetch_pixels(std::uintptr_t first, Index channel, Index pix
 
 INGOT_INLINE const float* channel_weights(const DepthwiseConvolution& convolution,
                                           const PixelStrip& strip, Index channel) {
-  const Index taps = convolution.height.kernel * convolution.width.kernel;
+  const Index taps =
+      convolution.height.kernel * convolution.width.kernel * convolution.group_inputs;
   return strip.weight + (channel & -kPanelWidth) * taps + (channel & (kPanelWidth - 1));
 }
 
@@ -56,22 +76,28 @@ INGOT_INLINE void store_sums(const Vec (&sums)[kPixels], const PixelStrip& strip
 }
 
 /// For any window, and the only version that never reads past the last channel.
+template <bool kGrouped>
 INGOT_INLINE void convolve_any_strip(const DepthwiseConvolution& convolution,
                                      const PixelStrip& strip) {
   const Window width = convolution.width;
-  const Index channels = convolution.channels;
+  const Index channels = input_channels(convolution);
+  const Index inputs = kGrouped ? convolution.group_inputs : 1;
   const Index row_step = convolution.height.dilation * width.input * channels;
   for (Index channel = strip.channel_begin; channel < strip.channel_end; channel += kLanes) {
     Vec sums[kMaxStrip] = {};
-    const float* weight = channel_weights(convolution, strip, channel);
-    for (Index row = 0; row < strip.kernel_rows; ++row) {
-      const float* input = strip.input + row * row_step + channel;
-      for (Index tap = 0; tap < width.kernel; ++tap, weight += kPanelWidth) {
-        Index x = strip.x + tap * width.dilation;
+    for (Index member = 0; member < inputs; ++member) {
+      const GroupInput source = group_input(convolution, channel, member);
+      const float* weight = channel_weights(convolution, strip, channel) + member * kPanelWidth;
+      for (Index row = 0; row < strip.kernel_rows; ++row) {
+        const float* input = strip.input + row * row_step + source.first;
+        for (Index tap = 0; tap < width.kernel; ++tap, weight += inputs * kPanelWidth) {
+          Index x = strip.x + tap * width.dilation;
 #pragma GCC unroll 8
-        for (int i = 0; i < kMaxStrip; ++i, x += width.stride) {
-          if (static_cast<std::uint64_t>(x) >= static_cast<std::uint64_t>(width.input)) continue;
-          sums[i] = fma(load(input + x * channels, channels - channel), load(weight), sums[i]);
+          for (int i = 0; i < kMaxStrip; ++i, x += width.stride) {
+            if (static_cast<std::uint64_t>(x) >= static_cast<std::uint64_t>(width.input)) continue;
+            const Vec value = load(input + x * channels, channels - source.first);
+            sums[i] = fma(kGrouped ? permute(value, source.lanes) : value, load(weight), sums[i]);
+          }
         }
       }
     }
@@ -80,10 +106,11 @@ INGOT_INLINE void convolve_any_strip(const DepthwiseConvolution& convolution,
 }
 
 /// For an undilated width. It loads whole vectors, and so may read into the next pixel.
-template <int kTaps, int kStride, int kPixels>
+template <bool kGrouped, int kTaps, int kStride, int kPixels>
 INGOT_INLINE void convolve_strip(const DepthwiseConvolution& convolution, const PixelStrip& strip) {
   constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
-  const Index channels = convolution.channels;
+  const Index channels = input_channels(convolution);
+  const Index inputs = kGrouped ? convolution.group_inputs : 1;
   const Index row_step = convolution.height.dilation * convolution.width.input * channels;
   // Bit i says whether column i of the strip's input lies inside the image.
   const auto columns_before = [&](Index x) {
@@ -100,41 +127,46 @@ INGOT_INLINE void convolve_strip(const DepthwiseConvolution& convolution, const 
       prefetch_pixels<kPixels>(strip.destination, channel, convolution.destination.row_stride);
     }
     Vec sums[kPixels] = {};
-    const float* weight = channel_weights(convolution, strip, channel);
-    Index row_offset = max(strip.x, 0) * channels + channel;
-    for (Index row = strip.kernel_rows; row > 0; --row) {
-      Vec weights[kTaps];
+    for (Index member = 0; member < inputs; ++member) {
+      const GroupInput source =
+          kGrouped ? group_input(convolution, channel, member) : GroupInput{channel, {}};
+      const float* weight = channel_weights(convolution, strip, channel) + member * kPanelWidth;
+      Index row_offset = max(strip.x, 0) * channels + source.first;
+      for (Index row = strip.kernel_rows; row > 0; --row) {
+        Vec weights[kTaps];
 #pragma GCC unroll 8
-      for (int tap = 0; tap < kTaps; ++tap) weights[tap] = load(weight + tap * kPanelWidth);
-      const float* input = strip.input + row_offset;
+        for (int tap = 0; tap < kTaps; ++tap)
+          weights[tap] = load(weight + tap * inputs * kPanelWidth);
+        const float* input = strip.input + row_offset;
 #pragma GCC unroll 32
-      for (int column = 0; column < kColumns; ++column) {
-        if (__builtin_expect((inside >> column & 1) == 0, 0)) continue;
-        const Vec value = load(input);
-        input += channels;
+        for (int column = 0; column < kColumns; ++column) {
+          if (__builtin_expect((inside >> column & 1) == 0, 0)) continue;
+          const Vec value = kGrouped ? permute(load(input), source.lanes) : load(input);
+          input += channels;
 #pragma GCC unroll 8
-        for (int i = 0; i < kPixels; ++i) {
-          const int tap = column - i * kStride;
-          if (tap >= 0 && tap < kTaps) sums[i] = pinned_fma(value, weights[tap], sums[i]);
+          for (int i = 0; i < kPixels; ++i) {
+            const int tap = column - i * kStride;
+            if (tap >= 0 && tap < kTaps) sums[i] = pinned_fma(value, weights[tap], sums[i]);
+          }
         }
+        weight += kTaps * inputs * kPanelWidth;
+        row_offset += row_step;
       }
-      weight += kTaps * kPanelWidth;
-      row_offset += row_step;
     }
     store_sums(sums, strip, channel);
   }
 }
 
 /// Computes `pixels` output pixels from the strip's first on. No taps stands for any window.
-template <int kTaps, int kStride, int kPixels>
+template <bool kGrouped, int kTaps, int kStride, int kPixels>
 void convolve_strips(const DepthwiseConvolution& convolution, const PixelStrip& first,
                      Index pixels) {
   PixelStrip strip = first;
   for (; pixels > 0; pixels -= kPixels) {
     if constexpr (kTaps == 0) {
-      convolve_any_strip(convolution, strip);
+      convolve_any_strip<kGrouped>(convolution, strip);
     } else {
-      convolve_strip<kTaps, kStride, kPixels>(convolution, strip);
+      convolve_strip<kGrouped, kTaps, kStride, kPixels>(convolution, strip);
     }
     strip.x += kPixels * convolution.width.stride;
     strip.sums += kPixels * strip.sums_stride;
@@ -152,26 +184,37 @@ struct PixelStripKernel {
   Index pixels;
 };
 
-template <int kTaps, int kStride, int kPixels = kMinStrip>
+template <bool kGrouped, int kTaps, int kStride, int kPixels = kMinStrip>
 PixelStripKernel kernel_for_pixels(Index pixels) {
   if constexpr (kPixels < kMaxStrip) {
-    if (pixels > kPixels) return kernel_for_pixels<kTaps, kStride, kPixels + 1>(pixels);
+    if (pixels > kPixels) return kernel_for_pixels<kGrouped, kTaps, kStride, kPixels + 1>(pixels);
   }
-  return {&convolve_strips<kTaps, kStride, kPixels>, kPixels};
+  return {&convolve_strips<kGrouped, kTaps, kStride, kPixels>, kPixels};
 }
 
-PixelStripKernel choose_kernel(const Window& width) {
+PixelStripKernel kernel_for_any_window(const DepthwiseConvolution& convolution) {
+  return {convolution.group_outputs > 1 ? &convolve_strips<true, 0, 0, kMaxStrip>
+                                        : &convolve_strips<false, 0, 0, kMaxStrip>,
+          kMaxStrip};
+}
+
+PixelStripKernel choose_kernel(const DepthwiseConvolution& convolution) {
+  const Window& width = convolution.width;
   const Index pixels = ceil_div(width.output, ceil_div(width.output, kMaxStrip));
-  if (width.dilation == 1 && width.stride == 1) {
-    if (width.kernel == 3) return kernel_for_pixels<3, 1>(pixels);
-    if (width.kernel == 5) return kernel_for_pixels<5, 1>(pixels);
-    if (width.kernel == 7) return kernel_for_pixels<7, 1>(pixels);
+  const auto is = [&](Index taps, Index stride) {
+    return width.dilation == 1 && width.kernel == taps && width.stride == stride;
+  };
+  if (convolution.group_outputs > 1) {
+    if (is(3, 1)) return kernel_for_pixels<true, 3, 1>(pixels);
+    if (is(3, 2)) return kernel_for_pixels<true, 3, 2>(pixels);
+    return kernel_for_any_window(convolution);
   }
-  if (width.dilation == 1 && width.stride == 2) {
-    if (width.kernel == 3) return kernel_for_pixels<3, 2>(pixels);
-    if (width.kernel == 5) return kernel_for_pixels<5, 2>(pixels);
-  }
-  return {&convolve_strips<0, 0, kMaxStrip>, kMaxStrip};
+  if (is(3, 1)) return kernel_for_pixels<false, 3, 1>(pixels);
+  if (is(5, 1)) return kernel_for_pixels<false, 5, 1>(pixels);
+  if (is(7, 1)) return kernel_for_pixels<false, 7, 1>(pixels);
+  if (is(3, 2)) return kernel_for_pixels<false, 3, 2>(pixels);
+  if (is(5, 2)) return kernel_for_pixels<false, 5, 2>(pixels);
+  return kernel_for_any_window(convolution);
 }
 
 /// Computes output columns [begin, end) of one output row. `strip` comes with its sums and
@@ -188,14 +231,18 @@ INGOT_INLINE void convolve_row(const DepthwiseConvolution& convolution,
   const auto last_y = [&] { return y + (strip.kernel_rows - 1) * height.dilation; };
   while (strip.kernel_rows > 0 && last_y() >= height.input) --strip.kernel_rows;
 
-  const Index row_floats = width.input * convolution.channels;
+  const Index row_floats = width.input * input_channels(convolution);
   strip.input = convolution.input;
   if (strip.kernel_rows > 0) strip.input += (image * height.input + y) * row_floats;
-  strip.weight = convolution.weight + first_tap * width.kernel * kPanelWidth;
+  strip.weight =
+      convolution.weight + first_tap * width.kernel * convolution.group_inputs * kPanelWidth;
   // Near the end of the input, a ragged last vector has no next pixel to read into.
   const Index floats_after =
       ((convolution.batch - image) * height.input - last_y() - 1) * row_floats;
-  const Index ragged = floats_after < kLanes ? strip.channel_end % kLanes : 0;
+  const Index at_risk = convolution.group_inputs == convolution.group_outputs
+                            ? strip.channel_end % kLanes
+                            : strip.channel_end - strip.channel_begin;
+  const Index ragged = floats_after < kLanes ? at_risk : 0;
   strip.x = begin * width.stride - width.padding;
   if (is_prefetched(convolution)) {
     const Index ahead = (image * height.input + last_y() + 1) * row_floats +
@@ -208,7 +255,7 @@ INGOT_INLINE void convolve_row(const DepthwiseConvolution& convolution,
   strip.sums += strip.channel_end - strip.channel_begin;
   strip.channel_begin = strip.channel_end;
   strip.channel_end += ragged;
-  convolve_strips<0, 0, kMaxStrip>(convolution, strip, end - begin);
+  kernel_for_any_window(convolution).convolve(convolution, strip, end - begin);
 }
 
 /// Strips go in order, so whatever one writes past its row's end is overwritten by the next.
@@ -245,7 +292,7 @@ void depthwise_convolution(Context& context, const DepthwiseConvolution& argumen
   const Index width = arguments.width.output;
   const Index lines = arguments.batch * arguments.height.output;
   if (lines * width == 0 || arguments.channels == 0) return;
-  const PixelStripKernel kernel = choose_kernel(arguments.width);
+  const PixelStripKernel kernel = choose_kernel(arguments);
   const Partition channels = partition(arguments.channels, kPanelWidth, kMaxBlockChannels);
   const Index row_stride = ceil_div(channels.units(), channels.parts) * kPanelWidth;
   // A block is several whole rows of output pixels, or some strips of one.
@@ -254,7 +301,8 @@ void depthwise_convolution(Context& context, const DepthwiseConvolution& argumen
   const Partition down = partition(lines, 1, block_pixels / width);
 
   // With so little reuse, a multiply-add takes twice as long as in a matrix product.
-  const auto taps = static_cast<double>(arguments.height.kernel * arguments.width.kernel);
+  const auto taps = static_cast<double>(arguments.height.kernel * arguments.width.kernel *
+                                        arguments.group_inputs);
   const auto elements = static_cast<double>(lines * width * arguments.channels);
   const Index threads = useful_threads(context, elements * (2 * taps + 16));
   const Index tasks = down.parts * across.parts * channels.parts;

@@ -1,4 +1,4 @@
-// Asks the CPU for its dot-product instructions.
+// Asks the CPU for its dot-product instructions, and who made it.
 #include <ingot/cpu/dot_products.h>
 
 #include <atomic>
@@ -25,7 +25,7 @@ struct CpuFeatures {
 
 struct DotProducts {
   bool avx2_int8 = false, avx512_int8 = false, avx512_bf16 = false, neon_int8 = false;
-  std::atomic<bool> allowed{true};
+  std::atomic<bool> allowed{true}, pairs{false};
 
   DotProducts() {
 #ifdef __x86_64__
@@ -34,6 +34,8 @@ struct DotProducts {
     avx512_int8 = (first.ecx >> 11 & 1) != 0;
     avx2_int8 = (second >> 4 & 1) != 0;
     avx512_bf16 = (second >> 5 & 1) != 0;
+    __builtin_cpu_init();
+    pairs = __builtin_cpu_is("amd");
 #elif defined(__ARM_FEATURE_DOTPROD)
     neon_int8 = true;
 #elif defined(__aarch64__) && defined(__linux__)
@@ -41,6 +43,8 @@ struct DotProducts {
 #endif
     const char* setting = std::getenv("INGOT_DOT_PRODUCTS");
     allowed = setting == nullptr || std::strcmp(setting, "0") != 0;
+    if (const char* choice = std::getenv("INGOT_PAIRED_PRODUCTS"))
+      pairs = std::strcmp(choice, "0") != 0;
   }
 };
 
@@ -63,6 +67,9 @@ bool uses_bf16_dot_products(Isa isa) {
   return cpu.allowed && isa == Isa::kAvx512 && cpu.avx512_bf16;
 }
 
+bool uses_paired_products() { return dot_products().pairs; }
+
 void allow_dot_products(bool allowed) { dot_products().allowed = allowed; }
+void use_paired_products(bool used) { dot_products().pairs = used; }
 
 }  // namespace ingot::INGOT_ABI

@@ -1,10 +1,13 @@
 // Batched matrix multiplication.
 #ifndef INGOT_TARGET
+#include <ingot/cpu/pair_sums.h>
+
 #include "cpu/blocking.h"
 #define INGOT_TARGET_SOURCE "cpu/gemm.cpp"
 #include <ingot/cpu/for_each_target.h>
 #else
 #include "cpu/multiply.h"
+#include "cpu/paired_product.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
@@ -63,6 +66,16 @@ void gemm(Context& context, const Gemm& arguments, Epilogue epilogue) {
   if (batches == 0 || gemm.m == 0 || gemm.n == 0) return;
   if (batches == 1 && gemm.b_is_packed && is_small_row(gemm.m, gemm.n, gemm.k)) {
     gemm_row(context, gemm, epilogue);
+    return;
+  }
+  if (takes_paired_product(gemm)) {
+    const auto in_place = [&](Index row, const PairedPass& pass, float* /*room*/) {
+      const float* values = gemm.a + row * gemm.a_row_stride + pass.start;
+      const Index ahead = min(2, gemm.m - 1 - row) * gemm.a_row_stride;
+      for (Index j = 0; j < pass.length; j += kPanelWidth) prefetch_line(values + ahead + j);
+      return values;
+    };
+    paired_product(context, gemm, in_place, epilogue);
     return;
   }
   const ProductBlocks blocks =

@@ -11,19 +11,6 @@ alignas(64) constexpr float kZeros[kMaxPassDepth] = {};
 /// With this many channels, one tap is long enough to pay for its own table entry.
 constexpr Index kManyChannels = 32;
 
-Index input_position(const Window& window, Index output, Index tap) {
-  return output * window.stride - window.padding + tap * window.dilation;
-}
-
-bool is_inside(const Window& window, Index position) {
-  return position >= 0 && position < window.input;
-}
-
-/// Consecutive output pixels of one row.
-struct PixelRun {
-  Index image, z, y, x, count;
-};
-
 /// One kernel row for a pixel whose first tap is at `x`, with zeros for the taps outside `row`.
 void stage_kernel_row(const Convolution& convolution, const float* row, Index x, Index length,
                       float* staging) {
@@ -54,13 +41,6 @@ void fill_run(const Convolution& convolution, const PatchSegments& segments, con
   for (; begin < end && first_x + (end - 1) * stride > last_whole_x; --end) fill_edge(end - 1);
 #pragma GCC unroll 4
   for (Index i = begin; i < end; ++i) entries[i] = row + (first_x + i * stride) * channels;
-}
-
-PixelRun run_from(const Convolution& convolution, Index pixel) {
-  const Index line = pixel / convolution.width.output;
-  const Index plane = line / convolution.height.output;
-  return {plane / convolution.depth.output, plane % convolution.depth.output,
-          line % convolution.height.output, pixel % convolution.width.output, 0};
 }
 
 void advance(const Convolution& convolution, PixelRun& run) {

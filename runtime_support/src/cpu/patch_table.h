@@ -8,6 +8,26 @@
 
 namespace ingot::INGOT_ABI {
 
+inline Index input_position(const Window& window, Index output, Index tap) {
+  return output * window.stride - window.padding + tap * window.dilation;
+}
+
+inline bool is_inside(const Window& window, Index position) {
+  return position >= 0 && position < window.input;
+}
+
+/// Consecutive output pixels of one row.
+struct PixelRun {
+  Index image, z, y, x, count;
+};
+
+inline PixelRun run_from(const Convolution& convolution, Index pixel) {
+  const Index line = pixel / convolution.width.output;
+  const Index plane = line / convolution.height.output;
+  return {plane / convolution.depth.output, plane % convolution.depth.output,
+          line % convolution.height.output, pixel % convolution.width.output, 0};
+}
+
 /// The patch of input under one output pixel, as `count` contiguous runs of `length` floats.
 struct PatchSegments {
   Index count = 0, length = 0;

@@ -81,7 +81,9 @@ void run_lone_sequence(const Recurrent& layer) {
   const Index size = layer.hidden_size;
   for (Index done = 0; done < layer.steps; ++done) {
     const Sequence sequence = sequence_at(layer, done, 0);
-    for (Index unit = 0; unit < size; unit += kLanes) {
+    for (Index turn = 0; turn < size; turn += kLanes) {
+      // As in run_sequences.
+      const Index unit = done % 2 == 0 ? turn : size - kLanes - turn;
       const float* weight = layer.weight + (unit & -kPanelWidth) * size + unit % kPanelWidth;
       Vec even[kGates];
       Vec odd[kGates] = {};
@@ -130,19 +132,30 @@ void run_sequences(Context& context, const Recurrent& layer, Index begin, Index 
   product.c_row_stride = product.panels * kPanelWidth;
   product.c = layer.gates + begin * product.c_row_stride;
   const Partition panels{product.panels, 1, min(threads, product.panels)};
+  // Weights that pass the cache are read forwards and backwards in turn, so that each step starts
+  // with those that are still there.
+  const Index panel_bytes = product.panel_stride * Index{sizeof(float)};
+  const Index chunk =
+      round_up(max((Index{1} << 16) / panel_bytes, 1), product.rows > 3 ? kTilePanels : 4);
+  Index done = 0;
   const auto multiply_share = [&](Index part, int /*thread*/) {
-    Product share = product;
-    share.panels = panels.begin(part + 1) - panels.begin(part);
-    share.b += panels.begin(part) * product.panel_stride;
-    share.c += panels.begin(part) * kPanelWidth;
-    multiply(share);
+    const Index first = panels.begin(part), last = panels.begin(part + 1);
+    const Index chunks = ceil_div(last - first, chunk);
+    for (Index turn = 0; turn < chunks; ++turn) {
+      const Index panel = first + (done % 2 == 0 ? turn : chunks - 1 - turn) * chunk;
+      Product share = product;
+      share.panels = min(chunk, last - panel);
+      share.b += panel * product.panel_stride;
+      share.c += panel * kPanelWidth;
+      multiply(share);
+    }
   };
-  for (Index done = 0; done < layer.steps; ++done) {
+  for (; done < layer.steps; ++done) {
     for (Index row = begin; row < end; ++row) {
       states[row - begin] = sequence_at(layer, done, row).previous;
     }
     if (panels.parts == 1) {
-      multiply(product);
+      multiply_share(0, 0);
     } else {
       context.executor().run(panels.parts, multiply_share);
     }

@@ -9,21 +9,25 @@
 
 namespace ingot::INGOT_ABI {
 
-/// Every tuned kernel blocks its work to fit this much memory per thread.
+/// Every tuned kernel blocks its work to fit this much memory per thread. Whatever more a thread
+/// has is for the tensors of its tile: see tiles.h.
 constexpr Index kScratchBytesPerThread = Index{1} << 20;
 
 class Context {
  public:
   /// A null `executor` keeps all work on the calling thread. `scratch` is aligned to 64 bytes and
-  /// holds kScratchBytesPerThread for each thread; it may be null if no tuned kernel is called.
-  Context(Executor* executor, std::byte* scratch)
-      : executor_(executor), scratch_(scratch), threads_(executor ? executor->threads() : 1) {}
+  /// holds `scratch_bytes` for each thread; it may be null if no tuned kernel is called.
+  Context(Executor* executor, std::byte* scratch, Index scratch_bytes = kScratchBytesPerThread)
+      : executor_(executor),
+        scratch_(scratch),
+        scratch_bytes_(scratch_bytes),
+        threads_(executor ? executor->threads() : 1) {}
 
   int threads() const { return threads_; }
   Executor& executor() const { return *executor_; }
 
   float* scratch(int thread) const {
-    return reinterpret_cast<float*>(scratch_ + thread * kScratchBytesPerThread);
+    return reinterpret_cast<float*>(scratch_ + thread * scratch_bytes_);
   }
 
   /// Records, from any thread, something that eager PyTorch raises for. Both texts are literals,
@@ -40,9 +44,13 @@ class Context {
     return fault_origin_ ? fault_origin_ : of_step;
   }
 
+  /// Says which step the fault comes from, unless it has said so itself.
+  void blame(const char* step) { fault_origin_ = fault_origin(step); }
+
  private:
   Executor* executor_;
   std::byte* scratch_;
+  Index scratch_bytes_;
   int threads_;
   const char* fault_ = nullptr;
   const char* fault_origin_ = nullptr;

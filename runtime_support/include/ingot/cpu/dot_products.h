@@ -1,4 +1,4 @@
-// The dot-product instructions that only some CPUs of an instruction set have.
+// The faster ways to multiply that only some CPUs of an instruction set have.
 #ifndef INGOT_CPU_DOT_PRODUCTS_H
 #define INGOT_CPU_DOT_PRODUCTS_H
 
@@ -10,10 +10,14 @@ namespace ingot::INGOT_ABI {
 bool uses_int8_dot_products(Isa isa);
 /// The same for AVX-512 BF16.
 bool uses_bf16_dot_products(Isa isa);
+/// Whether the CPU adds vectors beside its multiply-adds, as AMD's do: see pair_sums.h.
+bool uses_paired_products();
 
 /// With false, later calls run as on a CPU that has none of these. So they do from the start if
 /// the environment variable INGOT_DOT_PRODUCTS is 0.
 void allow_dot_products(bool allowed);
+/// Overrides what the CPU suggests, as INGOT_PAIRED_PRODUCTS in the environment does with 0 or 1.
+void use_paired_products(bool used);
 
 }  // namespace ingot::INGOT_ABI
 

@@ -49,6 +49,8 @@ struct Gemm {
   Index b_row_stride = 0, b_column_stride = 0;
   Index b_outer_stride = 0, b_inner_stride = 0;
   Destination destination{};
+  /// Of one packed `b`, for one batch: see pair_sums.h. With them, fewer multiplications may do.
+  const float* pair_sums = nullptr;
 };
 
 /// Whether a product is a small layer at batch size one, which takes less time than planning its
@@ -71,6 +73,7 @@ struct Convolution {
   /// For each group, a packed [depth tap][height tap][width tap][input channel] x [output channel].
   const float* weight = nullptr;
   Destination destination{};
+  const float* pair_sums = nullptr;  ///< As a Gemm's, for one group.
 };
 
 /// A 3x3 Convolution of stride 1, dilation 1 and one group, with the same result matrix, in fewer
@@ -85,12 +88,15 @@ struct WinogradConvolution {
   const float* weight = nullptr;
 };
 
-/// result[output pixel, channel], pixels in (batch, height, width) order.
+/// A Convolution whose groups have one channel or a few, with the same result matrix.
 struct DepthwiseConvolution {
-  Index batch = 1, channels = 0;
+  Index batch = 1, channels = 0;  ///< Of the result.
   Window height{}, width{};
-  const float* input = nullptr;   ///< Dense [batch][height][width][channels].
-  const float* weight = nullptr;  ///< A packed [height tap][width tap] x [channel].
+  const float* input = nullptr;  ///< Dense [batch][height][width][input channels].
+  /// A packed [height tap][width tap][input channel of the group] x [channel].
+  const float* weight = nullptr;
+  /// Powers of two, the first no larger than the second.
+  Index group_inputs = 1, group_outputs = 1;
   Destination destination{};
 };
 

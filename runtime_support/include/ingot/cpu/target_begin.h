@@ -12,9 +12,11 @@
 #include <ingot/cpu/simd/vector.h>
 //
 #include <ingot/cpu/simd/bytes.h>
+#include <ingot/cpu/simd/conversions.h>
 #include <ingot/cpu/simd/float64.h>
 #include <ingot/cpu/simd/math.h>
 //
 #include <ingot/cpu/simd/float64_math.h>
 //
+#include <ingot/cpu/fixed_kernels.h>
 #include <ingot/cpu/kernels.h>

@@ -31,6 +31,10 @@ INGOT_INLINE Vec trunc(Vec x) { return __builtin_ia32_roundps256(x, 11); }
 
 INGOT_INLINE Mask to_integers(Vec x) { return __builtin_ia32_cvttps2dq256(x); }
 
+INGOT_INLINE std::uint32_t lane_bits(Mask mask) {
+  return __builtin_ia32_movmskps256(reinterpret_cast<Vec>(mask));
+}
+
 INGOT_INLINE Vec pin(Vec x) {
   __asm__ volatile("" : "+x"(x));
   return x;
@@ -39,6 +43,18 @@ INGOT_INLINE Vec pin(Vec x) {
 INGOT_INLINE Vec pinned_fma(Vec a, Vec b, Vec sum) {
   __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
   return sum;
+}
+
+/// Compilers would build the larger groups from parts.
+template <int kCount>
+INGOT_INLINE Vec load_repeated(const float* source) {
+  const auto& group = *reinterpret_cast<const float (*)[kCount]>(source);
+  Vec x;
+  if constexpr (kCount == 1) __asm__("vbroadcastss %1, %0" : "=x"(x) : "m"(group));
+  if constexpr (kCount == 2) __asm__("vbroadcastsd %1, %0" : "=x"(x) : "m"(group));
+  if constexpr (kCount == 4) __asm__("vbroadcastf128 %1, %0" : "=x"(x) : "m"(group));
+  if constexpr (kCount == 8) __asm__("vmovups %1, %0" : "=x"(x) : "m"(group));
+  return x;
 }
 
 INGOT_INLINE Vec load_partial(const float* source, Index count) {

@@ -57,6 +57,8 @@ INGOT_INLINE Mask to_integers(Vec x) {
   return __builtin_ia32_cvttps2dq512_mask(x, Mask{}, kEveryLane, kCurrentRounding);
 }
 
+INGOT_INLINE std::uint32_t lane_bits(Mask mask) { return __builtin_ia32_cvtd2mask512(mask); }
+
 INGOT_INLINE Vec pin(Vec x) {
   __asm__ volatile("" : "+v"(x));
   return x;
@@ -65,6 +67,19 @@ INGOT_INLINE Vec pin(Vec x) {
 INGOT_INLINE Vec pinned_fma(Vec a, Vec b, Vec sum) {
   __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   return sum;
+}
+
+/// Compilers would build the larger groups from parts.
+template <int kCount>
+INGOT_INLINE Vec load_repeated(const float* source) {
+  const auto& group = *reinterpret_cast<const float (*)[kCount]>(source);
+  Vec x;
+  if constexpr (kCount == 1) __asm__("vbroadcastss %1, %0" : "=v"(x) : "m"(group));
+  if constexpr (kCount == 2) __asm__("vbroadcastsd %1, %0" : "=v"(x) : "m"(group));
+  if constexpr (kCount == 4) __asm__("vbroadcastf32x4 %1, %0" : "=v"(x) : "m"(group));
+  if constexpr (kCount == 8) __asm__("vbroadcastf32x8 %1, %0" : "=v"(x) : "m"(group));
+  if constexpr (kCount == 16) __asm__("vmovups %1, %0" : "=v"(x) : "m"(group));
+  return x;
 }
 
 INGOT_INLINE Vec load_partial(const float* source, Index count) {

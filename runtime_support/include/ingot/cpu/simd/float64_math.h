@@ -1,7 +1,7 @@
 // Elementary functions on vectors of doubles. Part of target_begin.h.
 //
 // Each is within 4 units in the last place, and treats NaN, infinities, overflow and underflow as
-// the C library does. The polynomials are Taylor's.
+// the C library does. The polynomials are Taylor's, but for those of erf, which are Chebyshev's.
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE::float64 {
 namespace math_detail {
 
@@ -28,6 +28,28 @@ constexpr double exp_term(int i) { return 1 / factorial(i); }
 constexpr double atanh_term(int i) { return 2.0 / (2 * i + 1); }
 constexpr double sine_term(int i) { return (i % 2 == 0 ? 1 : -1) / factorial(2 * i + 1); }
 constexpr double cosine_term(int i) { return (i % 2 == 0 ? 1 : -1) / factorial(2 * i); }
+
+/// erf(x) / x in powers of x^2, up to 1.
+constexpr double near_erf_term(int i) {
+  constexpr double kTerms[] = {
+      1.1283791670955126,      -0.3761263890318375,     0.11283791670954879,
+      -0.026866170645076792,   0.0052239776248180145,   -0.000854832698083379,
+      0.0001205533111164271,   -1.4925595266831182e-05, 1.6461000484121368e-06,
+      -1.6350312701054695e-07, 1.4659775274047436e-08,  -1.1372848856791674e-09,
+      5.957176147748911e-11};
+  return kTerms[i];
+}
+
+/// (1 - erf(x)) e^(x^2) in powers of (x - 2.5) / (x + 2.5), from 1 to 6.
+constexpr double far_erf_term(int i) {
+  constexpr double kTerms[] = {
+      0.2108063640611436,      -0.37173673394897294,    0.2517131932174488,
+      -0.12503305237891782,    0.03992253907546523,     -0.003993701160123029,
+      -0.0026423659518134547,  0.0008759152875774328,   0.0002283799633257643,
+      -0.00012887483134837842, -3.4175718896856294e-05, 1.8596747731144528e-05,
+      7.499735050763299e-06,   -2.2328516517555215e-06, -1.587633893127344e-06};
+  return kTerms[i];
+}
 
 /// Splits x, held within [low, 710], as n ln 2 + r. Returns e^r - 1; the low bits of `biased` get
 /// n + 1023.
@@ -88,6 +110,14 @@ INGOT_INLINE Vec sigmoid(Vec x) { return 1.0 / (exp(-x) + 1.0); }
 INGOT_INLINE Vec tanh(Vec x) {
   const Vec excess = expm1(clamp_max(abs(x + x), broadcast(40)));
   return from_bits(to_bits(excess / (excess + 2.0)) | (to_bits(x) & kSignBit));
+}
+
+static inline Vec erf(Vec x) {
+  using namespace math_detail;
+  const Vec size = clamp_max(abs(x), broadcast(6));
+  const Vec near = size * series<near_erf_term, 13>(size * size);
+  const Vec far = 1.0 - exp(-size * size) * series<far_erf_term, 15>((size - 2.5) / (size + 2.5));
+  return from_bits(to_bits(select(size < 1.0, near, far)) | (to_bits(x) & kSignBit));
 }
 
 static inline Vec log(Vec x) {

@@ -158,6 +158,20 @@ INGOT_INLINE Vec erf(Vec x) {
   return clamp(x * p / q, -1.0F, 1.0F);
 }
 
+/// Within 2 ulp.
+INGOT_INLINE Vec hypot(Vec x, Vec y) {
+  using namespace math_detail;
+  const Vec larger = clamp_min(abs(x), abs(y));
+  // Powers of two that keep the squares in range.
+  const Mask is_large = larger > 0x1p60F, is_small = larger < 0x1p-50F;
+  const Vec scale =
+      select(is_large, broadcast(0x1p-70F), select(is_small, broadcast(0x1p90F), broadcast(1)));
+  const Vec unscale =
+      select(is_large, broadcast(0x1p70F), select(is_small, broadcast(0x1p-90F), broadcast(1)));
+  const Vec length = sqrt(fma(x * scale, x * scale, y * scale * (y * scale))) * unscale;
+  return select((abs(x) == kInfinity) | (abs(y) == kInfinity), broadcast(kInfinity), length);
+}
+
 /// Both within 3 ulp. Lanes beyond 2^17 go through the C library.
 static inline Vec sin(Vec x) { return math_detail::sine_or_cosine(x, false); }
 static inline Vec cos(Vec x) { return math_detail::sine_or_cosine(x, true); }

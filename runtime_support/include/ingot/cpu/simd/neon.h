@@ -18,12 +18,21 @@ INGOT_INLINE Vec trunc(Vec x) { return vrndq_f32(x); }
 
 INGOT_INLINE Mask to_integers(Vec x) { return vcvtq_s32_f32(x < 0x1p31F ? x : Vec{} - 0x1p31F); }
 
+INGOT_INLINE std::uint32_t lane_bits(Mask mask) { return vaddvq_s32(mask & Mask{1, 2, 4, 8}); }
+
 INGOT_INLINE Vec pin(Vec x) {
   __asm__ volatile("" : "+w"(x));
   return x;
 }
 
 INGOT_INLINE Vec pinned_fma(Vec a, Vec b, Vec sum) { return pin(fma(a, b, sum)); }
+
+template <int kCount>
+INGOT_INLINE Vec load_repeated(const float* source) {
+  if constexpr (kCount == 1) return vld1q_dup_f32(source);
+  if constexpr (kCount == 2) return vcombine_f32(vld1_f32(source), vld1_f32(source));
+  return vld1q_f32(source);
+}
 
 INGOT_INLINE Vec load_partial(const float* source, Index count) {
   return Vec{source[0], count > 1 ? source[1] : 0.0F, count > 2 ? source[2] : 0.0F, 0.0F};

@@ -59,6 +59,23 @@ INGOT_INLINE Mask to_integers(Vec x) {
   return __builtin_convertvector(fits ? x : Vec{} - 0x1p31F, Mask);
 }
 
+/// Bit i says whether lane i is true.
+INGOT_INLINE std::uint32_t lane_bits(Mask mask) {
+  std::uint32_t bits = 0;
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLanes; ++lane) bits |= mask[lane] & 1 << lane;
+  return bits;
+}
+
+/// Fills the lanes with the same kCount floats over and over. It is a power of two.
+template <int kCount>
+INGOT_INLINE Vec load_repeated(const float* source) {
+  Vec result;
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLanes; ++lane) result[lane] = source[lane % kCount];
+  return result;
+}
+
 /// These two take 1 <= count < kLanes.
 INGOT_INLINE Vec load_partial(const float* source, Index count) {
   Vec result{};

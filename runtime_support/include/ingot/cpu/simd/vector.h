@@ -65,6 +65,18 @@ INGOT_INLINE Mask lanes_up_to(Index first, Index limit) {
 
 INGOT_INLINE Vec select(Mask mask, Vec if_true, Vec if_false) { return mask ? if_true : if_false; }
 
+/// Lane i of the result is lane `sources[i]` of `x`.
+INGOT_INLINE Vec permute(Vec x, Mask sources) {
+#ifdef __clang__
+  Vec result;
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLanes; ++lane) result[lane] = x[sources[lane]];
+  return result;
+#else
+  return __builtin_shuffle(x, sources);
+#endif
+}
+
 INGOT_INLINE Vec load(const float* source) {
   return *reinterpret_cast<const UnalignedVec*>(source);
 }
@@ -150,27 +162,60 @@ using WideVec = double __attribute__((vector_size(kLanes * 8)));
 INGOT_INLINE void add_to(WideVec& total, Vec x) { total += __builtin_convertvector(x, WideVec); }
 INGOT_INLINE Vec narrowed(const WideVec& total) { return __builtin_convertvector(total, Vec); }
 
-/// kMaximumOfNumbers is the cheaper maximum for lanes that hold no NaN.
-enum class LaneFold { kSum, kProduct, kMaximum, kMinimum, kMaximumOfNumbers };
+/// The last two are cheaper, for lanes that hold no NaN.
+enum class LaneFold { kSum, kProduct, kMaximum, kMinimum, kMaximumOfNumbers, kMinimumOfNumbers };
+
+template <LaneFold kFold>
+INGOT_INLINE Vec combine(Vec a, Vec b) {
+  if constexpr (kFold == LaneFold::kSum) return a + b;
+  if constexpr (kFold == LaneFold::kProduct) return a * b;
+  if constexpr (kFold == LaneFold::kMaximum) return maximum(a, b);
+  if constexpr (kFold == LaneFold::kMinimum) return minimum(a, b);
+  return kFold == LaneFold::kMaximumOfNumbers ? clamp_min(a, b) : clamp_max(a, b);
+}
 
 template <LaneFold kFold, int kDistance = kLanes / 2>
 INGOT_INLINE float fold_lanes(Vec x) {
   if constexpr (kDistance == 0) {
     return x[0];
   } else {
-    const Vec other = swap_lanes<kDistance>(x, LaneSequence{});
-    if constexpr (kFold == LaneFold::kSum) x += other;
-    if constexpr (kFold == LaneFold::kProduct) x *= other;
-    if constexpr (kFold == LaneFold::kMaximum) x = maximum(x, other);
-    if constexpr (kFold == LaneFold::kMinimum) x = minimum(x, other);
-    if constexpr (kFold == LaneFold::kMaximumOfNumbers) x = clamp_min(x, other);
-    return fold_lanes<kFold, kDistance / 2>(x);
+    return fold_lanes<kFold, kDistance / 2>(
+        combine<kFold>(x, swap_lanes<kDistance>(x, LaneSequence{})));
   }
+}
+
+/// Folds runs of 2 * kHalf lanes, in as many vectors at once, and overwrites those. Each run of the
+/// result has that run's value for each vector in turn.
+template <LaneFold kFold, int kHalf, int... kLane>
+INGOT_INLINE Vec fold_runs(Vec* vectors, std::integer_sequence<int, kLane...> lanes) {
+#pragma GCC unroll 8
+  for (int i = 0; i < kHalf; ++i) {
+    const Vec upper = vectors[i];
+    const Vec lower = vectors[i + kHalf];
+    vectors[i] = combine<kFold>(
+        __builtin_shufflevector(upper, lower, ((kLane & kHalf) != 0 ? kLanes + kLane : kLane)...),
+        __builtin_shufflevector(
+            upper, lower, ((kLane & kHalf) != 0 ? kLanes + kLane - kHalf : kLane + kHalf)...));
+  }
+  if constexpr (kHalf > 1) return fold_runs<kFold, kHalf / 2>(vectors, lanes);
+  return vectors[0];
+}
+
+/// Lane i of the result is the fold of `vectors[i]`.
+template <LaneFold kFold>
+INGOT_INLINE Vec fold_each(Vec (&vectors)[kLanes]) {
+  return fold_runs<kFold, kLanes / 2>(vectors, LaneSequence{});
 }
 
 INGOT_INLINE float reduce_sum(Vec x) { return fold_lanes<LaneFold::kSum>(x); }
 INGOT_INLINE float reduce_product(Vec x) { return fold_lanes<LaneFold::kProduct>(x); }
-INGOT_INLINE float reduce_maximum(Vec x) { return fold_lanes<LaneFold::kMaximum>(x); }
-INGOT_INLINE float reduce_minimum(Vec x) { return fold_lanes<LaneFold::kMinimum>(x); }
+INGOT_INLINE float reduce_maximum(Vec x) {
+  return lane_bits(is_nan(x)) != 0 ? __builtin_nanf("")
+                                   : fold_lanes<LaneFold::kMaximumOfNumbers>(x);
+}
+INGOT_INLINE float reduce_minimum(Vec x) {
+  return lane_bits(is_nan(x)) != 0 ? __builtin_nanf("")
+                                   : fold_lanes<LaneFold::kMinimumOfNumbers>(x);
+}
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
