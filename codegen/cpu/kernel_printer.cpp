@@ -149,7 +149,8 @@ void print_call(const Call& call, VectorPrinter& body) {
   scopes.open(true);
   print_epilogue(call, body);
   const char* block = maps_scores(*call.epilogue) ? "ScoreBlock" : "Block";
-  scopes.close_as(fmt::format("{}, [&](const ingot::{}& block)", head, block), "});");
+  const bool is_inlined = kernel_name(call).starts_with("fixed_");
+  scopes.close_as(fmt::format("{}, [&](const ingot::{}& block){}", head, block, is_inlined ? " INGOT_INLINED" : ""), "});");
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ constexpr double kLeastShareSaved = 0.03;
 /// What it adds to each access of a byte that the bytes in use do not fit L2, or L3.
 double time_per_byte(double bytes_in_use) {
   if (bytes_in_use <= kMaxThreadBytes) return 0;
-  return bytes_in_use <= 16 * kMebibyte ? 0.007 : 0.022;
+  return bytes_in_use <= 16 * kMebibyte ? 0.012 : 0.03;
 }
 
 double hint_of(Sym value) { return static_cast<double>(value.hint()); }

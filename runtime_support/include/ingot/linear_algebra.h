@@ -6,9 +6,10 @@
 #include <ingot/cpu/parallel.h>
 #include <ingot/index.h>
 #include <ingot/math.h>
-#include <ingot/scalar.h>
-
 #include <ingot/real_product.h>
+#include <ingot/scalar.h>
+#include <ingot/small_matrices.h>
+
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -208,6 +209,10 @@ void solve_triangular(Context& context, const T* a, T* b, Index size, Index colu
 template <typename T>
 void factor_lu(Context& context, T* a, std::int32_t* pivots, std::int32_t* info, Index matrices,
                Index rows, Index columns) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (rows == columns && are_small_matrices(matrices, rows))
+      return work_on_small_matrices(context, SmallMatrices<T>{SmallMatrixJob::kLu, matrices, rows, a, info, pivots});
+  }
   const Index steps = min(rows, columns);
   linear_algebra::for_each_matrix(
       context, matrices, rows * columns * steps, [&](Context& own, Index k) {
@@ -220,6 +225,10 @@ void factor_lu(Context& context, T* a, std::int32_t* pivots, std::int32_t* info,
 /// order of the first leading minor that is not positive, or else 0.
 template <typename T>
 void factor_cholesky(Context& context, T* a, std::int32_t* info, Index matrices, Index size) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (are_small_matrices(matrices, size))
+      return work_on_small_matrices(context, SmallMatrices<T>{SmallMatrixJob::kCholesky, matrices, size, a, info});
+  }
   linear_algebra::for_each_matrix(
       context, matrices, size * size * size, [&](Context& own, Index k) {
         info[k] = linear_algebra::factor_cholesky(own, a + k * size * size, size);
@@ -231,6 +240,11 @@ void factor_cholesky(Context& context, T* a, std::int32_t* info, Index matrices,
 template <typename T>
 void solve_triangular(Context& context, const T* a, T* b, Index matrices, Index size, Index columns,
                       bool is_upper, bool is_unit) {
+  if constexpr (std::is_floating_point_v<T>) {
+    const SmallMatrixJob job = is_upper ? SmallMatrixJob::kSolveUpper : SmallMatrixJob::kSolveLower;
+    if (are_small_matrices(matrices, max(size, columns)))
+      return work_on_small_matrices(context, SmallMatrices<T>{job, matrices, size, b, nullptr, nullptr, a, columns, is_unit});
+  }
   linear_algebra::for_each_matrix(
       context, matrices, size * size * columns, [&](Context& own, Index k) {
         linear_algebra::solve_triangular(own, a + k * size * size, b + k * size * columns, size,

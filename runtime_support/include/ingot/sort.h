@@ -3,11 +3,13 @@
 #define INGOT_SORT_H
 
 #include <ingot/cpu/context.h>
-#include <ingot/index.h>
-
 #include <ingot/cpu/parallel.h>
+#include <ingot/index.h>
 #include <ingot/radix.h>
+#include <ingot/ranking.h>
+
 #include <algorithm>
+#include <type_traits>
 
 namespace ingot::INGOT_ABI {
 namespace sorting {
@@ -29,18 +31,60 @@ void for_each_row(Context& context, Index rows, Index cost, const Body& body) {
   });
 }
 
+/// False if the keys are too many, or not floats.
+template <typename T>
+bool sort_few(const T* keys, Index length, bool descending, Index* order) {
+  if constexpr (std::is_same_v<T, float>) return sort_by_counting(keys, length, descending, order);
+  return false;
+}
+
+/// Each thread picks the keys of one range out of all, and sorts those.
+template <typename CodeOf>
+void sort_in_ranges(Context& context, Index* order, Index* work, Index length, const CodeOf& code_of) {
+  constexpr Index kSamples = 256, kMaxRanges = 8;
+  const Index ranges = min(context.threads(), kMaxRanges);
+  radix::Code samples[kSamples];
+  for (Index i = 0; i < kSamples; ++i) samples[i] = code_of(length / kSamples * i + i * i % (length / kSamples));
+  std::sort(samples, samples + kSamples);
+  context.executor().run(ranges, [&](Index range, int /*thread*/) {
+    const radix::Code low = range == 0 ? 0 : samples[kSamples * range / ranges];
+    const bool is_last = range + 1 == ranges;
+    const radix::Code high = is_last ? 0 : samples[kSamples * (range + 1) / ranges];
+    Index begin = 0, end = 0;
+    for (Index at = 0; at < length; ++at) {
+      begin += code_of(at) < low;
+      end += is_last | (code_of(at) < high);
+    }
+    for (Index at = 0, kept = begin; kept < end; ++at) {
+      order[kept] = at;
+      kept += (code_of(at) >= low) & (is_last | (code_of(at) < high));
+    }
+    radix::sort(order + begin, work + begin, end - begin, code_of);
+  });
+}
+
 }  // namespace sorting
 
 /// Equal keys keep their order. `work` is as large as `order`.
 template <typename T>
 void sort_rows(Context& context, const T* keys, Index* order, Index* work, Index rows, Index length,
                bool descending) {
-  const radix::Code flip = descending ? ~radix::Code{0} : 0;
+  constexpr Index kLongRow = 1 << 14;
+  const auto codes_from = [=](Index start) {
+    return [keys = keys + start, flip = descending ? ~radix::Code{0} : 0](Index at) {
+      return radix::code_of(keys[at]) ^ flip;
+    };
+  };
+  if (rows < context.threads() && length >= kLongRow) {
+    for (Index start = 0; start < rows * length; start += length)
+      sorting::sort_in_ranges(context, order + start, work + start, length, codes_from(start));
+    return;
+  }
   sorting::for_each_row(context, rows, 32 * length, [&](Index row) {
     const Index start = row * length;
+    if (sorting::sort_few(keys + start, length, descending, order + start)) return;
     sorting::count_up(order + start, length);
-    radix::sort(order + start, work + start, length,
-                [keys = keys + start, flip](Index at) { return radix::code_of(keys[at]) ^ flip; });
+    radix::sort(order + start, work + start, length, codes_from(start));
   });
 }
 
@@ -52,10 +96,11 @@ void select_ranked(Context& context, const T* keys, const Index* ranks, Index* p
   if (length == 0) return;
   sorting::for_each_row(context, rows, 16 * length, [&](Index row) {
     const Index start = row * length;
-    places[row] =
-        radix::select(work + start, length, max(min(ranks[row], length - 1), 0),
-                      [keys = keys + start](Index at) { return radix::code_of(keys[at]); });
-  });
+    const Index rank = max(min(ranks[row], length - 1), 0);
+    const auto code_of = [keys = keys + start](Index at) { return radix::code_of(keys[at]); };
+    const bool is_sorted = length <= 4 * radix::kFew && sorting::sort_few(keys + start, length, false, work + start);
+    places[row] = is_sorted ? work[start + rank] : radix::select(work + start, length, rank, code_of);
+});
 }
 
 /// Orders `count` records of `width` keys each, as a dictionary orders words.

@@ -63,10 +63,11 @@ class Transform {
     return sizes_.padded * passes;
   }
 
-  /// Transforms `count` rows from `first`, in the working memory of those from `place`. `Part` is a
-  /// vector if they fill one, and otherwise Real.
+  /// Transforms the rows from `first` to `end`, in the working memory of those from `place`. `Part` is
+  /// a vector, which they need not fill, or else Real.
   template <typename Part>
-  void run(Index first, Index count, Index place) const {
+  void run(Index first, Index end, Index place) const {
+    const Index count = std::is_same_v<Part, Real> ? end - first : kStep<Part>;
     const FourierKind kind = arguments_.kind;
     const Index points = sizes_.points, half = arguments_.length / 2 + 1;
     const auto* input = static_cast<const Real*>(arguments_.input);
@@ -75,12 +76,12 @@ class Transform {
     const Real sign = arguments_.is_inverse ? -1 : 1, scale = static_cast<Real>(arguments_.scale);
     Rows rows = rows_at(place, count);
     if (kind == FourierKind::kFromReal) {
-      real_rows(first, count).load(input, points, rows.data, 1);
+      real_rows(first, end, count).load(input, points, rows.data, 1);
     } else if (kind == FourierKind::kToReal) {
-      complex_rows(first, count, half).load(input, half, rows.spare, sign);
+      complex_rows(first, end, count, half).load(input, half, rows.spare, sign);
       unfold_spectrum<Part>(rows);
     } else {
-      complex_rows(first, count, points).load(input, points, rows.data, sign);
+      complex_rows(first, end, count, points).load(input, points, rows.data, sign);
     }
     if (sizes_.is_convolution()) {
       convolve<Part>(rows);
@@ -89,11 +90,11 @@ class Transform {
     }
     if (kind == FourierKind::kFromReal) {
       fold_spectrum<Part>(rows);
-      complex_rows(first, count, half).store(output, half, rows.spare, {scale, scale * sign});
+      complex_rows(first, end, count, half).store(output, half, rows.spare, {scale, scale * sign});
     } else if (kind == FourierKind::kToReal) {
-      real_rows(first, count).store(output, points, rows.data, {scale, scale});
+      real_rows(first, end, count).store(output, points, rows.data, {scale, scale});
     } else {
-      complex_rows(first, count, points).store(output, points, rows.data, {scale, scale * sign});
+      complex_rows(first, end, count, points).store(output, points, rows.data, {scale, scale * sign});
     }
   }
 
@@ -103,22 +104,23 @@ class Transform {
   template <typename Part>
   static constexpr Index kStep = std::is_same_v<Part, Real> ? 1 : Wide<Real>::kCount;
 
-  /// Each of a row's `length` elements takes `width` real numbers.
-  StridedRows<Real> located(StridedRows<Real> rows, Index first, Index length, Index width) const {
+  /// Each of a row's `length` elements takes `width` real numbers. Spare lanes repeat the last row.
+  StridedRows<Real> located(StridedRows<Real> rows, Index first, Index end, Index length, Index width) const {
     const Index inner = arguments_.inner;
-    for (Index row = first; row < first + rows.count; ++row) {
-      rows.starts[row - first] = (row / inner * length * inner + row % inner) * width;
+    for (Index lane = 0; lane < rows.count; ++lane) {
+      const Index row = min(first + lane, end - 1);
+      rows.starts[lane] = (row / inner * length * inner + row % inner) * width;
     }
     return rows;
   }
 
-  StridedRows<Real> complex_rows(Index first, Index count, Index length) const {
-    return located({count, 2 * arguments_.inner, 1, {}}, first, length, 2);
+  StridedRows<Real> complex_rows(Index first, Index end, Index count, Index length) const {
+    return located({count, 2 * arguments_.inner, 1, {}}, first, end, length, 2);
   }
 
-  StridedRows<Real> real_rows(Index first, Index count) const {
+  StridedRows<Real> real_rows(Index first, Index end, Index count) const {
     const Index inner = arguments_.inner, to_imag = sizes_.is_halved ? inner : 0;
-    return located({count, inner + to_imag, to_imag, {}}, first, arguments_.length, 1);
+    return located({count, inner + to_imag, to_imag, {}}, first, end, arguments_.length, 1);
   }
 
   Rows rows_at(Index place, Index count) const {
@@ -232,18 +234,18 @@ class Transform {
 template <typename Real>
 void transform_rows(Context& context, const Fourier<Real>& arguments) {
   constexpr Index kGroup = Wide<Real>::kCount;
-  const Index rows = arguments.outer * arguments.inner, groups = ceil_div(rows, kGroup);
+  const Index rows = arguments.outer * arguments.inner;
   if (rows == 0 || arguments.length == 0) return;
   const Transform<Real> transform(arguments);
-  const Index shares = min(min(groups, context.threads()), FourierSizes::kRowsAtOnce / kGroup);
+  if (rows < kGroup) return transform.template run<Real>(0, rows, 0);
+  // Rows that lie side by side load as vectors, so a group stays among those if most of it is filled.
+  const Index run = 4 * arguments.inner >= 3 * round_up(arguments.inner, kGroup) ? arguments.inner : rows;
+  const Index per_run = ceil_div(run, kGroup), groups = rows / run * per_run;
+  const Index shares = min(context.threads(), min(rows, FourierSizes::kRowsAtOnce) / kGroup);
   const auto run_shares = [&](Index begin, Index end) {
     for (Index group = groups * begin / shares; group < groups * end / shares; ++group) {
-      const Index first = group * kGroup, place = begin * kGroup;
-      if (rows - first >= kGroup) {
-        transform.template run<typename Wide<Real>::Type>(first, kGroup, place);
-      } else {
-        transform.template run<Real>(first, rows - first, place);
-      }
+      const Index start = group / per_run * run, first = start + group % per_run * kGroup;
+      transform.template run<typename Wide<Real>::Type>(first, min(first + kGroup, start + run), begin * kGroup);
     }
   };
   parallel_for(context, shares, rows / shares * transform.cost_per_row(), run_shares);

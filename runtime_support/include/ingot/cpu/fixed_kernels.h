@@ -118,7 +118,7 @@ struct FixedLayer {
   }
 
   template <bool kInRegisters, typename Finish>
-  [[gnu::flatten, gnu::noinline]] static void run_span(const RowSpan span, const float* weight,
+  [[gnu::noinline]] static void run_span(const RowSpan span, const float* weight,
                                                        const Finish finish) {
     constexpr Index kWidth = kVectors * kLanes / kFold;
     for (Index done = 0; done < span.count; done += kRows) {

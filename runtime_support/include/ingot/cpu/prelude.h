@@ -21,7 +21,8 @@
 #include <arm_neon.h>
 #endif
 
-#define INGOT_INLINE inline __attribute__((always_inline))
+#define INGOT_INLINED __attribute__((always_inline))
+#define INGOT_INLINE inline INGOT_INLINED
 
 namespace ingot::INGOT_ABI {
 
