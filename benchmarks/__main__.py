@@ -1,4 +1,4 @@
-"""Times Ingot beside PyTorch's runtimes, ONNX Runtime and OpenVINO."""
+"""Times Ingot beside PyTorch's runtimes, ONNX Runtime, OpenVINO and ncnn."""
 
 import argparse
 import contextlib
@@ -17,6 +17,7 @@ import torch
 from . import page, report
 from .contenders import PEERS
 from .everyday import EVERYDAY
+from .further import FURTHER
 from .suites import SUITES, TWELVE, Settings
 from .unseen import UNSEEN
 from .workloads import LARGE, SMALL
@@ -29,7 +30,7 @@ def chosen_models(suite: str, names: list[str]) -> list[str]:
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
-    models = [*TWELVE, *UNSEEN, *EVERYDAY]
+    models = [*TWELVE, *UNSEEN, *EVERYDAY, *FURTHER]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"small, large, {', '.join(models)}")

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 from .artifacts import NotRun
 from .driving import Driver, build
 from .models import Model
+from .ncnn_files import ncnn_call
 from .resident import onnxruntime_call, onnxruntime_session
 from .timing import median_us
 
@@ -113,6 +114,18 @@ def openvino(model: Model, threads: int) -> Contender:
     )
 
 
+def ncnn(model: Model, threads: int) -> Contender:
+    import numpy as np
+
+    call = ncnn_call(model.ncnn_file(), model.inputs, len(model.expected), threads)
+
+    def outputs() -> list[Tensor]:
+        pairs = zip(call(), model.expected, strict=True)
+        return [torch.tensor(np.array(x)).view_as(y).to(y.dtype) for x, y in pairs]
+
+    return Contender(outputs, partial(median_us, call))
+
+
 PEERS: dict[str, SetUp] = {
     "eager": eager,
     "torchscript": torchscript,
@@ -120,4 +133,5 @@ PEERS: dict[str, SetUp] = {
     "aotinductor": aotinductor,
     "onnxruntime": onnxruntime,
     "openvino": openvino,
+    "ncnn": ncnn,
 }

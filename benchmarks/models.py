@@ -2,6 +2,9 @@
 
 import functools
 import inspect
+import shutil
+import subprocess
+import sys
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +15,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from . import everyday, unseen, workloads
+from . import everyday, further, ncnn_files, unseen, workloads
 from .artifacts import NotRun, cached, cpu_field, cpu_model, cpu_seconds
 
 Inputs = tuple[Tensor, ...]
@@ -23,19 +26,25 @@ class Axes(NamedTuple):
 
     batch: int = 0
     length: int | None = None
+    sides: tuple[int, ...] = ()  # Of an image.
 
 
 # The modules that define models, besides workloads.py.
-HOMES = dict.fromkeys(unseen.UNSEEN, unseen) | dict.fromkeys(everyday.EVERYDAY, everyday)
+HOMES = (
+    dict.fromkeys(unseen.UNSEEN, unseen)
+    | dict.fromkeys(everyday.EVERYDAY, everyday)
+    | dict.fromkeys(further.FURTHER, further)
+)
 
 # Any other model has one input, whose first dimension is the batch.
 AXES = {
     "recommender": (Axes(0), Axes(1)),
     "audio_lstm": (Axes(0), Axes(1), Axes(1)),
     **dict.fromkeys(("minilm", "bert_base", "llama_prefill"), (Axes(0, 1), Axes(0, 1))),
+    **dict.fromkeys(("resnet18", "resnet50", "mobilenet_v3", "convnext_tiny"), (Axes(sides=(2, 3)),)),
 }
 # Dynamic models are exported at sizes that no suite runs.
-EXAMPLE_BATCH, EXAMPLE_LENGTH = 2, 48
+EXAMPLE_BATCH, EXAMPLE_LENGTH, EXAMPLE_SIDE = 2, 48, 256
 TRIVIAL = ".trivial"  # Ends the name of a model's trivial form.
 
 
@@ -87,10 +96,10 @@ class Model:
         return other
 
     def dynamic(self) -> Self:
-        """The same inputs, for files that accept any batch and length."""
+        """The same inputs, for files that accept any batch, length and size of image."""
         other = type(self)(self.name)
         other.inputs, other.is_dynamic = self.inputs, True
-        other.variant = ("dynamic", EXAMPLE_BATCH, EXAMPLE_LENGTH, self.axes)
+        other.variant = ("dynamic", EXAMPLE_BATCH, EXAMPLE_LENGTH, EXAMPLE_SIDE, self.axes)
         return other
 
     def trivial(self) -> Self:
@@ -110,7 +119,7 @@ class Model:
             return torch.export.export(self.module, self.inputs)
         examples, shapes = [], torch.export.ShapesCollection()
         for tensor, axes in zip(_build(self.name)[1], self.axes, strict=True):
-            sizes = {axes.batch: EXAMPLE_BATCH}
+            sizes = {axes.batch: EXAMPLE_BATCH} | dict.fromkeys(axes.sides, EXAMPLE_SIDE)
             if axes.length is not None:
                 sizes[axes.length] = EXAMPLE_LENGTH
             for axis, size in sizes.items():
@@ -150,6 +159,26 @@ class Model:
             torch.jit.save(torch.jit.freeze(traced), path)
 
         return cached(f"{self.name}.torchscript", make, *self.variant)
+
+    def ncnn_file(self) -> Path:
+        """Its description of the network, beside the weights."""
+
+        def make(path: Path) -> None:
+            traced, example = path.with_name("model.pt"), path.with_name("example")
+            torch.jit.save(torch.jit.trace(self.module, self.inputs, check_trace=False), traced)
+            torch.save((self.inputs, self.expected), example)
+            command = [sys.executable, ncnn_files.__file__, str(traced), str(example)]
+            converts = subprocess.run(command, capture_output=True, cwd=path.parent).returncode == 0
+            for file in path.parent.iterdir():
+                if not converts or file not in (path, path.with_suffix(".bin")):
+                    shutil.rmtree(file) if file.is_dir() else file.unlink()
+
+        if self.is_resized or self.is_dynamic:
+            raise NotRun("it has no batches or dynamic sizes")
+        file = cached("model.ncnn.param", make, self.name, version("ncnn"), version("pnnx"), *self.variant)
+        if not file.exists():
+            raise NotRun("pnnx does not convert the model to one with the same outputs")
+        return file
 
     def aotinductor_package(self, threads: int, may_compile: bool = True) -> Path:
         """Lies beside a file "cpu_seconds", with the time that compiling it took."""

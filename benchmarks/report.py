@@ -10,6 +10,7 @@ from importlib.metadata import version
 from .artifacts import cpu_model
 from .driving import compiler
 from .everyday import EVERYDAY
+from .further import FURTHER
 from .measuring import Result
 from .models import TRIVIAL
 from .suites import Row
@@ -19,6 +20,7 @@ from .workloads import LARGE, SMALL
 TITLES = {
     "ingot": "Ingot",
     "ingot_static": "Ingot, static",
+    "ingot_apart": "Ingot, one by one",
     "ingot_bf16": "Ingot, bf16",
     "ingot_int8": "Ingot, int8",
     "ingot_pt2e": "Ingot, PT2E int8",
@@ -30,8 +32,9 @@ TITLES = {
     "onnxruntime_dynamic": "ONNX Runtime, dynamic int8",
     "onnxruntime_static": "ONNX Runtime, static int8",
     "openvino": "OpenVINO",
+    "ncnn": "ncnn",
 }
-GROUPS = {"large": LARGE, "small": SMALL, "unseen": UNSEEN, "everyday": EVERYDAY}
+GROUPS = {"large": LARGE, "small": SMALL, "unseen": UNSEEN, "everyday": EVERYDAY, "further": FURTHER}
 
 Race = dict[str, list[Result]]  # Each model's results, for one thread count.
 
@@ -44,6 +47,7 @@ def environment() -> dict[str, str]:
         "PyTorch": version("torch"),
         "ONNX Runtime": version("onnxruntime"),
         "OpenVINO": version("openvino"),
+        "ncnn": version("ncnn"),
     }
 
 
@@ -162,6 +166,16 @@ def _times(rows: list[Row], is_brief: bool = False) -> list[str]:
     return lines
 
 
+def _padding(rows: list[Row]) -> list[str]:
+    def cells(threads: int, batch: Result, apart: Result) -> list[str]:
+        ratio = f"{batch.median_us / apart.median_us:.2f}" if batch.median_us and apart.median_us else ""
+        return [batch.model, str(threads), _time(batch), _time(apart), ratio]
+
+    body = [cells(threads, *row) for threads, race in races(rows).items() for row in race.values()]
+    titles = ["Threads", "The batch", "Its sentences one by one", "Batch over sentences"]
+    return ["Median microseconds:", "", *_table(titles, body)]
+
+
 def _binding(rows: list[Row]) -> list[str]:
     def cell(whole: Result, trivial: Result) -> str:
         if not (whole.median_us and trivial.median_us):
@@ -260,7 +274,8 @@ def _memory(rows: list[Row]) -> list[str]:
 def markdown(suite: str, rows: list[Row]) -> str:
     brief = partial(_times, is_brief=True)
     printers: dict[str, Callable[[list[Row]], list[str]]] = {
-        **dict.fromkeys(("batch8", "dynamic", "avx2"), brief),
+        **dict.fromkeys(("batch8", "batch32", "dynamic", "avx2"), brief),
+        "padding": _padding,
         "binding": _binding,
         "ceilings": _ceilings,
         "build": _build,

@@ -13,7 +13,8 @@ import torch
 from . import contenders, costs, precision
 from .artifacts import NotRun
 from .contenders import PEERS, Contender, SetUp
-from .everyday import EVERYDAY
+from .everyday import EVERYDAY, Net
+from .further import FURTHER
 from .measuring import FLOAT64_TOLERANCE, TOLERANCE, AnyModel, describe, measure
 from .models import Model
 from .pretrained import CHECKPOINTS
@@ -91,9 +92,33 @@ def everyday(model: Model, settings: Settings) -> Iterator[Row]:
     return _race(model, entrants, settings, (1, 2), tolerance=tolerance)
 
 
-def batch8(model: Model, settings: Settings) -> Iterator[Row]:
+def at_batch(model: Model, settings: Settings, batch: int) -> Iterator[Row]:
     entrants = {"ingot": contenders.ingot} | _peers_at_other_sizes(model, settings)
-    return _race(model.at_batch(8), entrants, settings, rounds=3)
+    return _race(model.at_batch(batch), entrants, settings, rounds=3)
+
+
+def batch8(model: Model, settings: Settings) -> Iterator[Row]:
+    return at_batch(model, settings, 8)
+
+
+def batch32(model: Model, settings: Settings) -> Iterator[Row]:
+    return at_batch(model, settings, 32)
+
+
+def padding(model: Model, settings: Settings) -> Iterator[Row]:
+    """The padded batch beside its sentences, each compiled for its own length."""
+    lengths = model.inputs[1].sum(1).tolist()
+
+    def run(m: Any, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        return torch.cat([m.model(ids[i, None, :n], mask[i, None, :n]) for i, n in enumerate(lengths)])
+
+    apart = Model(f"{model.name}.apart", (Net(run, model=model.module), model.inputs))
+    apart.variant = (*model.variant, lengths)
+    entrants: dict[str, SetUp] = {
+        "ingot": contenders.ingot,
+        "ingot_apart": lambda _, threads: contenders.ingot(apart, threads),
+    }
+    return _race(model, entrants, settings, (1, 2), rounds=9)
 
 
 def dynamic(model: Model, settings: Settings) -> Iterator[Row]:
@@ -111,6 +136,7 @@ def avx2(model: Model, settings: Settings) -> Iterator[Row]:
     reasons = {
         "aotinductor": "its packages are compiled for all that this CPU has",
         "onnxruntime": "it has no setting that holds it to AVX2",
+        "ncnn": "it has no setting that holds it to AVX2",
     }
     peers |= {name: _left_out(reason) for name, reason in reasons.items() if name in peers}
     return _race(model, {"ingot": contenders.ingot} | peers, settings)
@@ -177,12 +203,15 @@ SUITES = {
     "standard": Suite(_in_turn(standard)),
     "unseen": Suite(_in_turn(unseen), tuple(UNSEEN)),
     "everyday": Suite(_in_turn(everyday), tuple(EVERYDAY)),
+    "further": Suite(_in_turn(everyday), tuple(FURTHER)),
+    "padding": Suite(_in_turn(padding), ("padded_sentences",)),
     "precision": Suite(reduced_precision, tuple(CHECKPOINTS)),
     "dynamic": Suite(_in_turn(dynamic)),
     "avx2": Suite(_in_turn(avx2), variables=AVX2_CAPS),
     "binding": Suite(_in_turn(binding), tuple(SMALL)),
     "memory": Suite(_in_turn(memory)),
     "batch8": Suite(_in_turn(batch8)),
+    "batch32": Suite(_in_turn(batch32)),
     "ceilings": Suite(_in_turn(ceilings)),
     "build": Suite(build_time, (*TWELVE, *UNSEEN)),
 }

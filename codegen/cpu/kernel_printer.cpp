@@ -149,7 +149,11 @@ void print_call(const Call& call, VectorPrinter& body) {
   scopes.open(true);
   print_epilogue(call, body);
   const char* block = maps_scores(*call.epilogue) ? "ScoreBlock" : "Block";
-  const bool is_inlined = kernel_name(call).starts_with("fixed_");
+  const auto is_repeated = [](const auto& kernel) {
+    if constexpr (requires { kernel.fixed; }) return kernel.fixed == Fixed::kInRegisters;
+    return false;
+  };
+  const bool is_inlined = std::visit(is_repeated, call.kernel);
   scopes.close_as(fmt::format("{}, [&](const ingot::{}& block){}", head, block, is_inlined ? " INGOT_INLINED" : ""), "});");
 }
 

@@ -1,5 +1,6 @@
 #include "codegen/kernels/invocation.h"
 #include <fmt/format.h>
+#include <ingot/cpu/fixed_layers.h>
 #include <array>
 #include "codegen/text/identifiers.h"
 #include "codegen/text/scalar_printer.h"
@@ -28,7 +29,7 @@ std::string fixed_arguments(Fixed fixed, Sym columns, Sym runs, Sym length, Sym 
       "<FixedLayer</*kColumns=*/{}, /*kRuns=*/{}, /*kLength=*/{}, /*kRowStride=*/{}, "
       "/*kLine=*/{}>, "
       "/*kInRegisters=*/{}>",
-      columns.hint(), runs.hint(), length.hint(), row_stride.hint(), line.constant().value_or(0),
+      columns.hint(), runs.hint(), length.hint(), row_stride.hint(), fixed_line(line.constant().value_or(0)),
       fixed == Fixed::kInRegisters);
 }
 

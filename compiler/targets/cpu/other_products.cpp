@@ -9,6 +9,10 @@ namespace {
 
 /// With fewer rows, loops are done before the parts of `b` have been taken apart.
 constexpr std::int64_t kMinComplexRows = 4;
+/// With fewer, a product of floats is done before bytes that only a call knows have been encoded.
+constexpr std::int64_t kMinRowsToEncode = 64;
+/// A line of encoded bytes has this many steps of depth for each column. The first has zero points.
+constexpr std::int64_t kLevelsPerWord = 4;
 
 /// The bytes that `wide` was converted from; absent if it was not.
 Tensor bytes_of(const Tensor& wide) {
@@ -19,14 +23,33 @@ Tensor bytes_of(const Tensor& wide) {
 
 std::int64_t largest_byte(const Tensor& bytes) { return bytes.dtype() == DType::kInt8 ? 128 : 255; }
 
-/// The sums as float32, from the integer kernel if `b` is stored.
+/// `b` as encode_quantized would have it, with zero points of zero.
+Pointer encoded(Builder& build, const Tensor& b) {
+  const Sym k = b.size(0), n = b.size(1);
+  const Packing packing{Encoding::kQuantizedPanels, 1, k, n, Precision::kInt8};
+  if (Buffer* entry = build.weights().rearranged(b, packing)) return {entry};
+  const Sym panels = ceil_div(n, kPanelWidth);
+  const Sym lines = floor_div(element_count(packing.shape()), panels * kPanelWidth * kLevelsPerWord);
+  const Strided bytes = build.allocate(DType::kUInt8, {panels, lines, kPanelWidth, kLevelsPerWord});
+  const Tensor stored = build.reused(b);
+  build.assign(bytes.narrow(1, 0, 1), full(DType::kUInt8, with(bytes.shape, 1, 1), integer(0)));
+  build.assign(bytes.narrow(1, 1, lines - 1),
+               {DType::kUInt8, with(bytes.shape, 1, lines - 1), [&](const Indices& index) {
+                  const Sym row = index[1] * kLevelsPerWord + index[3], column = index[0] * kPanelWidth + index[2];
+                  const Expr level = branch(less(row, k) & less(column, n), stored.at({row, column}), constant(b.dtype(), 0));
+                  return cast(DType::kUInt8, level) ^ constant(DType::kUInt8, 128);
+                }});
+  return bytes.reading();
+}
+
+/// The sums as float32, from the integer kernel where that pays.
 Tensor exact_sums(Builder& build, const Tensor& a, const Tensor& b, const Shape& shape) {
   const Sym k = b.size(-2), n = b.size(-1), rows = element_count(shape.without_last(1));
-  if (a.dtype() != DType::kInt8 || b.dtype() != DType::kInt8 || b.rank() != 2 ||
-      build.weights().source_of(b) == nullptr)
+  if (a.dtype() != DType::kInt8 || b.dtype() != DType::kInt8 || b.rank() != 2 || !n.constant() ||
+      (build.weights().source_of(b) == nullptr && known_lt(rows, kMinRowsToEncode)))
     return matmul(build, convert(a, DType::kFloat32), convert(b, DType::kFloat32));
   const ConvolutionSizes sizes{1, 1, k, n, {}, {}, {.input = rows, .output = rows}};
-  const Pointer weight = build.packed(b, {Encoding::kQuantizedPanels, 1, k, n, Precision::kInt8});
+  const Pointer weight = encoded(build, b);
   return build.kernel(QuantizedConvolution{sizes, build.dense(a).reading(), weight},
                       DType::kFloat32, shape);
 }

@@ -1,5 +1,6 @@
 // Lays out the operands of a matrix product as the CPU's kernels take them.
 #include <ingot/cpu/pair_sums.h>
+#include <ingot/small_matrices.h>
 
 #include "compiler/operators/rules/matmul.h"
 #include "compiler/operators/rules/precision.h"
@@ -64,17 +65,17 @@ Sym rows_for_each_b(const Product& product) {
   return product.shares_b() ? element_count(product.shape.without_last(1)) : product.a.size(-2);
 }
 
-Tensor float64_product(Builder& build, const Product& product) {
-  const Shape batch = two_levels_of(product.b);
+/// `batch` has two levels.
+Tensor real_product(Builder& build, const Product& product, const Shape& batch) {
   const Sym k = product.a.size(-1), n = product.b.size(-1);
   const Sym m = rows_for_each_b(product);
-  const Strided a = build.strided(reshape(build.realize(product.a), joined(batch, {m, k})));
-  const Tensor right = reshape(product.b, joined(batch, {k, n}));
+  const Strided a = build.strided(reshape(build.realize(widen(product.a)), joined(batch, {m, k})));
+  const Tensor right = reshape(widen(product.b), joined(batch, {k, n}));
   Buffer* weight = build.weights().rearranged(right, std::nullopt);
   const Strided b = weight != nullptr
                         ? Strided{weight, 0, right.shape(), row_major_strides(right.shape())}
                         : build.strided(right);
-  const Strided c = build.allocate(DType::kFloat64, product.shape);
+  const Strided c = build.allocate(right.dtype(), product.shape);
   build.call(RealProduct{a.reading(), b.reading(), a.strides, b.strides, c.writing(), n, batch[0],
                          batch[1], m, n, k});
   return product.with_bias(c.tensor());
@@ -82,13 +83,20 @@ Tensor float64_product(Builder& build, const Product& product) {
 
 /// Whether a loop is done with each matrix before a kernel has started on it.
 bool is_tiny(const Product& product) {
-  constexpr std::int64_t kMinWork = 256, kMaxFewDots = 128, kMaxDotLength = 64;
-  const Sym results = rows_for_each_b(product) * product.b.size(-1), k = product.b.size(-2);
-  if (known_lt(results * k, kMinWork)) return true;
-  // Both operands lie along the sum, so a kernel would have to transpose one.
-  const std::optional<Strided> b = find_strided(product.b);
-  return b && b->buffer->storage != Storage::kWeight && b->strides.end()[-2] == 1 &&
-         known_le(results, kMaxFewDots) && known_le(k, kMaxDotLength);
+  constexpr std::int64_t kMinWork = 256;
+  return known_lt(rows_for_each_b(product) * product.b.size(-2) * product.b.size(-1), kMinWork);
+}
+
+/// Whether both operands are many small matrices, stored one after another.
+bool suits_lanes(Builder& build, const Product& product) {
+  const auto is_dense = [](const Tensor& matrices) {
+    const std::optional<Strided> view = find_strided(reshape(matrices, {element_count(batch_of(matrices)), matrices.size(-2), matrices.size(-1)}));
+    return !view || (view->strides[0] == view->shape[1] * view->shape[2] && (view->strides[1] == 1 || view->strides[2] == 1));
+  };
+  const Sym count = element_count(batch_of(product.b));
+  return !product.shares_b() && batch_of(product.a) == batch_of(product.b) && build.weights().source_of(product.b) == nullptr &&
+         are_small_products(count.range().max, product.a.size(-2).range().max, product.b.size(-1).range().max, product.b.size(-2).range().max) &&
+         is_dense(product.a) && is_dense(product.b);
 }
 
 }  // namespace
@@ -108,12 +116,15 @@ Tensor cpu_product(Builder& build, Product& product) {
   const bool is_float32 = dtype == DType::kFloat32;
   const bool has_own_kernel =
       is_float32 && (product.shares_b() || build.weights().source_of(product.b));
-  if (element_count(product.shape) == 0 || (!has_own_kernel && is_tiny(product))) return {};
+  if (element_count(product.shape) == 0) return {};
+  if (is_floating(dtype) && suits_lanes(build, product))
+    return real_product(build, product, {1, element_count(batch_of(product.b))});
+  if (!has_own_kernel && is_tiny(product)) return {};
   if (is_complex(dtype)) return complex_product(build, product);
   if (is_integer(dtype)) return byte_product(build, product);
   if (!is_floating(dtype)) return {};
   if (!product.shares_b()) product.broadcast_operands(build);
-  if (!is_float32) return float64_product(build, product);
+  if (!is_float32) return real_product(build, product, two_levels_of(product.b));
   return product.computed_by(build, gemm_of(build, product.a, product.b));
 }
 

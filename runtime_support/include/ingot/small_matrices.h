@@ -15,6 +15,11 @@ constexpr bool are_small_matrices(Index matrices, Index size) {
   return matrices >= 4 && size <= kMaxSmallMatrixSize;
 }
 
+/// Whether real_product takes dense [m, k] by [k, n] matrices in that way too.
+constexpr bool are_small_products(Index matrices, Index m, Index n, Index k) {
+  return matrices >= 8 && max(m, max(n, k)) <= 12;
+}
+
 enum class SmallMatrixJob { kLu, kCholesky, kSolveUpper, kSolveLower };
 
 template <typename Real>

@@ -88,14 +88,29 @@ struct Task {
 };
 
 /// e^x for x <= kHeadroom, to 3e-7 of the largest weight and exactly zero below -88: cheaper than
-/// exp, and all that a weight needs.
-INGOT_INLINE Vec weight_of(Vec x) {
+/// exp, and all that a weight needs. Several go in step, since each is one long chain.
+template <int kCount>
+INGOT_INLINE void turn_into_weights(Vec (&x)[kCount]) {
   using namespace math_detail;
   constexpr float kShift = kRoundingShift + 127;
-  x = clamp_min(x, broadcast(-88.0F));
-  const Vec shifted = fma(x, broadcast(1.44269504F), broadcast(kShift));
-  const Vec r = fma(shifted - kShift, broadcast(-0.693147181F), x);
-  return exp_reduced(r) * power_of_two(to_bits(shifted));
+  Vec shifted[kCount], r[kCount];
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i) {
+    x[i] = clamp_min(x[i], broadcast(-88.0F));
+    shifted[i] = pin(fma(x[i], broadcast(1.44269504F), broadcast(kShift)));
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i) {
+    r[i] = pin(fma(shifted[i] - kShift, broadcast(-0.693147181F), x[i]));
+    x[i] = broadcast(kExpTerms[5]);
+  }
+#pragma GCC unroll 40
+  for (int step = 0; step < 5 * kCount; ++step) {
+    const int i = step % kCount;
+    x[i] = pin(fma(x[i], r[i], broadcast(kExpTerms[4 - step / kCount])));
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i) x[i] *= power_of_two(to_bits(shifted[i]));
 }
 
 void map_scores(const Task& task, const Band& band) {
@@ -144,20 +159,44 @@ INGOT_INLINE void hide_from(float* scores, Index count, Index end) {
 }
 
 /// A NaN may be passed over: it reaches the output through the weights.
-INGOT_INLINE float largest_score(const float* scores, Index keys) {
+INGOT_INLINE Vec largest_scores(const float* scores, Index keys) {
   Vec largest = broadcast(kMinusInfinity);
 #pragma GCC unroll 4
   for (Index j = 0; j < keys; j += kLanes) largest = clamp_min(largest, load(scores + j));
-  return fold_lanes<LaneFold::kMaximumOfNumbers>(largest);
+  return largest;
 }
 
 /// Moves a row's center up to `center`, and scales down what it has gathered to match.
 INGOT_INLINE void recenter(const Gathered& row, float center) {
   if (row.center(0) != kMinusInfinity) {
-    const Vec decay = weight_of(broadcast(row.center(0) - center));
-    for (float* at = row.values; at <= row.sums(0); at += kLanes) store(at, load(at) * decay);
+    Vec decay[] = {broadcast(row.center(0) - center)};
+    turn_into_weights(decay);
+    for (float* at = row.values; at <= row.sums(0); at += kLanes) store(at, load(at) * decay[0]);
   }
   row.center(0) = center;
+}
+
+template <int kRows>
+INGOT_INLINE void weigh_rows(float* scores, const Gathered& gathered, Index keys) {
+  Vec centers[kRows], sums[kRows];
+#pragma GCC unroll 4
+  for (int i = 0; i < kRows; ++i) {
+    centers[i] = broadcast(gathered.center(i) == kMinusInfinity ? 0 : gathered.center(i));
+    sums[i] = load(gathered.sums(i));
+  }
+  for (Index j = 0; j < keys; j += kLanes) {
+    Vec weights[kRows];
+#pragma GCC unroll 4
+    for (int i = 0; i < kRows; ++i) weights[i] = load(scores + i * kScoreStride + j) - centers[i];
+    turn_into_weights(weights);
+#pragma GCC unroll 4
+    for (int i = 0; i < kRows; ++i) {
+      store(scores + i * kScoreStride + j, weights[i]);
+      sums[i] += weights[i];
+    }
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kRows; ++i) store(gathered.sums(i), sums[i]);
 }
 
 /// Turns the band's scores into weights. Two loops let the rows' long dependency chains overlap.
@@ -169,20 +208,14 @@ void weigh_scores(const Task& task, const Band& band) {
   for (Index i = 0; i < band.rows; ++i) {
     const Index seen = task.limits[band.row + i] - band.key;
     hide_from(scores[i], max(min(seen, band.keys), 0), keys);
-    const float largest = largest_score(scores[i], keys);
-    if (largest - gathered.center(i) > kHeadroom) recenter(gathered.from(i), largest);
+    const Vec largest = largest_scores(scores[i], keys);
+    if (lane_bits(largest - gathered.center(i) > kHeadroom) != 0)
+      recenter(gathered.from(i), fold_lanes<LaneFold::kMaximumOfNumbers>(largest));
   }
-  for (Index i = 0; i < band.rows; ++i) {
-    const Vec center = broadcast(gathered.center(i) == kMinusInfinity ? 0 : gathered.center(i));
-    Vec sum = load(gathered.sums(i));
-#pragma GCC unroll 4
-    for (Index j = 0; j < keys; j += kLanes) {
-      const Vec weight = weight_of(load(scores[i] + j) - center);
-      store(scores[i] + j, weight);
-      sum += weight;
-    }
-    store(gathered.sums(i), sum);
-  }
+  constexpr int kInStep = kVectorRegisters == 32 ? 4 : 2;
+  Index i = 0;
+  for (; i + kInStep <= band.rows; i += kInStep) weigh_rows<kInStep>(scores[i], gathered.from(i), keys);
+  for (; i < band.rows; ++i) weigh_rows<1>(scores[i], gathered.from(i), keys);
 }
 
 /// `block` has the keys that are packed.

@@ -18,7 +18,7 @@ constexpr Index kPanelRowBytes = kPanelWidth * sizeof(float);
 constexpr int max_panels(int rows) {
   if (rows == 1) return kVectorsPerPanel == 4 && kVectorRegisters == 16 ? 2 : 4;
   const int fitting = (kVectorRegisters - 1) / ((rows + 1) * kVectorsPerPanel);
-  return rows <= 3 ? max(min(fitting, 4), 1) : kTilePanels;
+  return rows <= 3 || (kLanes == 16 && rows <= 6) ? max(min(fitting, 4), 1) : kTilePanels;
 }
 
 /// Tiles of one shape, one below the other.
@@ -179,7 +179,9 @@ INGOT_INLINE void multiply_panels(const Product& product, Index panel, Index wid
 
 void multiply(const Product& product) {
   if (product.rows == 0) return;
-  const Index tiles = ceil_div(product.rows, kTileRows);
+  // Four panels in lower tiles take fewer loads than two strips of two.
+  const bool is_square = kLanes == 16 && product.panels % 4 == 0 && product.panels % 3 != 0;
+  const Index tiles = ceil_div(product.rows, is_square ? 6 : kTileRows);
   const Index height = tiles == 1 ? product.rows : ceil_div(product.rows, tiles);
   const Index widest = max_panels(static_cast<int>(height));
   // With half a panel to a register, tiles of 4 or 3 rows can skip the last half.

@@ -1,6 +1,7 @@
 // Multiplies in register tiles, by a strip of B at a time that stays in L1.
 #ifndef INGOT_TARGET
 #include <ingot/real_product.h>
+#include <ingot/small_matrices.h>
 
 #include <type_traits>
 
@@ -21,6 +22,7 @@ void real_product(Context& context, const RealProduct<double>& arguments) {
 
 }  // namespace ingot::INGOT_ABI
 #else
+#include "cpu/interleaved.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
@@ -138,11 +140,52 @@ void multiply_block(const RealProduct<Real>& product) {
   }
 }
 
+/// Whether each of `rows` by `columns` matrices is dense, in either order, and follows the last.
+bool is_dense_batch(Index rows, Index columns, Index row_stride, Index column_stride, Index stride) {
+  const bool by_rows = (rows == 1 || row_stride == columns) && (columns == 1 || column_stride == 1);
+  return stride == rows * columns && (by_rows || (row_stride == 1 && column_stride == rows));
+}
+
+template <typename Real>
+bool suits_lanes(const RealProduct<Real>& p) {
+  return p.outer_batches == 1 && !p.subtracts && p.c_row_stride == p.n &&
+         are_small_products(p.inner_batches, p.m, p.n, p.k) &&
+         is_dense_batch(p.m, p.k, p.a_row_stride, p.a_column_stride, p.a_inner_stride) &&
+         is_dense_batch(p.k, p.n, p.b_row_stride, p.b_column_stride, p.b_inner_stride);
+}
+
+/// As many matrices from `first` on as a vector has lanes.
+template <typename Real>
+void multiply_across_lanes(const RealProduct<Real>& p, Index first) {
+  using Matrices = small_matrix_detail::Interleaved<Real>;
+  const Index count = min(p.inner_batches - first, Matrices::kCount);
+  Matrices a(p.a + first * p.a_inner_stride, count, p.m, p.k);
+  Matrices b(p.b + first * p.b_inner_stride, count, p.k, p.n), c(count, p.m, p.n);
+  for (Index i = 0; i < p.m; ++i) {
+    for (Index j = 0; j < p.n; ++j) {
+      typename Matrices::Vector sum{};
+      for (Index step = 0; step < p.k; ++step) {
+        sum = fma(a[0][i * p.a_row_stride + step * p.a_column_stride],
+                  b[0][step * p.b_row_stride + j * p.b_column_stride], sum);
+      }
+      c[i][j] = sum;
+    }
+  }
+  c.write(p.c + first * p.m * p.n);
+}
+
 template <typename Real>
 void multiply_reals(Context& context, const RealProduct<Real>& whole) {
   using Strip = RealStrip<Real>;
   const Index batches = whole.outer_batches * whole.inner_batches;
   if (batches == 0 || whole.m == 0 || whole.n == 0) return;
+  if (suits_lanes(whole)) {
+    parallel_for(context, ceil_div(batches, Strip::kCount), Strip::kCount * whole.m * whole.n * (whole.k + 4),
+                 [&](Index begin, Index end) {
+                   for (Index group = begin; group < end; ++group) multiply_across_lanes(whole, group * Strip::kCount);
+                 });
+    return;
+  }
   const Partition rows = partition(whole.m, Strip::kRows, 32 * Strip::kRows);
   const Index threads = product_threads(context, batches, whole.m, whole.n, whole.k);
   Partition columns = partition(whole.n, Strip::kColumns, 512);

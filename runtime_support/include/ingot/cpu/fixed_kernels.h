@@ -132,7 +132,7 @@ struct FixedLayer {
     }
   }
 
-  template <bool kInRegisters, typename Arguments, typename Finish>
+  template <bool kInRegisters, typename Finish, typename Arguments>
   static void run(Context& context, const Arguments& arguments, const float* weight,
                   const Finish& finish) {
     alignas(64) float folded[kFold > 1 ? kDepth / kFold * kLanes : 1];
@@ -145,17 +145,32 @@ struct FixedLayer {
   }
 };
 
+/// A set with so few and small registers gains too little to repay the time that building takes.
+constexpr bool kHasFixedKernels = kLanes * kVectorRegisters > 64;
+
+/// With `kInRegisters`, the epilogue is repeated for each sum of a tile, which then never goes through
+/// memory. Otherwise layers of the same sizes share their code.
+template <bool kInRegisters, typename Finish>
+using FixedEpilogue = std::conditional_t<kInRegisters, Finish, Epilogue>;
+
 /// These two are as gemm of one batch with a packed `b`, and convolution of one group, within the
-/// limits of fixed_layers.h. A block may start at any whole vector. With `kInRegisters`, the
-/// epilogue is repeated for each sum of a tile, which then never goes through memory.
+/// limits of fixed_layers.h. A block may start at any whole vector.
 template <typename Layer, bool kInRegisters, typename Finish>
 void fixed_gemm(Context& context, const Gemm& arguments, const Finish& epilogue) {
-  Layer::template run<kInRegisters>(context, arguments, arguments.b, epilogue);
+  if constexpr (kHasFixedKernels) {
+    Layer::template run<kInRegisters, FixedEpilogue<kInRegisters, Finish>>(context, arguments, arguments.b, epilogue);
+  } else {
+    gemm(context, arguments, epilogue);
+  }
 }
 
 template <typename Layer, bool kInRegisters, typename Finish>
 void fixed_convolution(Context& context, const Convolution& arguments, const Finish& epilogue) {
-  Layer::template run<kInRegisters>(context, arguments, arguments.weight, epilogue);
+  if constexpr (kHasFixedKernels) {
+    Layer::template run<kInRegisters, FixedEpilogue<kInRegisters, Finish>>(context, arguments, arguments.weight, epilogue);
+  } else {
+    convolution(context, arguments, epilogue);
+  }
 }
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

@@ -22,6 +22,9 @@ struct RowSpan {
 };
 using SpanKernel = FunctionRef<void(const RowSpan&)>;
 
+/// What a kernel is told of the rows that come at a time. Many are as good as an unknown number.
+constexpr Index fixed_line(Index rows) { return rows < 16 * kMaxFixedTileRows ? rows : 0; }
+
 /// Whether the taps along the width make one run, as opposed to one each.
 constexpr bool has_adjacent_taps(Index kernel, Index dilation) {
   return kernel == 1 || dilation == 1;

@@ -14,6 +14,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 // x86 uses compiler builtins instead, since <immintrin.h> adds a second to every model's build.
