@@ -144,7 +144,10 @@ class Model:
             return self.dynamic().onnx_file()
 
         def make(path: Path) -> None:
-            torch.onnx.export(self.program, f=path, verbose=False)
+            try:
+                torch.onnx.export(self.program, f=path, verbose=False)
+            except torch.onnx.OnnxExporterError:
+                raise NotRun("PyTorch cannot export the model to ONNX") from None
 
         versions = version("onnx"), version("onnxscript")
         return cached(f"{self.name}.onnx", make, *versions, *self.variant)

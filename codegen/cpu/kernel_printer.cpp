@@ -21,7 +21,7 @@ std::optional<DType> lanes_for(const std::vector<Store>& stores, Symbol axis) {
 
 class LoopPrinter {
  public:
-  LoopPrinter(const Loop& loop, VectorPrinter& body) : loop_(loop), body_(body) {}
+  LoopPrinter(const Loop& loop, VectorPrinter& body) : loop_(loop), body_(body), transposed_(transposed_loads(loop)) {}
 
   void print() {
     skip_checks_if_empty();
@@ -96,12 +96,41 @@ class LoopPrinter {
   }
 
   void print_level(std::size_t level, const VectorPrinter::Span& span) {
+    if (!transposed_.empty() && level + 2 == loop_.axes.size()) return print_squares(span);
     body_.loop_over(loop_.axes[level].symbol, VectorPrinter::kLoopNames, span, lanes_at(level),
                     [&](const Lanes* lanes) { print_from(level + 1, lanes); });
   }
 
+  /// The last two axes, a square of vectors at a time.
+  void print_squares(const VectorPrinter::Span& span) {
+    const Symbol outer = loop_.axes.end()[-2].symbol, inner = loop_.axes.back().symbol;
+    const Symbol first = Symbol::axis(*outer->extent);
+    Scopes& scopes = body_.scopes();
+    const auto print_square = [&](const Lanes* lanes) {
+      const Code left = infix(span.end, "-", body_.index(first));
+      std::vector<std::string> squares;
+      for (const Expr read : transposed_) {
+        const Code source = body_.address(read->buffer, substitute(read->index, {{outer, first}}));
+        const std::string& name = squares.emplace_back(scopes.fresh_name("square"));
+        scopes.add(fmt::format("Vec {0}[kLanes];\nload_columns({0}, {1}, {2}, {3}, {4});", name, source.text,
+                               body_.index(*stride_along(read->index, inner)).text,
+                               lanes->count.value_or(Code{"kLanes"}).text, left.text));
+      }
+      const Code end = call("ingot::min", {infix(body_.index(first), "+", {"kLanes"}), span.end});
+      body_.loop(outer, VectorPrinter::kLoopNames, body_.index(first), end, "", [&] {
+        for (std::size_t k = 0; k < squares.size(); ++k)
+          scopes.remember({transposed_[k], inner}, {fmt::format("{}[{}]", squares[k], body_.index(Sym(outer) - first).text)});
+        body_.store_lanes(loop_.stores[0], lanes);
+      });
+    };
+    body_.loop(first, {"first"}, span.begin, span.end, "kLanes", [&] {
+      body_.loop_over(inner, VectorPrinter::kLoopNames, body_.span_of(inner), DType::kFloat32, print_square);
+    });
+  }
+
   const Loop& loop_;
   VectorPrinter& body_;
+  std::vector<Expr> transposed_;
 };
 
 /// Whether the epilogue rewrites its block, as that of attention does with the scores.

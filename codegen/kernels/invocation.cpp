@@ -58,6 +58,7 @@ Invocation host_invocation(const Call& call) {
       [&](const Convolution& conv) {
         if (is_narrow(conv.precision)) named = narrow(Convolution::kName, conv.precision);
         if (conv.fixed != Fixed::kNo) named.function = fixed_name(conv);
+ if (conv.line_weight) named.function = "winograd_line";
       },
       [&](const Lookup& lookup) { named = narrow(Lookup::kName, lookup.precision, false); },
       [&](const Attention& /*attention*/) {

@@ -90,16 +90,28 @@ class WeightsGraph {
   std::unordered_set<const Node*> needed_, may_fail_, failed_;
 };
 
-/// G g G' for each of the [3 * 3, rows, columns] filters, in double precision so that it is rounded
-/// only once.
-at::Tensor transform_filters(const at::Tensor& filters, int tile) {
-  const int side = tile + 2;
-  const at::Tensor g = at::empty({side, 3}, c10::kDouble);
-  for (int row = 0; row < side; ++row) {
+/// In double precision, so that a transformed filter is rounded only once.
+at::Tensor matrix_g(int tile) {
+  at::Tensor g = at::empty({tile + 2, 3}, c10::kDouble);
+  for (int row = 0; row < tile + 2; ++row) {
     for (int tap = 0; tap < 3; ++tap) g[row][tap] = winograd_g(tile, row, tap);
   }
+  return g;
+}
+
+/// G g G' for each of the [3 * 3, rows, columns] filters.
+at::Tensor transform_filters(const at::Tensor& filters, int tile) {
+  const at::Tensor g = matrix_g(tile);
   const at::Tensor taps = filters.to(c10::kDouble, false, false, c10::MemoryFormat::Contiguous);
-  return g.kron(g).mm(taps.flatten(1)).view({side * side, filters.size(1), filters.size(2)});
+  return g.kron(g).mm(taps.flatten(1)).view({-1, filters.size(1), filters.size(2)});
+}
+
+/// G g for each run of three of the [taps, rows, columns] filters.
+at::Tensor transform_line_filters(const at::Tensor& filters) {
+  const std::int64_t runs = ingot::ceil_div(filters.size(0), 3);
+  const at::Tensor taps = at::empty({3 * runs, filters.size(1), filters.size(2)}, c10::kDouble).zero_();
+  taps.narrow(0, 0, filters.size(0)).copy_(filters);
+  return matrix_g(4).mm(taps.view({runs, 3, -1}).transpose(0, 1).flatten(1)).view({6, -1, filters.size(2)});
 }
 
 class Encoder {
@@ -141,6 +153,8 @@ class Encoder {
         return pack(transform_filters(view.reshape({9, weight.rows, weight.columns}), 2), type);
       case Encoding::kWinograd4:
         return pack(transform_filters(view.reshape({9, weight.rows, weight.columns}), 4), type);
+      case Encoding::kWinogradLine:
+        return pack(transform_line_filters(view.reshape({weight.matrices, weight.rows, weight.columns})), type);
       default:
         break;
     }

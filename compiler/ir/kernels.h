@@ -74,14 +74,14 @@ struct Convolution {
   /// Where a library stores it, in place of an epilogue.
   std::optional<Pointer> result;
   Fixed fixed = Fixed::kNo;
-  std::optional<Pointer> pair_sums;
+  std::optional<Pointer> pair_sums, line_weight;
 
   Sym flops() const { return sizes.flops(); }
   Sym column_groups() const { return sizes.groups; }
   Fields fields() {
     return sizes.fields() +
            Fields{
-               {"input", input}, {"weight", weight}, {"result", result}, {"pair_sums", pair_sums}};
+               {"input", input}, {"weight", weight}, {"result", result}, {"pair_sums", pair_sums}, {"line_weight", line_weight}};
   }
 };
 
@@ -91,11 +91,12 @@ struct WinogradConvolution {
   ConvolutionSizes sizes;
   Pointer input, weight;
   Sym tile;
+  std::optional<Pointer> other_weight;
 
   /// Those of the direct form, which it stands for.
   Sym flops() const { return sizes.flops(); }
   Fields fields() {
-    return sizes.fields() + Fields{{"input", input}, {"weight", weight}, {"tile", tile}};
+    return sizes.fields() + Fields{{"input", input}, {"weight", weight}, {"tile", tile}, {"other_weight", other_weight}};
   }
 };
 

@@ -210,7 +210,14 @@ enum class Encoding : std::uint8_t {
   kQuantizedPanels,
   /// What Winograd's inner product needs beside the panels of one matrix: ingot/cpu/pair_sums.h.
   kPairSums,
+  /// A [taps, rows, columns] filter for Winograd's algorithm along one dimension, beside its panels.
+  kWinogradLine,
 };
+
+/// Whether such an entry only serves another of the same view, and cannot stand for it.
+inline bool is_companion(Encoding encoding) {
+  return encoding == Encoding::kPairSums || encoding == Encoding::kWinogradLine;
+}
 
 /// An entry of the weights file: `source` in row-major order, viewed by `sizes`, `strides` and
 /// `offset`, converted to the buffer's type, read as [matrices, rows, columns] and encoded.

@@ -86,6 +86,20 @@ struct SearchRows {
   }
 };
 
+struct RunningTotal {
+  static constexpr std::string_view kName = "running_total", kFamily = "running_total";
+
+  Pointer input, output;
+  Sym outer, length, inner;
+  bool is_product = false;
+
+  Sym flops() const { return outer * length * inner; }
+  Fields fields() {
+    return {{"input", input},   {"output", output}, {"outer", outer},
+            {"length", length}, {"inner", inner},   {"is_product", is_product}};
+  }
+};
+
 struct RealProduct {
   static constexpr std::string_view kName = "real_product", kFamily = "real_product";
 

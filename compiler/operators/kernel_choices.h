@@ -31,6 +31,8 @@ struct KernelChoices {
   Tensor (*softmax)(Builder&, const Tensor& input, bool logarithm) = nullptr;
   /// The rows at `indices` of an embedding's table.
   Tensor (*lookup)(Builder&, const Tensor& table, const Tensor& indices) = nullptr;
+  /// The cumulative sum or product along `dim`.
+  Tensor (*running_total)(Builder&, const Tensor& input, int dim, Reduction) = nullptr;
 };
 
 inline const KernelChoices& kernel_choices(const Builder& build) {

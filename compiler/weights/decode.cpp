@@ -130,7 +130,7 @@ std::vector<float> widen_rows(const Weight& weight, Data data, const float* scal
 
 bool is_decodable(const TableEntry& entry) {
   return entry.weight.encoding != Encoding::kRowScales &&
-         entry.weight.encoding != Encoding::kPairSums &&
+         !is_companion(entry.weight.encoding) &&
          entry.weight.encoding != Encoding::kQuantizedPanels;
 }
 

@@ -39,7 +39,7 @@ Matches match_by_name(const std::vector<TableEntry>& old, const std::vector<Tabl
   std::map<std::string, std::pair<Entries, std::vector<const Value*>>> namesakes;
   for (const TableEntry& entry : old) namesakes[entry.quoted_name].first.push_back(&entry);
   for (const TableEntry& entry : wanted) {
-    if (entry.weight.encoding != Encoding::kPairSums)
+    if (!is_companion(entry.weight.encoding))
       namesakes[entry.quoted_name].second.push_back(entry.weight.source);
   }
   Matches matches;

@@ -8,6 +8,7 @@ float64::Vec apply(std::string_view name, float64::Vec x) {
   if (name == "expm1") return float64::expm1(x);
   if (name == "sigmoid") return float64::sigmoid(x);
   if (name == "tanh") return float64::tanh(x);
+  if (name == "erf") return float64::erf(x);
   if (name == "log") return float64::log(x);
   if (name == "log1p") return float64::log1p(x);
   if (name == "sin") return float64::sin(x);
@@ -85,6 +86,7 @@ TEST_CASE("vector functions of doubles keep their stated error bound") {
   check_double_bound("expm1", std::expm1);
   check_double_bound("sigmoid", [](long double x) { return 1 / (1 + std::exp(-x)); });
   check_double_bound("tanh", std::tanh);
+  check_double_bound("erf", std::erf);
   check_double_bound("log", std::log);
   check_double_bound("log1p", std::log1p);
   check_double_bound("sin", std::sin);

@@ -108,19 +108,21 @@ void check_convolution(Convolution c) {
 
 void check_depthwise(DepthwiseConvolution c) {
   CAPTURE(c.batch, c.channels, c.width.input, c.width.kernel, c.width.stride, c.width.padding);
-  const Index taps = c.height.kernel * c.width.kernel;
-  const Floats input(c.batch * c.height.input * c.width.input * c.channels);
+  const Index groups = c.channels / c.group_outputs;
+  const Index taps = c.height.kernel * c.width.kernel * c.group_inputs;
+  const Floats input(c.batch * c.height.input * c.width.input * groups * c.group_inputs);
   const Floats filter(c.channels * taps);
   std::vector<float> by_tap(c.channels * taps);
-  for (Index i = 0; i < c.channels * taps; ++i)
-    by_tap[i % taps * c.channels + i / taps] = filter[i];
+  for (Index i = 0; i < c.channels * taps; ++i) {
+    const Index row = i / c.group_outputs;
+    by_tap[row % taps * c.channels + row / taps * c.group_outputs + i % c.group_outputs] = filter[i];
+  }
   const Floats weight(packed(by_tap.data(), 1, taps, c.channels));
   c.input = input.data();
   c.weight = weight.data();
-  const Convolution grouped{c.batch, max(c.channels, 1), c.channels, c.channels,
-                            {},      c.height,           c.width};
+  const Convolution grouped{c.batch, max(groups, 1), groups * c.group_inputs, c.channels, {}, c.height, c.width};
   check_matrix(convolve(grouped, input.data(), filter.data()), c.channels, sum_tolerance(taps),
-               [&](auto& kernels, auto& context, auto epilogue) {
+[&](auto& kernels, auto& context, auto epilogue) {
                  kernels.depthwise_convolution(context, c, epilogue);
                });
 }
@@ -232,6 +234,14 @@ TEST_CASE("depthwise convolution is right for every window") {
   check_depthwise({3, 35, {}, window(900, 3, 1, 2)});
   check_depthwise({0, 8, window(4, 3), window(4, 3)});
   check_depthwise({1, 0, window(4, 3), window(4, 3)});
+}
+
+TEST_CASE("depthwise convolution is right for groups of a few channels") {
+  for (const auto [inputs, outputs] : {std::array{2, 2}, {4, 4}, {8, 8}, {1, 2}, {1, 8}, {2, 4}}) {
+    for (const Window& side : {window(9, 3, 1, 1), window(14, 3, 2, 1), window(6, 5, 1, 4, 2), window(1, 1)}) {
+      for (const Index groups : {3, 37}) check_depthwise({2, groups * outputs, side, side, nullptr, nullptr, inputs, outputs});
+    }
+  }
 }
 
 TEST_CASE("Winograd convolution agrees with the direct one") {

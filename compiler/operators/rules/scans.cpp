@@ -1,4 +1,5 @@
 // Running totals and extremes along one dimension, and the differences that undo a running sum.
+#include "compiler/operators/kernel_choices.h"
 #include "compiler/operators/rules/reductions.h"
 #include "compiler/operators/rules/views.h"
 
@@ -28,12 +29,14 @@ Tensor scan(Builder& build, const Tensor& input, int dim, double initial, Accumu
   return result.tensor();
 }
 
-Rule running_total(double initial, Accumulate step) {
+/// A sum or a product is named as such, for a target that has a kernel.
+Rule running_total(double initial, Accumulate step, std::optional<Reduction> reduction = {}) {
   return [=](Operator& op) {
     const Tensor input = at_least_1d(convert(op.self(), op.dtype()));
-    return reshape(scan(op.build, input, op.dim("dim", input.rank()), initial, step),
-                   op.self().shape());
-  };
+    const int dim = op.dim("dim", input.rank());
+    const Tensor totals = reduction ? try_kernel(op.build, &KernelChoices::running_total, input, dim, *reduction) : Tensor();
+    return reshape(totals ? totals : scan(op.build, input, dim, initial, step), op.self().shape());
+};
 }
 
 /// The last of equal elements wins, and so does the last NaN.
@@ -81,8 +84,8 @@ Tensor running_sum(Builder& build, const Tensor& tensor, int dim) {
 }
 
 void add_scan_rules(OperatorTable& table) {
-  table.add("cumsum", running_total(0, operator+));
-  table.add("cumprod", running_total(1, operator*));
+  table.add("cumsum", running_total(0, operator+, Reduction::kSum));
+  table.add("cumprod", running_total(1, operator*, Reduction::kProduct));
   table.add("logcumsumexp _logcumsumexp",
             running_total(lowest(DType::kFloat64)->real, log_add_exp));
   table.add("cummin", [](Operator& op) { return running_extreme(op, Reduction::kMinimum); });

@@ -26,9 +26,13 @@ Store* sole_store(Step& step, const Buffer* buffer) {
 
 /// An epilogue gets short runs of columns, which must stay runs in every buffer that it touches.
 bool suits_epilogue(const Store& store, Symbol column, const Target& target) {
+  // A loop would transpose whole squares in registers.
+  const auto scatters = [&](Sym stride) {
+    return known_le(16, stride) && known_le(16, *column->extent) && !known_le(store.buffer->elements(), 1 << 14);
+  };
   const auto is_run = [&](Sym index) {
     const std::optional<Sym> stride = stride_along(index, column);
-    return stride && !(target.transposes_in_tiles && crowds_cache(*stride));
+    return stride && !(target.transposes_in_tiles && (crowds_cache(*stride) || scatters(*stride)));
   };
   // A loop over all elements would fill its vectors, where a few columns leave them nearly empty.
   bool has_function = false;

@@ -1,4 +1,4 @@
-// Cuts a loop in pieces where that removes a branch from it.
+// Cuts a loop in pieces where that removes a branch from it, or a wrap or a clamp from an index.
 #include <algorithm>
 #include <iterator>
 
@@ -14,9 +14,8 @@ namespace {
 constexpr std::int64_t kMinIterationsToSplit = 256;
 constexpr int kMaxSplitDepth = 3;
 
-/// The value of `axis` from which on the comparison has its other outcome.
-std::optional<Sym> turning_point(Expr comparison, Symbol axis) {
-  const std::optional<Sym> margin = margin_of(comparison);
+/// The value of `axis` from which on `margin` is positive if it was not, or the other way round.
+std::optional<Sym> turning_point(const std::optional<Sym>& margin, Symbol axis) {
   const std::optional<Sym> stride = margin ? stride_along(*margin, axis) : std::nullopt;
   if (stride != Sym(1) && stride != Sym(-1)) return std::nullopt;
   const Sym at_start = substitute(*margin, {{axis, 0}});
@@ -25,7 +24,26 @@ std::optional<Sym> turning_point(Expr comparison, Symbol axis) {
   return known_le(0, point) && known_le(point, *axis->extent) ? std::optional(point) : std::nullopt;
 }
 
-/// Where to cut the innermost loop so that a branch on it goes away.
+/// Where an index wraps around, as that of a roll does, or meets a bound, as that of a padding does.
+std::optional<Sym> kink_of(Sym index, Symbol axis) {
+  for (const Term& term : index.terms()) {
+    for (const Atom* atom : term.factors) {
+      if (atom->symbol || !Sym(atom).depends_on(axis)) continue;
+      std::optional<Sym> point;
+      if (atom->kind == Atom::Kind::kMod && known_le(*axis->extent, atom->right)) {
+        point = turning_point(atom->left - atom->right + 1, axis);
+      } else if (atom->kind == Atom::Kind::kMin || atom->kind == Atom::Kind::kMax) {
+        point = turning_point(atom->left - atom->right, axis);
+        if (!point) point = kink_of(atom->left, axis);
+        if (!point) point = kink_of(atom->right, axis);
+      }
+      if (point && point != Sym(0) && point != axis->extent) return point;
+    }
+  }
+  return std::nullopt;
+}
+
+/// Where to cut the innermost loop so that such a thing goes away.
 std::optional<Sym> find_cut(const Loop& loop) {
   const Sym iterations = iterations_of(symbols_of(loop.axes));
   const bool is_small = iterations.constant() && iterations.hint() < kMinIterationsToSplit;
@@ -33,18 +51,27 @@ std::optional<Sym> find_cut(const Loop& loop) {
   std::optional<Sym> cut;
   for (const Expr expression : expressions_of(Step{loop})) {
     visit(expression, [&](Expr node) {
+      if (!cut && node->op == Op::kLoad) cut = kink_of(node->index, loop.axes.back().symbol);
       if (node->op != Op::kBranch) return;
       visit(node->operands[0], [&](Expr part) {
-        if (!cut) cut = turning_point(part, loop.axes.back().symbol);
+        if (!cut) cut = turning_point(margin_of(part), loop.axes.back().symbol);
       });
     });
   }
   return cut;
 }
 
+void drop_single_axes(Loop& loop) {
+  for (std::size_t position = loop.axes.size(); position-- > 0;) {
+    const Symbol axis = loop.axes[position].symbol;
+    if (axis->extent == Sym(1)) loop = reindexed(loop, position, 1, {}, {{axis, 0}});
+  }
+}
+
 void add_pieces(Loop loop, int depth, std::vector<Loop>& pieces) {
   const std::optional<Sym> cut = depth < kMaxSplitDepth ? find_cut(loop) : std::nullopt;
   if (!cut) {
+    drop_single_axes(loop);
     merge_axes(loop);
     std::ranges::move(in_tiles(std::move(loop)), std::back_inserter(pieces));
     return;

@@ -44,7 +44,7 @@ std::optional<SmallLayer> small_layer(Gemm& gemm) {
 
 std::optional<SmallLayer> small_layer(Convolution& conv) {
   const ConvolutionSizes& sizes = conv.sizes;
-  if (is_narrow(conv.precision) || sizes.groups != 1 ||
+  if (is_narrow(conv.precision) || conv.line_weight || sizes.groups != 1 ||
       !are_constant({sizes.input_channels, sizes.output_channels}))
     return std::nullopt;
   const Window depth = sizes.depth.value_or(Window()), height = sizes.height.value_or(Window());

@@ -13,6 +13,7 @@ Tensor cpu_layer_norm(Builder& build, const Tensor& input, int count, Expr epsil
                       const Tensor& weight, const Tensor& bias);
 Tensor cpu_softmax(Builder& build, const Tensor& input, bool logarithm);
 Tensor cpu_lookup(Builder& build, const Tensor& table, const Tensor& indices);
+Tensor cpu_running_total(Builder& build, const Tensor& input, int dim, Reduction reduction);
 
 /// The entry that lets a kernel pair the terms of a product with `weight`, where that may pay.
 /// `packing` is that of its panels.

@@ -1,5 +1,6 @@
 // The layers for which the CPU has just one kernel.
 #include <algorithm>
+#include <span>
 #include "compiler/operators/rules/attention.h"
 #include "compiler/operators/rules/matmul.h"
 #include "compiler/operators/rules/precision.h"
@@ -90,6 +91,18 @@ Tensor cpu_lookup(Builder& build, const Tensor& table, const Tensor& indices) {
                       build.packed(transpose(table, 0, 1), {Encoding::kPanels, 1, k, n, precision}),
                       precision};
   return build.kernel(kernel, table.dtype(), joined(indices.shape(), {k}));
+}
+
+Tensor cpu_running_total(Builder& build, const Tensor& input, int dim, Reduction reduction) {
+  constexpr std::int64_t kMinElements = 256;
+  if (input.dtype() != DType::kFloat32 || known_lt(input.elements(), kMinElements)) return {};
+  const Dims order = natural_order(input);
+  const Strided source = build.dense(input, order), result = build.allocate(input.dtype(), input.shape(), order);
+  Sym outer = 1;
+  for (const int other : std::span(order.begin(), std::ranges::find(order, dim))) outer *= input.size(other);
+  build.call(RunningTotal{source.reading(), result.writing(), outer, input.size(dim), result.strides[dim],
+                          reduction == Reduction::kProduct});
+  return result.tensor();
 }
 
 }  // namespace ingot::compiler

@@ -101,6 +101,8 @@ KernelRows rows_of(Kernel& kernel) {
       return {&each.rows, {{&each.input.start, each.input.stride, each.columns}}};
     } else if constexpr (std::same_as<Type, SelectTop>) {
       return {&each.rows, {whole(each.keys, each.length), whole(each.order, each.length)}};
+    } else if constexpr (std::same_as<Type, RunningTotal>) {
+      return {&each.outer, {whole(each.input, each.length * each.inner), whole(each.output, each.length * each.inner)}};
     } else if constexpr (std::same_as<Type, SortRows>) {
       return {&each.rows,
               {whole(each.keys, each.length), whole(each.order, each.length),

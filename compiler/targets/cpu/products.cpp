@@ -21,7 +21,9 @@ void set_right_operand(Builder& build, const Tensor& b, Gemm& gemm) {
     gemm.b_is_packed = true;
     gemm.pair_sums = pair_sums_of(build, b, packing, gemm.m);
   } else {
-    const Strided view = build.strided(b);
+    Strided view = build.strided(b);
+    // Packing would fetch a cache line for each element.
+    if (view.strides[2] != 1 && view.strides[3] != 1) view = build.with_unit_stride(b, 3);
     gemm.b = {view.reading(), view.strides[2], view.strides[3], view.strides[0], view.strides[1]};
   }
 }

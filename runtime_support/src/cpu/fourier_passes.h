@@ -2,7 +2,6 @@
 //
 // It needs no reordering pass, and its innermost loop runs over adjacent elements that share their
 // twiddle factors. Interleaving several rows makes that loop a whole vector from the first pass on.
-#include "cpu/transpose.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 

@@ -1,5 +1,4 @@
 // Small matrices with one in each lane. Included inside each target region, so it has no guard.
-#include "cpu/transpose.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace small_matrix_detail {

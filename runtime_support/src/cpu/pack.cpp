@@ -4,7 +4,6 @@
 #include <ingot/cpu/for_each_target.h>
 #else
 #include "cpu/multiply.h"
-#include "cpu/transpose.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {

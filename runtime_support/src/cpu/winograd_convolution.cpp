@@ -8,13 +8,12 @@
 #include <ingot/cpu/for_each_target.h>
 #else
 #include "cpu/multiply.h"
+#include "cpu/winograd_transforms.h"
+//
 #include "cpu/winograd_outliers.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
-
-constexpr auto kNear = static_cast<float>(kWinogradNear);
-constexpr auto kFar = static_cast<float>(kWinogradFar);
 
 constexpr Index kMaxTiles = 32;
 constexpr Index kMaxPoints = 36;
@@ -30,49 +29,6 @@ static_assert(kWinogradInputFloats + kProductFloats + 2 * kMaxTiles * kPanelWidt
                   kSmallBlockFloats <=
               kScratchFloats);
 static_assert(kMaxPoints * kMaxWinogradChannels <= kWinogradInputFloats);
-
-INGOT_INLINE Vec add_scaled(Vec x, float scale, Vec y) { return fma(broadcast(scale), y, x); }
-
-/// d = B' d, in the order of the rows of G.
-INGOT_INLINE void transform_input(Vec (&d)[4]) {
-  const Vec first = d[1];
-  d[0] -= d[2];
-  d[1] = d[2] + first;
-  d[2] -= first;
-  d[3] -= first;
-}
-
-INGOT_INLINE void transform_input(Vec (&d)[6]) {
-  constexpr float kNear2 = kNear * kNear;
-  constexpr float kFar2 = kFar * kFar;
-  const Vec near_even = add_scaled(d[4], -kFar2, d[2]);
-  const Vec near_odd = add_scaled(d[3], -kFar2, d[1]);
-  const Vec far_even = add_scaled(d[4], -kNear2, d[2]);
-  const Vec far_odd = add_scaled(d[3], -kNear2, d[1]);
-  d[0] = add_scaled(near_even, -kNear2, add_scaled(d[2], -kFar2, d[0]));
-  d[5] = add_scaled(add_scaled(d[5], -kFar2, d[3]), -kNear2, near_odd);
-  d[1] = add_scaled(near_even, kNear, near_odd);
-  d[2] = add_scaled(near_even, -kNear, near_odd);
-  d[3] = add_scaled(far_even, kFar, far_odd);
-  d[4] = add_scaled(far_even, -kFar, far_odd);
-}
-
-/// Leaves A' m in all but the last two elements.
-INGOT_INLINE void transform_output(Vec (&m)[4]) {
-  m[0] += m[1] + m[2];
-  m[1] = m[1] - m[2] + m[3];
-}
-
-INGOT_INLINE void transform_output(Vec (&m)[6]) {
-  const Vec near_even = m[1] + m[2];
-  const Vec near_odd = m[1] - m[2];
-  const Vec far_even = m[3] + m[4];
-  const Vec far_odd = m[3] - m[4];
-  m[0] += near_even + far_even;
-  m[1] = add_scaled(near_odd * kNear, kFar, far_odd);
-  m[2] = add_scaled(near_even * (kNear * kNear), kFar * kFar, far_even);
-  m[3] = add_scaled(add_scaled(m[5], kNear * kNear * kNear, near_odd), kFar * kFar * kFar, far_odd);
-}
 
 /// Some consecutive tiles, and where their stages lie in scratch memory.
 struct TileBlock {
@@ -268,6 +224,14 @@ void convolve_tiles(const WinogradConvolution& convolution, const Block& task, f
 
 void winograd_convolution(Context& context, const WinogradConvolution& arguments,
                           Epilogue epilogue) {
+  if (arguments.other_weight != nullptr &&
+      winograd_tile(arguments.input_channels, arguments.output_channels, arguments.height.output,
+                    arguments.width.output, arguments.batch) + arguments.tile == 2 + 4) {
+    WinogradConvolution other = arguments;
+    other.tile = 2 + 4 - arguments.tile;
+    other.weight = std::exchange(other.other_weight, nullptr);
+    return winograd_convolution(context, other, epilogue);
+  }
   const Index tile = arguments.tile;
   const Index n = arguments.output_channels;
   const Index tiles = arguments.batch * ceil_div(arguments.height.output, tile) *

@@ -6,10 +6,6 @@
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
-/// With a tile 32 times the size of a window, errors stay near 1e-5 of that window's outputs. In
-/// ordinary data the ratio is about 2.
-constexpr float kMaxEnergyRatio = 32 * 32;
-
 /// The first output pixel of a tile.
 struct Corner {
   Index image, y, x;
@@ -42,15 +38,6 @@ INGOT_INLINE InputTile<kSide> input_tile(const WinogradConvolution& convolution,
   tile.rows = static_cast<int>(min(height.output - corner.y, kSide - 2));
   tile.columns = static_cast<int>(min(width.output - corner.x, kSide - 2));
   return tile;
-}
-
-INGOT_INLINE float energy_of(const float* pixel, Index channels) {
-  Vec sum{};
-  for (Index channel = 0; channel < channels; channel += kLanes) {
-    const Vec x = load(pixel + channel, channels - channel);
-    sum = fma(x, x, sum);
-  }
-  return reduce_sum(sum);
 }
 
 template <int kSide>

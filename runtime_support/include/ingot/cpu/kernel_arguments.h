@@ -74,6 +74,9 @@ struct Convolution {
   const float* weight = nullptr;
   Destination destination{};
   const float* pair_sums = nullptr;  ///< As a Gemm's, for one group.
+  /// For one dimension, stride 1 and one group, the weight for fewer multiplications still: see
+  /// winograd_matrices.h.
+  const float* line_weight = nullptr;
 };
 
 /// A 3x3 Convolution of stride 1, dilation 1 and one group, with the same result matrix, in fewer
@@ -86,6 +89,8 @@ struct WinogradConvolution {
   const float* input = nullptr;  ///< Dense [batch][height][width][input_channels].
   /// (tile + 2)^2 packed [input channel] x [output channel]; see winograd_matrices.h.
   const float* weight = nullptr;
+  /// If set, the same for the other size of tile, which is taken where winograd_tile prefers it.
+  const float* other_weight = nullptr;
 };
 
 /// A Convolution whose groups have one channel or a few, with the same result matrix.

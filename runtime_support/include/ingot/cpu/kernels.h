@@ -10,6 +10,9 @@ void winograd_convolution(Context& context, const WinogradConvolution& arguments
 void depthwise_convolution(Context& context, const DepthwiseConvolution& arguments,
                            Epilogue epilogue);
 
+/// As convolution, for one that has a `line_weight`.
+void winograd_line(Context& context, const Convolution& arguments, Epilogue epilogue);
+
 /// What gemm comes to for one batch, a packed `b` and sizes that are is_small_row.
 void gemm_row(Context& context, const Gemm& arguments, Epilogue epilogue);
 

@@ -15,6 +15,7 @@
 #include <ingot/cpu/simd/conversions.h>
 #include <ingot/cpu/simd/float64.h>
 #include <ingot/cpu/simd/math.h>
+#include <ingot/cpu/simd/transpose.h>
 //
 #include <ingot/cpu/simd/float64_math.h>
 //
