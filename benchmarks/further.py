@@ -125,7 +125,9 @@ def lattice_fluid() -> Workload:
             along = 3 * torch.einsum("qd,dyx->qyx", m.moves, flow)
             rest = m.shares * density * (1 + along + along**2 / 2 - 1.5 * flow.square().sum(0))
             f = f + 1.2 * (rest - f)
-            f = torch.stack([plane.roll(move, (0, 1)) for plane, move in zip(f, moves, strict=True)])
+            f = torch.stack(
+                [plane.roll(move, (0, 1)) for plane, move in zip(f, moves, strict=True)]
+            )
         return f
 
     shares = torch.tensor([4 / 9 / 4 ** (abs(y) + abs(x)) for y, x in moves])[:, None, None]

@@ -41,7 +41,9 @@ AXES = {
     "recommender": (Axes(0), Axes(1)),
     "audio_lstm": (Axes(0), Axes(1), Axes(1)),
     **dict.fromkeys(("minilm", "bert_base", "llama_prefill"), (Axes(0, 1), Axes(0, 1))),
-    **dict.fromkeys(("resnet18", "resnet50", "mobilenet_v3", "convnext_tiny"), (Axes(sides=(2, 3)),)),
+    **dict.fromkeys(
+        ("resnet18", "resnet50", "mobilenet_v3", "convnext_tiny"), (Axes(sides=(2, 3)),)
+    ),
 }
 # Dynamic models are exported at sizes that no suite runs.
 EXAMPLE_BATCH, EXAMPLE_LENGTH, EXAMPLE_SIDE = 2, 48, 256
@@ -178,7 +180,9 @@ class Model:
 
         if self.is_resized or self.is_dynamic:
             raise NotRun("it has no batches or dynamic sizes")
-        file = cached("model.ncnn.param", make, self.name, version("ncnn"), version("pnnx"), *self.variant)
+        file = cached(
+            "model.ncnn.param", make, self.name, version("ncnn"), version("pnnx"), *self.variant
+        )
         if not file.exists():
             raise NotRun("pnnx does not convert the model to one with the same outputs")
         return file

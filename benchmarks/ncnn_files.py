@@ -9,7 +9,9 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 
-def ncnn_call(param: Path, inputs: Sequence[Tensor], outputs: int, threads: int) -> Callable[[], list[Tensor]]:
+def ncnn_call(
+    param: Path, inputs: Sequence[Tensor], outputs: int, threads: int
+) -> Callable[[], list[Tensor]]:
     """ncnn has no batch dimension, so that is dropped from inputs and missing from outputs."""
     import ncnn
 
@@ -19,7 +21,10 @@ def ncnn_call(param: Path, inputs: Sequence[Tensor], outputs: int, threads: int)
         setattr(net.opt, f"use_{option}", False)
     if net.load_param(str(param)) or net.load_model(str(param.with_suffix(".bin"))):
         raise RuntimeError("ncnn lacks a layer")
-    arrays = [(x[0] if len(x) == 1 else x).to(torch.int32 if x.dtype == torch.long else x.dtype).numpy() for x in inputs]
+    arrays = [
+        (x[0] if len(x) == 1 else x).to(torch.int32 if x.dtype == torch.long else x.dtype).numpy()
+        for x in inputs
+    ]
     given = [ncnn.Mat(array).clone() for array in arrays]
 
     def call() -> list[Tensor]:
@@ -39,7 +44,9 @@ def main(traced: Path, example: Path) -> int:
     pnnx.convert(str(traced), tuple(inputs), fp16=False, check_trace=False)
     got = ncnn_call(traced.with_suffix(".ncnn.param"), inputs, len(expected), 1)()
     pairs = zip(got, tree_leaves(expected), strict=True)
-    errors = [(torch.tensor(np.array(x)).view_as(y) - y).abs().max() / y.abs().max() for x, y in pairs]
+    errors = [
+        (torch.tensor(np.array(x)).view_as(y) - y).abs().max() / y.abs().max() for x, y in pairs
+    ]
     return int(not all(error <= 1e-3 for error in errors))
 
 

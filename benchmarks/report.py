@@ -34,7 +34,13 @@ TITLES = {
     "openvino": "OpenVINO",
     "ncnn": "ncnn",
 }
-GROUPS = {"large": LARGE, "small": SMALL, "unseen": UNSEEN, "everyday": EVERYDAY, "further": FURTHER}
+GROUPS = {
+    "large": LARGE,
+    "small": SMALL,
+    "unseen": UNSEEN,
+    "everyday": EVERYDAY,
+    "further": FURTHER,
+}
 
 Race = dict[str, list[Result]]  # Each model's results, for one thread count.
 
@@ -168,7 +174,11 @@ def _times(rows: list[Row], is_brief: bool = False) -> list[str]:
 
 def _padding(rows: list[Row]) -> list[str]:
     def cells(threads: int, batch: Result, apart: Result) -> list[str]:
-        ratio = f"{batch.median_us / apart.median_us:.2f}" if batch.median_us and apart.median_us else ""
+        ratio = (
+            f"{batch.median_us / apart.median_us:.2f}"
+            if batch.median_us and apart.median_us
+            else ""
+        )
         return [batch.model, str(threads), _time(batch), _time(apart), ratio]
 
     body = [cells(threads, *row) for threads, race in races(rows).items() for row in race.values()]

@@ -110,7 +110,9 @@ def padding(model: Model, settings: Settings) -> Iterator[Row]:
     lengths = model.inputs[1].sum(1).tolist()
 
     def run(m: Any, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        return torch.cat([m.model(ids[i, None, :n], mask[i, None, :n]) for i, n in enumerate(lengths)])
+        return torch.cat(
+            [m.model(ids[i, None, :n], mask[i, None, :n]) for i, n in enumerate(lengths)]
+        )
 
     apart = Model(f"{model.name}.apart", (Net(run, model=model.module), model.inputs))
     apart.variant = (*model.variant, lengths)

@@ -21,7 +21,8 @@ std::optional<DType> lanes_for(const std::vector<Store>& stores, Symbol axis) {
 
 class LoopPrinter {
  public:
-  LoopPrinter(const Loop& loop, VectorPrinter& body) : loop_(loop), body_(body), transposed_(transposed_loads(loop)) {}
+  LoopPrinter(const Loop& loop, VectorPrinter& body)
+      : loop_(loop), body_(body), transposed_(transposed_loads(loop)) {}
 
   void print() {
     skip_checks_if_empty();
@@ -112,19 +113,22 @@ class LoopPrinter {
       for (const Expr read : transposed_) {
         const Code source = body_.address(read->buffer, substitute(read->index, {{outer, first}}));
         const std::string& name = squares.emplace_back(scopes.fresh_name("square"));
-        scopes.add(fmt::format("Vec {0}[kLanes];\nload_columns({0}, {1}, {2}, {3}, {4});", name, source.text,
-                               body_.index(*stride_along(read->index, inner)).text,
+        scopes.add(fmt::format("Vec {0}[kLanes];\nload_columns({0}, {1}, {2}, {3}, {4});", name,
+                               source.text, body_.index(*stride_along(read->index, inner)).text,
                                lanes->count.value_or(Code{"kLanes"}).text, left.text));
       }
       const Code end = call("ingot::min", {infix(body_.index(first), "+", {"kLanes"}), span.end});
       body_.loop(outer, VectorPrinter::kLoopNames, body_.index(first), end, "", [&] {
         for (std::size_t k = 0; k < squares.size(); ++k)
-          scopes.remember({transposed_[k], inner}, {fmt::format("{}[{}]", squares[k], body_.index(Sym(outer) - first).text)});
+          scopes.remember(
+              {transposed_[k], inner},
+              {fmt::format("{}[{}]", squares[k], body_.index(Sym(outer) - first).text)});
         body_.store_lanes(loop_.stores[0], lanes);
       });
     };
     body_.loop(first, {"first"}, span.begin, span.end, "kLanes", [&] {
-      body_.loop_over(inner, VectorPrinter::kLoopNames, body_.span_of(inner), DType::kFloat32, print_square);
+      body_.loop_over(inner, VectorPrinter::kLoopNames, body_.span_of(inner), DType::kFloat32,
+                      print_square);
     });
   }
 
@@ -183,7 +187,9 @@ void print_call(const Call& call, VectorPrinter& body) {
     return false;
   };
   const bool is_inlined = std::visit(is_repeated, call.kernel);
-  scopes.close_as(fmt::format("{}, [&](const ingot::{}& block){}", head, block, is_inlined ? " INGOT_INLINED" : ""), "});");
+  scopes.close_as(fmt::format("{}, [&](const ingot::{}& block){}", head, block,
+                              is_inlined ? " INGOT_INLINED" : ""),
+                  "});");
 }
 
 }  // namespace

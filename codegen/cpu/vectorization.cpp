@@ -191,19 +191,25 @@ std::vector<Expr> transposed_loads(const Loop& loop) {
   const Axis outer = loop.axes.end()[-2], inner = loop.axes.back();
   const Store& store = loop.stores[0];
   for (const Axis axis : {outer, inner}) {
-    if (axis.is_ordered || known_lt(*axis.symbol->extent, kMinSide) || !is_uniform(*axis.symbol->extent)) return {};
+    if (axis.is_ordered || known_lt(*axis.symbol->extent, kMinSide) ||
+        !is_uniform(*axis.symbol->extent))
+      return {};
   }
   if (!is_true(store.condition) || real_of_lanes(store.buffer->dtype) != DType::kFloat32) return {};
   std::vector<Expr> loads = certain_parts(store.value);
   std::erase_if(loads, [&](Expr read) {
-    if (read->op != Op::kLoad || read.dtype() != DType::kFloat32 || read->buffer == store.buffer) return true;
+    if (read->op != Op::kLoad || read.dtype() != DType::kFloat32 || read->buffer == store.buffer)
+      return true;
     const std::optional<Sym> stride = stride_along(read->index, inner.symbol);
-    return stride_along(read->index, outer.symbol) != Sym(1) || !stride || stride == Sym(0) || stride == Sym(1);
+    return stride_along(read->index, outer.symbol) != Sym(1) || !stride || stride == Sym(0) ||
+           stride == Sym(1);
   });
-  return !loads.empty() && should_vectorize(loop.stores, inner.symbol, loads) ? loads : std::vector<Expr>();
+  return !loads.empty() && should_vectorize(loop.stores, inner.symbol, loads) ? loads
+                                                                              : std::vector<Expr>();
 }
 
-bool should_vectorize(const std::vector<Store>& stores, Symbol axis, const std::vector<Expr>& at_hand) {
+bool should_vectorize(const std::vector<Store>& stores, Symbol axis,
+                      const std::vector<Expr>& at_hand) {
   if (stores.empty()) return false;
   Survey survey{real_of_lanes(stores[0].buffer->dtype)};
   survey.seen.insert(at_hand.begin(), at_hand.end());

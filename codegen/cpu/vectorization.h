@@ -17,12 +17,13 @@ DType real_of_lanes(DType dtype);
 /// `real`, and those of float32 bytes too; such a node without a form is computed lane by lane.
 bool has_vector_form(Expr value, Symbol axis, DType real);
 
-bool should_vectorize(const std::vector<Store>& stores, Symbol axis, const std::vector<Expr>& at_hand = {});
+bool should_vectorize(const std::vector<Store>& stores, Symbol axis,
+                      const std::vector<Expr>& at_hand = {});
 /// Along its innermost axis.
 bool should_vectorize_reduction(Expr reduction);
 
-/// The loads that are adjacent along the loop's last axis but one, if it pays to transpose squares of
-/// them in registers. They are then `at_hand` for should_vectorize.
+/// The loads that are adjacent along the loop's last axis but one, if it pays to transpose squares
+/// of them in registers. They are then `at_hand` for should_vectorize.
 std::vector<Expr> transposed_loads(const Loop& loop);
 
 /// Whether the value is a part of a complex64 in memory.

@@ -29,8 +29,8 @@ std::string fixed_arguments(Fixed fixed, Sym columns, Sym runs, Sym length, Sym 
       "<FixedLayer</*kColumns=*/{}, /*kRuns=*/{}, /*kLength=*/{}, /*kRowStride=*/{}, "
       "/*kLine=*/{}>, "
       "/*kInRegisters=*/{}>",
-      columns.hint(), runs.hint(), length.hint(), row_stride.hint(), fixed_line(line.constant().value_or(0)),
-      fixed == Fixed::kInRegisters);
+      columns.hint(), runs.hint(), length.hint(), row_stride.hint(),
+      fixed_line(line.constant().value_or(0)), fixed == Fixed::kInRegisters);
 }
 
 std::string fixed_name(const Gemm& gemm) {
@@ -58,7 +58,7 @@ Invocation host_invocation(const Call& call) {
       [&](const Convolution& conv) {
         if (is_narrow(conv.precision)) named = narrow(Convolution::kName, conv.precision);
         if (conv.fixed != Fixed::kNo) named.function = fixed_name(conv);
- if (conv.line_weight) named.function = "winograd_line";
+        if (conv.line_weight) named.function = "winograd_line";
       },
       [&](const Lookup& lookup) { named = narrow(Lookup::kName, lookup.precision, false); },
       [&](const Attention& /*attention*/) {

@@ -109,9 +109,12 @@ at::Tensor transform_filters(const at::Tensor& filters, int tile) {
 /// G g for each run of three of the [taps, rows, columns] filters.
 at::Tensor transform_line_filters(const at::Tensor& filters) {
   const std::int64_t runs = ingot::ceil_div(filters.size(0), 3);
-  const at::Tensor taps = at::empty({3 * runs, filters.size(1), filters.size(2)}, c10::kDouble).zero_();
+  const at::Tensor taps =
+      at::empty({3 * runs, filters.size(1), filters.size(2)}, c10::kDouble).zero_();
   taps.narrow(0, 0, filters.size(0)).copy_(filters);
-  return matrix_g(4).mm(taps.view({runs, 3, -1}).transpose(0, 1).flatten(1)).view({6, -1, filters.size(2)});
+  return matrix_g(4)
+      .mm(taps.view({runs, 3, -1}).transpose(0, 1).flatten(1))
+      .view({6, -1, filters.size(2)});
 }
 
 class Encoder {
@@ -154,7 +157,9 @@ class Encoder {
       case Encoding::kWinograd4:
         return pack(transform_filters(view.reshape({9, weight.rows, weight.columns}), 4), type);
       case Encoding::kWinogradLine:
-        return pack(transform_line_filters(view.reshape({weight.matrices, weight.rows, weight.columns})), type);
+        return pack(
+            transform_line_filters(view.reshape({weight.matrices, weight.rows, weight.columns})),
+            type);
       default:
         break;
     }

@@ -11,8 +11,8 @@ namespace ingot::compiler {
 using Kernel =
     std::variant<Gemm, Convolution, WinogradConvolution, DepthwiseConvolution, QuantizedConvolution,
                  Lookup, LayerNorm, Softmax, Attention, Recurrent, Fourier, SortRows, SelectRanked,
-                 SelectTop, SortRecords, SearchRows, RunningTotal, RealProduct, FactorLu, FactorCholesky,
-                 SolveTriangular, ExchangeRows, SuppressOverlaps>;
+                 SelectTop, SortRecords, SearchRows, RunningTotal, RealProduct, FactorLu,
+                 FactorCholesky, SolveTriangular, ExchangeRows, SuppressOverlaps>;
 
 /// The constants and functions of a kernel's type, with defaults for those that it leaves out.
 struct KernelFacts {

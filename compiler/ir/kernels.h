@@ -79,9 +79,11 @@ struct Convolution {
   Sym flops() const { return sizes.flops(); }
   Sym column_groups() const { return sizes.groups; }
   Fields fields() {
-    return sizes.fields() +
-           Fields{
-               {"input", input}, {"weight", weight}, {"result", result}, {"pair_sums", pair_sums}, {"line_weight", line_weight}};
+    return sizes.fields() + Fields{{"input", input},
+                                   {"weight", weight},
+                                   {"result", result},
+                                   {"pair_sums", pair_sums},
+                                   {"line_weight", line_weight}};
   }
 };
 
@@ -96,7 +98,10 @@ struct WinogradConvolution {
   /// Those of the direct form, which it stands for.
   Sym flops() const { return sizes.flops(); }
   Fields fields() {
-    return sizes.fields() + Fields{{"input", input}, {"weight", weight}, {"tile", tile}, {"other_weight", other_weight}};
+    return sizes.fields() + Fields{{"input", input},
+                                   {"weight", weight},
+                                   {"tile", tile},
+                                   {"other_weight", other_weight}};
   }
 };
 

@@ -210,7 +210,8 @@ enum class Encoding : std::uint8_t {
   kQuantizedPanels,
   /// What Winograd's inner product needs beside the panels of one matrix: ingot/cpu/pair_sums.h.
   kPairSums,
-  /// A [taps, rows, columns] filter for Winograd's algorithm along one dimension, beside its panels.
+  /// A [taps, rows, columns] filter for Winograd's algorithm along one dimension, beside its
+  /// panels.
   kWinogradLine,
 };
 

@@ -81,7 +81,8 @@ Shape Packing::shape() const {
   const bool is_int4 = precision == Precision::kInt4;
   if (encoding == Encoding::kDense) return {rows, columns};
   if (encoding == Encoding::kWinogradLine)
-    return {6, ceil_div(columns, kPanelWidth), winograd_line_depth(matrices.hint(), rows.hint()), kPanelWidth};
+    return {6, ceil_div(columns, kPanelWidth), winograd_line_depth(matrices.hint(), rows.hint()),
+            kPanelWidth};
   if (encoding == Encoding::kPairSums)
     return {paired_passes(rows.hint()), pair_sums_stride(columns.hint())};
   if (encoding == Encoding::kIntegerRows) return {rows, is_int4 ? ceil_div(columns, 2) : columns};

@@ -129,8 +129,7 @@ std::vector<float> widen_rows(const Weight& weight, Data data, const float* scal
 }  // namespace
 
 bool is_decodable(const TableEntry& entry) {
-  return entry.weight.encoding != Encoding::kRowScales &&
-         !is_companion(entry.weight.encoding) &&
+  return entry.weight.encoding != Encoding::kRowScales && !is_companion(entry.weight.encoding) &&
          entry.weight.encoding != Encoding::kQuantizedPanels;
 }
 

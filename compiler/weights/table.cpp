@@ -22,8 +22,9 @@ namespace ingot::compiler {
 namespace {
 
 /// In the order of Encoding. Released files have these, so a new layout needs a new name.
-constexpr std::array<std::string_view, 9> kEncodingNames = {
-    "dense", "panels", "winograd2", "winograd4", "rows", "scales", "levels", "pairs", "winograd_line"};
+constexpr std::array<std::string_view, 9> kEncodingNames = {"dense",     "panels", "winograd2",
+                                                            "winograd4", "rows",   "scales",
+                                                            "levels",    "pairs",  "winograd_line"};
 
 std::string describe_encoding(const Weight& weight) {
   const std::string_view name = kEncodingNames.at(static_cast<std::size_t>(weight.encoding));

@@ -115,14 +115,16 @@ void check_depthwise(DepthwiseConvolution c) {
   std::vector<float> by_tap(c.channels * taps);
   for (Index i = 0; i < c.channels * taps; ++i) {
     const Index row = i / c.group_outputs;
-    by_tap[row % taps * c.channels + row / taps * c.group_outputs + i % c.group_outputs] = filter[i];
+    by_tap[row % taps * c.channels + row / taps * c.group_outputs + i % c.group_outputs] =
+        filter[i];
   }
   const Floats weight(packed(by_tap.data(), 1, taps, c.channels));
   c.input = input.data();
   c.weight = weight.data();
-  const Convolution grouped{c.batch, max(groups, 1), groups * c.group_inputs, c.channels, {}, c.height, c.width};
+  const Convolution grouped{c.batch,  max(groups, 1), groups * c.group_inputs, c.channels, {},
+                            c.height, c.width};
   check_matrix(convolve(grouped, input.data(), filter.data()), c.channels, sum_tolerance(taps),
-[&](auto& kernels, auto& context, auto epilogue) {
+               [&](auto& kernels, auto& context, auto epilogue) {
                  kernels.depthwise_convolution(context, c, epilogue);
                });
 }
@@ -238,8 +240,10 @@ TEST_CASE("depthwise convolution is right for every window") {
 
 TEST_CASE("depthwise convolution is right for groups of a few channels") {
   for (const auto [inputs, outputs] : {std::array{2, 2}, {4, 4}, {8, 8}, {1, 2}, {1, 8}, {2, 4}}) {
-    for (const Window& side : {window(9, 3, 1, 1), window(14, 3, 2, 1), window(6, 5, 1, 4, 2), window(1, 1)}) {
-      for (const Index groups : {3, 37}) check_depthwise({2, groups * outputs, side, side, nullptr, nullptr, inputs, outputs});
+    for (const Window& side :
+         {window(9, 3, 1, 1), window(14, 3, 2, 1), window(6, 5, 1, 4, 2), window(1, 1)}) {
+      for (const Index groups : {3, 37})
+        check_depthwise({2, groups * outputs, side, side, nullptr, nullptr, inputs, outputs});
     }
   }
 }

@@ -179,6 +179,17 @@ Tensor antialias(Builder& build, const Tensor& input, const Resize& resize, cons
           }};
 }
 
+/// Whether a pass along the innermost dimension repays two transpositions, between which it has
+/// vectors.
+bool is_better_transposed(Builder& build, const Tensor& image, const Dims& order,
+                          const Resize& resize) {
+  constexpr std::int64_t kMinSide = 16;
+  return build.target().transposes_in_tiles && image.dtype() == DType::kFloat32 &&
+         resize.dim == order.back() &&
+         std::min({resize.from.hint(), resize.to.hint(), image.size(order.end()[-2]).hint()}) >=
+             kMinSide;
+}
+
 Tensor filtered(Operator& op) {
   if (!is_floating(op.dtype())) decline("only floating-point images are supported");
   const bool is_cubic = op.name().find("cubic") != std::string_view::npos;
@@ -187,7 +198,7 @@ Tensor filtered(Operator& op) {
                                                                              : kTriangle;
   Tensor image = widen(op.self());
   const Dims order = natural_order(image);
-  // The pass along the innermost dimension has no vectors, so it gets the image at its smallest.
+  // The pass along the innermost dimension is the slowest, so it gets the image at its smallest.
   std::vector<Resize> resizes = resizes_of(op);
   std::ranges::reverse(resizes);
   std::ranges::stable_partition(resizes, [&](const Resize& resize) {
@@ -198,10 +209,20 @@ Tensor filtered(Operator& op) {
     const bool is_antialiased = op.name().ends_with("_aa");
     const bool is_idle = is_antialiased || !is_cubic || real_value(resize.scale) == 1.0;
     if (resize.from == resize.to && is_idle) continue;
-    image = std::exchange(is_first, false) ? op.build.reused(image)
-                                           : op.build.dense(image, order).tensor();
-    image = is_antialiased ? antialias(op.build, image, resize, filter)
-                           : interpolate(op.build, image, resize, is_cubic);
+    const auto pass = [&](const Tensor& input) {
+      return is_antialiased ? antialias(op.build, input, resize, filter)
+                            : interpolate(op.build, input, resize, is_cubic);
+    };
+    const bool was_first = std::exchange(is_first, false);
+    if (is_better_transposed(op.build, image, order, resize)) {
+      Dims turned = order;
+      std::swap(turned.back(), turned.end()[-2]);
+      if (!was_first) image = op.build.dense(image, order).tensor();
+      image = op.build.dense(pass(op.build.dense(image, turned).tensor()), turned).tensor();
+      image = op.build.dense(image, order).tensor();
+    } else {
+      image = pass(was_first ? op.build.reused(image) : op.build.dense(image, order).tensor());
+    }
   }
   return image;
 }

@@ -34,9 +34,11 @@ Rule running_total(double initial, Accumulate step, std::optional<Reduction> red
   return [=](Operator& op) {
     const Tensor input = at_least_1d(convert(op.self(), op.dtype()));
     const int dim = op.dim("dim", input.rank());
-    const Tensor totals = reduction ? try_kernel(op.build, &KernelChoices::running_total, input, dim, *reduction) : Tensor();
+    const Tensor totals =
+        reduction ? try_kernel(op.build, &KernelChoices::running_total, input, dim, *reduction)
+                  : Tensor();
     return reshape(totals ? totals : scan(op.build, input, dim, initial, step), op.self().shape());
-};
+  };
 }
 
 /// The last of equal elements wins, and so does the last NaN.

@@ -9,6 +9,9 @@
 namespace ingot::compiler {
 namespace {
 
+/// A buffer of no more elements is not worth a step of its own that transposes it.
+constexpr std::int64_t kMaxUntiledElements = 1 << 14;
+
 /// The store through which the step sets every element of `buffer` once, if it is that simple.
 Store* sole_store(Step& step, const Buffer* buffer) {
   Store* store = nullptr;
@@ -28,7 +31,8 @@ Store* sole_store(Step& step, const Buffer* buffer) {
 bool suits_epilogue(const Store& store, Symbol column, const Target& target) {
   // A loop would transpose whole squares in registers.
   const auto scatters = [&](Sym stride) {
-    return known_le(16, stride) && known_le(16, *column->extent) && !known_le(store.buffer->elements(), 1 << 14);
+    return known_le(16, stride) && known_le(16, *column->extent) &&
+           !known_le(store.buffer->elements(), kMaxUntiledElements);
   };
   const auto is_run = [&](Sym index) {
     const std::optional<Sym> stride = stride_along(index, column);
@@ -42,6 +46,15 @@ bool suits_epilogue(const Store& store, Symbol column, const Target& target) {
     return false;
   return !store.value->has_reduction && is_run(store.offset) &&
          std::ranges::all_of(loads_in(store.value), [&](Expr read) { return is_run(read->index); });
+}
+
+/// Whether the loop would gather along the axis on which the store's elements are adjacent.
+bool gathers(const Loop& loop, const Store& store) {
+  return std::ranges::any_of(loop.axes, [&](const Axis& axis) {
+    return stride_along(store.offset, axis.symbol) == Sym(1) &&
+           std::ranges::any_of(loads_in(store.value),
+                               [&](Expr read) { return !stride_along(read->index, axis.symbol); });
+  });
 }
 
 /// `producer`, storing what `reader` would store instead of `buffer`.
@@ -62,6 +75,11 @@ std::optional<Step> merge(Step producer, const Step& reader, const Buffer* buffe
   merged.value = replace(merged.value, forward);
   const auto* call = std::get_if<Call>(&producer.action);
   if (call && !suits_epilogue(merged, call->epilogue->column, target)) return std::nullopt;
+  const Loop* own = as_map(producer);
+  if (own && target.transposes_in_tiles && store->offset != merged.offset &&
+      !known_le(buffer->elements(), kMaxUntiledElements) &&
+      gathers(*own, {.offset = merged.offset, .value = store->value}) && !gathers(*own, *store))
+    return std::nullopt;
 
   *store = merged;
   std::ranges::copy_if(reader.operators, std::back_inserter(producer.operators),

@@ -50,10 +50,12 @@ ConvolutionLayer by_planes(Builder& build, const ConvolutionLayer& conv) {
 Kernel winograd_kernel(Builder& build, const ConvolutionLayer& conv, int tile) {
   if (conv.windows.size() == 3) return winograd_kernel(build, by_planes(build, conv), tile);
   const auto weight_for = [&](int size) {
-    return build.packed(widen(conv.weight), {size == 2 ? Encoding::kWinograd2 : Encoding::kWinograd4, 9,
-                                             conv.weight.size(-2), conv.outputs()});
+    return build.packed(widen(conv.weight),
+                        {size == 2 ? Encoding::kWinograd2 : Encoding::kWinograd4, 9,
+                         conv.weight.size(-2), conv.outputs()});
   };
-  WinogradConvolution kernel{conv.sizes(), build.dense(widen(conv.input)).reading(), weight_for(tile), tile};
+  WinogradConvolution kernel{conv.sizes(), build.dense(widen(conv.input)).reading(),
+                             weight_for(tile), tile};
   // Where the sizes that a call is likely to have ask for either tile, it gets both.
   for (const bool is_small : {true, false}) {
     const auto likely = [&](Sym size, std::int64_t small, std::int64_t large) {
@@ -63,8 +65,8 @@ Kernel winograd_kernel(Builder& build, const ConvolutionLayer& conv, int tile) {
       const Sym size = conv.windows[dim].output;
       return likely(size, size.hint() * 3 / 4, size.hint());
     };
-    const int other = winograd_tile(conv.weight.size(-2).hint(), conv.outputs().hint(), side(0), side(1),
-                                    likely(conv.batch(), 1, 32));
+    const int other = winograd_tile(conv.weight.size(-2).hint(), conv.outputs().hint(), side(0),
+                                    side(1), likely(conv.batch(), 1, 32));
     if (other != 0 && other != tile) kernel.other_weight = weight_for(other);
   }
   return kernel;
@@ -74,12 +76,15 @@ Kernel winograd_kernel(Builder& build, const ConvolutionLayer& conv, int tile) {
 std::optional<Pointer> line_weight_of(Builder& build, const ConvolutionLayer& conv) {
   const Window& window = conv.windows[0];
   const Sym inputs = conv.weight.size(-2);
-  const std::int64_t pixels = window.output.constant() ? window.output.hint() : window.output.range().max;
-  if (!build.program().allows_winograd || conv.windows.size() != 1 || conv.groups() != 1 || window.stride != 1 ||
+  const std::int64_t pixels =
+      window.output.constant() ? window.output.hint() : window.output.range().max;
+  if (!build.program().allows_winograd || conv.windows.size() != 1 || conv.groups() != 1 ||
+      window.stride != 1 ||
       !repays_winograd_line(window.kernel.hint(), inputs.hint(), conv.outputs().hint(),
                             pixels < 4 * window.dilation.hint() ? 0 : pixels))
     return std::nullopt;
-  Buffer* entry = build.weights().rearranged(widen(conv.weight), {{Encoding::kWinogradLine, window.kernel, inputs, conv.outputs()}});
+  Buffer* entry = build.weights().rearranged(
+      widen(conv.weight), {{Encoding::kWinogradLine, window.kernel, inputs, conv.outputs()}});
   return entry ? std::optional(Pointer{entry}) : std::nullopt;
 }
 

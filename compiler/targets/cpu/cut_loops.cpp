@@ -24,7 +24,8 @@ std::optional<Sym> turning_point(const std::optional<Sym>& margin, Symbol axis) 
   return known_le(0, point) && known_le(point, *axis->extent) ? std::optional(point) : std::nullopt;
 }
 
-/// Where an index wraps around, as that of a roll does, or meets a bound, as that of a padding does.
+/// Where an index wraps around, as that of a roll does, or meets a bound, as that of a padding
+/// does.
 std::optional<Sym> kink_of(Sym index, Symbol axis) {
   for (const Term& term : index.terms()) {
     for (const Atom* atom : term.factors) {

@@ -21,7 +21,8 @@ constexpr std::int64_t kMaxWeights = 12 * 1024;
 constexpr double kLeastShareSaved = 0.004;
 /// What parts add to the time of a build, in units of an ordinary step's function. All kernels
 /// together may add this share to it.
-constexpr double kModelBuildCost = 14, kKernelBuildCost = 2.2, kRegistersBuildCost = 2.2, kMostBuildGrowth = 0.43;
+constexpr double kModelBuildCost = 14, kKernelBuildCost = 2.2, kRegistersBuildCost = 2.2,
+                 kMostBuildGrowth = 0.43;
 /// A longer epilogue is not repeated for each register.
 constexpr std::int64_t kMaxOperationsInRegisters = 3;
 
@@ -71,13 +72,16 @@ std::optional<SmallLayer> small_layer(Convolution& conv) {
   if (sizes.width.output.hint() < 4 || (sizes.output_channels.hint() <= kPanelWidth &&
                                         sizes.width.output.hint() < kMaxFixedTileRows / 2))
     return std::nullopt;
-  return SmallLayer{&conv.fixed, sizes.batch * depth.output * height.output * sizes.width.output,
-                    sizes.output_channels, sizes.patch(), sizes.runs(), sizes.width.output};
+  return SmallLayer{
+      &conv.fixed,           sizes.batch * depth.output * height.output * sizes.width.output,
+      sizes.output_channels, sizes.patch(),
+      sizes.runs(),          sizes.width.output};
 }
 
 /// A size that only a call knows is taken to be large enough.
 double rows_of(const SmallLayer& layer) {
-  return static_cast<double>(layer.rows.constant() ? layer.rows.hint() : std::max<std::int64_t>(layer.rows.hint(), 64));
+  return static_cast<double>(layer.rows.constant() ? layer.rows.hint()
+                                                   : std::max<std::int64_t>(layer.rows.hint(), 64));
 }
 
 double panels_of(const SmallLayer& layer) {
@@ -122,7 +126,8 @@ void fix_layers_of(Function& function) {
   for_each_tiled_step(function.steps, [&](const Step& step, std::int64_t tiles) {
     if (!blocks_of(step).empty() || stores_of(step).empty()) return;
     const auto runs = static_cast<double>(tiles);
-    const std::string name = fmt::format("{} {}", to_string(flops_of(step)), fmt::join(step.operators, " "));
+    const std::string name =
+        fmt::format("{} {}", to_string(flops_of(step)), fmt::join(step.operators, " "));
     functions.insert(name);
     work += runs * static_cast<double>(flops_of(step).hint()) / (2 * kPanelWidth);
     auto* call = std::get_if<Call>(&const_cast<Step&>(step).action);
@@ -131,7 +136,8 @@ void fix_layers_of(Function& function) {
                              [](auto& /*other*/) { return std::optional<SmallLayer>(); }};
     const std::optional<SmallLayer> layer = call ? std::visit(examine, call->kernel) : std::nullopt;
     if (!layer || saving_of(*layer) == 0) return;
-    Candidate& sizes = candidates[to_string(Shape{layer->columns, layer->depth, layer->runs, fixed_line(layer->line.constant().value_or(0))})];
+    Candidate& sizes = candidates[to_string(Shape{layer->columns, layer->depth, layer->runs,
+                                                  fixed_line(layer->line.constant().value_or(0))})];
     sizes.saving += runs * saving_of(*layer);
     sizes.steps.push_back(layer->choice);
     if (!is_short(*call->epilogue) || 2 * layer->columns.hint() <= kPanelWidth) return;
@@ -147,8 +153,10 @@ void fix_layers_of(Function& function) {
   std::ranges::stable_sort(ranked, std::greater{}, &Candidate::saving);
   double budget = kMostBuildGrowth * (kModelBuildCost + static_cast<double>(functions.size()));
   for (const Candidate& candidate : ranked) {
-    const double cost = candidate.fixed == Fixed::kInRegisters ? kRegistersBuildCost : kKernelBuildCost;
-    const bool follows = candidate.fixed == Fixed::kThroughMemory || *candidate.steps[0] != Fixed::kNo;
+    const double cost =
+        candidate.fixed == Fixed::kInRegisters ? kRegistersBuildCost : kKernelBuildCost;
+    const bool follows =
+        candidate.fixed == Fixed::kThroughMemory || *candidate.steps[0] != Fixed::kNo;
     if (cost > budget || !follows) continue;
     budget -= cost;
     for (Fixed* choice : candidate.steps) *choice = candidate.fixed;

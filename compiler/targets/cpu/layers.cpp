@@ -97,11 +97,13 @@ Tensor cpu_running_total(Builder& build, const Tensor& input, int dim, Reduction
   constexpr std::int64_t kMinElements = 256;
   if (input.dtype() != DType::kFloat32 || known_lt(input.elements(), kMinElements)) return {};
   const Dims order = natural_order(input);
-  const Strided source = build.dense(input, order), result = build.allocate(input.dtype(), input.shape(), order);
+  const Strided source = build.dense(input, order),
+                result = build.allocate(input.dtype(), input.shape(), order);
   Sym outer = 1;
-  for (const int other : std::span(order.begin(), std::ranges::find(order, dim))) outer *= input.size(other);
-  build.call(RunningTotal{source.reading(), result.writing(), outer, input.size(dim), result.strides[dim],
-                          reduction == Reduction::kProduct});
+  for (const int other : std::span(order.begin(), std::ranges::find(order, dim)))
+    outer *= input.size(other);
+  build.call(RunningTotal{source.reading(), result.writing(), outer, input.size(dim),
+                          result.strides[dim], reduction == Reduction::kProduct});
   return result.tensor();
 }
 

@@ -102,7 +102,9 @@ KernelRows rows_of(Kernel& kernel) {
     } else if constexpr (std::same_as<Type, SelectTop>) {
       return {&each.rows, {whole(each.keys, each.length), whole(each.order, each.length)}};
     } else if constexpr (std::same_as<Type, RunningTotal>) {
-      return {&each.outer, {whole(each.input, each.length * each.inner), whole(each.output, each.length * each.inner)}};
+      return {&each.outer,
+              {whole(each.input, each.length * each.inner),
+               whole(each.output, each.length * each.inner)}};
     } else if constexpr (std::same_as<Type, SortRows>) {
       return {&each.rows,
               {whole(each.keys, each.length), whole(each.order, each.length),

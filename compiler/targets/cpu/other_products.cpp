@@ -29,14 +29,17 @@ Pointer encoded(Builder& build, const Tensor& b) {
   const Packing packing{Encoding::kQuantizedPanels, 1, k, n, Precision::kInt8};
   if (Buffer* entry = build.weights().rearranged(b, packing)) return {entry};
   const Sym panels = ceil_div(n, kPanelWidth);
-  const Sym lines = floor_div(element_count(packing.shape()), panels * kPanelWidth * kLevelsPerWord);
+  const Sym lines =
+      floor_div(element_count(packing.shape()), panels * kPanelWidth * kLevelsPerWord);
   const Strided bytes = build.allocate(DType::kUInt8, {panels, lines, kPanelWidth, kLevelsPerWord});
   const Tensor stored = build.reused(b);
   build.assign(bytes.narrow(1, 0, 1), full(DType::kUInt8, with(bytes.shape, 1, 1), integer(0)));
   build.assign(bytes.narrow(1, 1, lines - 1),
                {DType::kUInt8, with(bytes.shape, 1, lines - 1), [&](const Indices& index) {
-                  const Sym row = index[1] * kLevelsPerWord + index[3], column = index[0] * kPanelWidth + index[2];
-                  const Expr level = branch(less(row, k) & less(column, n), stored.at({row, column}), constant(b.dtype(), 0));
+                  const Sym row = index[1] * kLevelsPerWord + index[3],
+                            column = index[0] * kPanelWidth + index[2];
+                  const Expr level = branch(less(row, k) & less(column, n),
+                                            stored.at({row, column}), constant(b.dtype(), 0));
                   return cast(DType::kUInt8, level) ^ constant(DType::kUInt8, 128);
                 }});
   return bytes.reading();

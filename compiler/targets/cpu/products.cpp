@@ -92,12 +92,16 @@ bool is_tiny(const Product& product) {
 /// Whether both operands are many small matrices, stored one after another.
 bool suits_lanes(Builder& build, const Product& product) {
   const auto is_dense = [](const Tensor& matrices) {
-    const std::optional<Strided> view = find_strided(reshape(matrices, {element_count(batch_of(matrices)), matrices.size(-2), matrices.size(-1)}));
-    return !view || (view->strides[0] == view->shape[1] * view->shape[2] && (view->strides[1] == 1 || view->strides[2] == 1));
+    const std::optional<Strided> view = find_strided(reshape(
+        matrices, {element_count(batch_of(matrices)), matrices.size(-2), matrices.size(-1)}));
+    return !view || (view->strides[0] == view->shape[1] * view->shape[2] &&
+                     (view->strides[1] == 1 || view->strides[2] == 1));
   };
   const Sym count = element_count(batch_of(product.b));
-  return !product.shares_b() && batch_of(product.a) == batch_of(product.b) && build.weights().source_of(product.b) == nullptr &&
-         are_small_products(count.range().max, product.a.size(-2).range().max, product.b.size(-1).range().max, product.b.size(-2).range().max) &&
+  return !product.shares_b() && batch_of(product.a) == batch_of(product.b) &&
+         build.weights().source_of(product.b) == nullptr &&
+         are_small_products(count.range().max, product.a.size(-2).range().max,
+                            product.b.size(-1).range().max, product.b.size(-2).range().max) &&
          is_dense(product.a) && is_dense(product.b);
 }
 

@@ -12,7 +12,8 @@ constexpr KernelChoices kKernels = {.product = cpu_product,
                                     .recurrent = cpu_recurrent,
                                     .layer_norm = cpu_layer_norm,
                                     .softmax = cpu_softmax,
-                                    .lookup = cpu_lookup, .running_total = cpu_running_total};
+                                    .lookup = cpu_lookup,
+                                    .running_total = cpu_running_total};
 
 constexpr Pass<Model> kGraphPasses[] = {{"fuse_quantized_layers", fuse_quantized_layers}};
 constexpr Pass<Program> kPassesBeforeFusion[] = {{"skip_padding", skip_padding}};

@@ -211,7 +211,8 @@ void factor_lu(Context& context, T* a, std::int32_t* pivots, std::int32_t* info,
                Index rows, Index columns) {
   if constexpr (std::is_floating_point_v<T>) {
     if (rows == columns && are_small_matrices(matrices, rows))
-      return work_on_small_matrices(context, SmallMatrices<T>{SmallMatrixJob::kLu, matrices, rows, a, info, pivots});
+      return work_on_small_matrices(
+          context, SmallMatrices<T>{SmallMatrixJob::kLu, matrices, rows, a, info, pivots});
   }
   const Index steps = min(rows, columns);
   linear_algebra::for_each_matrix(
@@ -227,7 +228,8 @@ template <typename T>
 void factor_cholesky(Context& context, T* a, std::int32_t* info, Index matrices, Index size) {
   if constexpr (std::is_floating_point_v<T>) {
     if (are_small_matrices(matrices, size))
-      return work_on_small_matrices(context, SmallMatrices<T>{SmallMatrixJob::kCholesky, matrices, size, a, info});
+      return work_on_small_matrices(
+          context, SmallMatrices<T>{SmallMatrixJob::kCholesky, matrices, size, a, info});
   }
   linear_algebra::for_each_matrix(
       context, matrices, size * size * size, [&](Context& own, Index k) {
@@ -243,7 +245,8 @@ void solve_triangular(Context& context, const T* a, T* b, Index matrices, Index 
   if constexpr (std::is_floating_point_v<T>) {
     const SmallMatrixJob job = is_upper ? SmallMatrixJob::kSolveUpper : SmallMatrixJob::kSolveLower;
     if (are_small_matrices(matrices, max(size, columns)))
-      return work_on_small_matrices(context, SmallMatrices<T>{job, matrices, size, b, nullptr, nullptr, a, columns, is_unit});
+      return work_on_small_matrices(
+          context, SmallMatrices<T>{job, matrices, size, b, nullptr, nullptr, a, columns, is_unit});
   }
   linear_algebra::for_each_matrix(
       context, matrices, size * size * columns, [&](Context& own, Index k) {

@@ -40,11 +40,13 @@ bool sort_few(const T* keys, Index length, bool descending, Index* order) {
 
 /// Each thread picks the keys of one range out of all, and sorts those.
 template <typename CodeOf>
-void sort_in_ranges(Context& context, Index* order, Index* work, Index length, const CodeOf& code_of) {
+void sort_in_ranges(Context& context, Index* order, Index* work, Index length,
+                    const CodeOf& code_of) {
   constexpr Index kSamples = 256, kMaxRanges = 8;
   const Index ranges = min(context.threads(), kMaxRanges);
   radix::Code samples[kSamples];
-  for (Index i = 0; i < kSamples; ++i) samples[i] = code_of(length / kSamples * i + i * i % (length / kSamples));
+  for (Index i = 0; i < kSamples; ++i)
+    samples[i] = code_of(length / kSamples * i + i * i % (length / kSamples));
   std::sort(samples, samples + kSamples);
   context.executor().run(ranges, [&](Index range, int /*thread*/) {
     const radix::Code low = range == 0 ? 0 : samples[kSamples * range / ranges];
@@ -98,9 +100,11 @@ void select_ranked(Context& context, const T* keys, const Index* ranks, Index* p
     const Index start = row * length;
     const Index rank = max(min(ranks[row], length - 1), 0);
     const auto code_of = [keys = keys + start](Index at) { return radix::code_of(keys[at]); };
-    const bool is_sorted = length <= 4 * radix::kFew && sorting::sort_few(keys + start, length, false, work + start);
-    places[row] = is_sorted ? work[start + rank] : radix::select(work + start, length, rank, code_of);
-});
+    const bool is_sorted =
+        length <= 4 * radix::kFew && sorting::sort_few(keys + start, length, false, work + start);
+    places[row] =
+        is_sorted ? work[start + rank] : radix::select(work + start, length, rank, code_of);
+  });
 }
 
 /// Orders `count` records of `width` keys each, as a dictionary orders words.

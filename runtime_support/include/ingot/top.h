@@ -110,7 +110,8 @@ bool select_within_bound(Index* order, Index length, Index count, const Order& p
 
 /// The quick ways, which may give up.
 template <typename T, bool kDescending>
-bool select_distinct(Index* order, Index length, Index count, const Precedes<T, kDescending>& precedes) {
+bool select_distinct(Index* order, Index length, Index count,
+                     const Precedes<T, kDescending>& precedes) {
   if constexpr (std::is_same_v<T, float>) {
     if (top_by_counting(precedes.keys, length, kDescending, count, order)) return true;
   }
@@ -122,7 +123,8 @@ constexpr bool suits_heap(Index length, Index count) { return count <= length / 
 
 template <typename Order>
 void select_top(Index* order, Index length, Index count, bool sorted, const Order& precedes) {
-  if ((sorted || suits_heap(length, count)) && select_distinct(order, length, count, precedes)) return;
+  if ((sorted || suits_heap(length, count)) && select_distinct(order, length, count, precedes))
+    return;
   if (suits_heap(length, count)) {
     select_few(order, length, count, precedes);
     return;

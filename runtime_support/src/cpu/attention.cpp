@@ -214,7 +214,8 @@ void weigh_scores(const Task& task, const Band& band) {
   }
   constexpr int kInStep = kVectorRegisters == 32 ? 4 : 2;
   Index i = 0;
-  for (; i + kInStep <= band.rows; i += kInStep) weigh_rows<kInStep>(scores[i], gathered.from(i), keys);
+  for (; i + kInStep <= band.rows; i += kInStep)
+    weigh_rows<kInStep>(scores[i], gathered.from(i), keys);
   for (; i < band.rows; ++i) weigh_rows<1>(scores[i], gathered.from(i), keys);
 }
 

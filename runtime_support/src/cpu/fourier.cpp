@@ -63,8 +63,8 @@ class Transform {
     return sizes_.padded * passes;
   }
 
-  /// Transforms the rows from `first` to `end`, in the working memory of those from `place`. `Part` is
-  /// a vector, which they need not fill, or else Real.
+  /// Transforms the rows from `first` to `end`, in the working memory of those from `place`. `Part`
+  /// is a vector, which they need not fill, or else Real.
   template <typename Part>
   void run(Index first, Index end, Index place) const {
     const Index count = std::is_same_v<Part, Real> ? end - first : kStep<Part>;
@@ -94,7 +94,8 @@ class Transform {
     } else if (kind == FourierKind::kToReal) {
       real_rows(first, end, count).store(output, points, rows.data, {scale, scale});
     } else {
-      complex_rows(first, end, count, points).store(output, points, rows.data, {scale, scale * sign});
+      complex_rows(first, end, count, points)
+          .store(output, points, rows.data, {scale, scale * sign});
     }
   }
 
@@ -105,7 +106,8 @@ class Transform {
   static constexpr Index kStep = std::is_same_v<Part, Real> ? 1 : Wide<Real>::kCount;
 
   /// Each of a row's `length` elements takes `width` real numbers. Spare lanes repeat the last row.
-  StridedRows<Real> located(StridedRows<Real> rows, Index first, Index end, Index length, Index width) const {
+  StridedRows<Real> located(StridedRows<Real> rows, Index first, Index end, Index length,
+                            Index width) const {
     const Index inner = arguments_.inner;
     for (Index lane = 0; lane < rows.count; ++lane) {
       const Index row = min(first + lane, end - 1);
@@ -238,14 +240,17 @@ void transform_rows(Context& context, const Fourier<Real>& arguments) {
   if (rows == 0 || arguments.length == 0) return;
   const Transform<Real> transform(arguments);
   if (rows < kGroup) return transform.template run<Real>(0, rows, 0);
-  // Rows that lie side by side load as vectors, so a group stays among those if most of it is filled.
-  const Index run = 4 * arguments.inner >= 3 * round_up(arguments.inner, kGroup) ? arguments.inner : rows;
+  // Rows that lie side by side load as vectors, so a group stays among those if most of it is
+  // filled.
+  const Index run =
+      4 * arguments.inner >= 3 * round_up(arguments.inner, kGroup) ? arguments.inner : rows;
   const Index per_run = ceil_div(run, kGroup), groups = rows / run * per_run;
   const Index shares = min(context.threads(), min(rows, FourierSizes::kRowsAtOnce) / kGroup);
   const auto run_shares = [&](Index begin, Index end) {
     for (Index group = groups * begin / shares; group < groups * end / shares; ++group) {
       const Index start = group / per_run * run, first = start + group % per_run * kGroup;
-      transform.template run<typename Wide<Real>::Type>(first, min(first + kGroup, start + run), begin * kGroup);
+      transform.template run<typename Wide<Real>::Type>(first, min(first + kGroup, start + run),
+                                                        begin * kGroup);
     }
   };
   parallel_for(context, shares, rows / shares * transform.cost_per_row(), run_shares);

@@ -145,8 +145,10 @@ struct StridedRows {
       const Real* at = source + starts[0] + k * stride;
       Vector first, second{};
       __builtin_memcpy(&first, at, sizeof(Vector));
-      if (to_imag != 0) __builtin_memcpy(&second, at + (is_paired() ? kCount : to_imag), sizeof(Vector));
-      const Parts<Vector> parts = is_paired() ? unzipped(first, second, Lanes{}) : Parts<Vector>{first, second};
+      if (to_imag != 0)
+        __builtin_memcpy(&second, at + (is_paired() ? kCount : to_imag), sizeof(Vector));
+      const Parts<Vector> parts =
+          is_paired() ? unzipped(first, second, Lanes{}) : Parts<Vector>{first, second};
       planes.set(k * kCount, Parts<Vector>{parts.real, parts.imag * imag_factor});
     }
     for (; k < length; ++k) {
@@ -179,7 +181,8 @@ struct StridedRows {
       parts = {parts.real * factors.real, parts.imag * factors.imag};
       if (is_paired()) parts = zipped(parts, Lanes{});
       __builtin_memcpy(at, &parts.real, sizeof(Vector));
-      if (to_imag != 0) __builtin_memcpy(at + (is_paired() ? kCount : to_imag), &parts.imag, sizeof(Vector));
+      if (to_imag != 0)
+        __builtin_memcpy(at + (is_paired() ? kCount : to_imag), &parts.imag, sizeof(Vector));
     }
     for (; k < length; ++k) {
       for (Index row = 0; row < count; ++row) {
@@ -198,21 +201,26 @@ struct StridedRows {
   /// Whether the rows lie side by side, as they do along any dimension but the last.
   bool are_adjacent() const {
     bool are = count == kCount;
-    for (Index row = 1; are && row < kCount; ++row) are = starts[row] == starts[0] + (is_paired() ? 2 : 1) * row;
+    for (Index row = 1; are && row < kCount; ++row)
+      are = starts[row] == starts[0] + (is_paired() ? 2 : 1) * row;
     return are;
   }
 
   using Lanes = std::make_integer_sequence<int, kCount>;
 
   template <int... kLane>
-  static INGOT_INLINE Parts<Vector> unzipped(Vector a, Vector b, std::integer_sequence<int, kLane...> /*all*/) {
-    return {__builtin_shufflevector(a, b, (2 * kLane)...), __builtin_shufflevector(a, b, (2 * kLane + 1)...)};
+  static INGOT_INLINE Parts<Vector> unzipped(Vector a, Vector b,
+                                             std::integer_sequence<int, kLane...> /*all*/) {
+    return {__builtin_shufflevector(a, b, (2 * kLane)...),
+            __builtin_shufflevector(a, b, (2 * kLane + 1)...)};
   }
 
   template <int... kLane>
-  static INGOT_INLINE Parts<Vector> zipped(const Parts<Vector>& x, std::integer_sequence<int, kLane...> /*all*/) {
-    return {__builtin_shufflevector(x.real, x.imag, (kLane / 2 + kLane % 2 * kCount)...),
-            __builtin_shufflevector(x.real, x.imag, ((kCount + kLane) / 2 + kLane % 2 * kCount)...)};
+  static INGOT_INLINE Parts<Vector> zipped(const Parts<Vector>& x,
+                                           std::integer_sequence<int, kLane...> /*all*/) {
+    return {
+        __builtin_shufflevector(x.real, x.imag, (kLane / 2 + kLane % 2 * kCount)...),
+        __builtin_shufflevector(x.real, x.imag, ((kCount + kLane) / 2 + kLane % 2 * kCount)...)};
   }
 
   Index count;

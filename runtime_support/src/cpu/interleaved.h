@@ -35,7 +35,8 @@ class Interleaved {
   }
 
   /// With elements that are yet to be set.
-  Interleaved(Index count, Index rows, Index columns) : count_(count), columns_(columns), elements_(rows * columns) {
+  Interleaved(Index count, Index rows, Index columns)
+      : count_(count), columns_(columns), elements_(rows * columns) {
     for (Index at = elements_; at < round_up(elements_, kCount); ++at) values_[at] = Vector{};
   }
 
@@ -53,7 +54,8 @@ class Interleaved {
   }
 
   void write_numbers(Vector numbers, std::int32_t* first, Index stride) const {
-    for (Index lane = 0; lane < count_; ++lane) first[lane * stride] = static_cast<std::int32_t>(numbers[lane]);
+    for (Index lane = 0; lane < count_; ++lane)
+      first[lane * stride] = static_cast<std::int32_t>(numbers[lane]);
   }
 
   Vector* operator[](Index row) { return values_ + row * columns_; }

@@ -43,7 +43,8 @@ class Ranks {
       for (Index other = 0; other < first; ++other) before -= codes_[other] <= own;
       const Index end = min(first + kLanes, count);
       for (Index other = first; other < end; ++other) {
-        const Mask is_later = lane_numbers(LaneSequence{}) > static_cast<std::int32_t>(other - first);
+        const Mask is_later =
+            lane_numbers(LaneSequence{}) > static_cast<std::int32_t>(other - first);
         before -= codes_[other] < own - is_later;
       }
 #pragma GCC unroll 4
@@ -70,7 +71,8 @@ bool sort_few_floats(const float* keys, Index length, bool descending, Index* or
 /// into `groups`, and it is the best of the group whose best has that rank.
 float likely_bound(const float* keys, Index length, float sign, Index count, Index groups) {
   alignas(64) float bests[kMaxRanked];
-  for (Index group = 0; group < groups; group += kLanes) store(bests + group, broadcast(-__builtin_inff()));
+  for (Index group = 0; group < groups; group += kLanes)
+    store(bests + group, broadcast(-__builtin_inff()));
   const Index run = min(max(length / groups / 4, 1), 8) * kLanes;
   for (Index first = 0, group = 0; first + run <= length; first += run) {
     Vec best = load(bests + group);
@@ -83,7 +85,8 @@ float likely_bound(const float* keys, Index length, float sign, Index count, Ind
   }
   const Ranks ranks(bests, groups, true);
   float bound = 0;
-  for (Index group = 0; group < groups; ++group) bound = ranks.rank(group) == count - 1 ? bests[group] : bound;
+  for (Index group = 0; group < groups; ++group)
+    bound = ranks.rank(group) == count - 1 ? bests[group] : bound;
   return bound;
 }
 
@@ -99,7 +102,8 @@ Index gather_within(const float* keys, Index length, float sign, float bound, In
         below |= std::uint64_t{lane_bits(load(keys + first + at) * sign < bound)} << at;
     } else {
       below = ~std::uint64_t{0} << (length - first);
-      for (Index at = first; at < length; ++at) below |= std::uint64_t{keys[at] * sign < bound} << (at - first);
+      for (Index at = first; at < length; ++at)
+        below |= std::uint64_t{keys[at] * sign < bound} << (at - first);
     }
     for (std::uint64_t rest = ~below; rest != 0; rest &= rest - 1) {
       if (kept == kMaxRanked) return -1;
@@ -109,13 +113,15 @@ Index gather_within(const float* keys, Index length, float sign, float bound, In
   return kept;
 }
 
-bool select_best_floats(const float* keys, Index length, bool descending, Index count, Index* order) {
+bool select_best_floats(const float* keys, Index length, bool descending, Index count,
+                        Index* order) {
   const Index groups = round_up(2 * count, kLanes);
   const float sign = descending ? 1 : -1;
   if (groups > 32 * kLanes) return false;
   Index positions[kMaxRanked];
   float candidates[kMaxRanked];
-  const float bound = length < 2 * groups ? -__builtin_inff() : likely_bound(keys, length, sign, count, groups);
+  const float bound =
+      length < 2 * groups ? -__builtin_inff() : likely_bound(keys, length, sign, count, groups);
   const Index kept = gather_within(keys, length, sign, bound, positions);
   if (kept < count) return false;
   for (Index i = 0; i < kept; ++i) candidates[i] = keys[positions[i]];
@@ -123,7 +129,8 @@ bool select_best_floats(const float* keys, Index length, bool descending, Index 
   Index sorted[kMaxRanked];
   for (Index i = 0; i < kept; ++i) sorted[ranks.rank(i)] = i;
   bool has_ties = false;
-  for (Index rank = 1; rank < min(count + 1, kept); ++rank) has_ties |= ranks.are_equal(sorted[rank - 1], sorted[rank]);
+  for (Index rank = 1; rank < min(count + 1, kept); ++rank)
+    has_ties |= ranks.are_equal(sorted[rank - 1], sorted[rank]);
   if (has_ties) return false;
   for (Index rank = 0; rank < count; ++rank) order[rank] = positions[sorted[rank]];
   return true;

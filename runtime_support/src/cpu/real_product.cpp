@@ -141,7 +141,8 @@ void multiply_block(const RealProduct<Real>& product) {
 }
 
 /// Whether each of `rows` by `columns` matrices is dense, in either order, and follows the last.
-bool is_dense_batch(Index rows, Index columns, Index row_stride, Index column_stride, Index stride) {
+bool is_dense_batch(Index rows, Index columns, Index row_stride, Index column_stride,
+                    Index stride) {
   const bool by_rows = (rows == 1 || row_stride == columns) && (columns == 1 || column_stride == 1);
   return stride == rows * columns && (by_rows || (row_stride == 1 && column_stride == rows));
 }
@@ -180,9 +181,10 @@ void multiply_reals(Context& context, const RealProduct<Real>& whole) {
   const Index batches = whole.outer_batches * whole.inner_batches;
   if (batches == 0 || whole.m == 0 || whole.n == 0) return;
   if (suits_lanes(whole)) {
-    parallel_for(context, ceil_div(batches, Strip::kCount), Strip::kCount * whole.m * whole.n * (whole.k + 4),
-                 [&](Index begin, Index end) {
-                   for (Index group = begin; group < end; ++group) multiply_across_lanes(whole, group * Strip::kCount);
+    parallel_for(context, ceil_div(batches, Strip::kCount),
+                 Strip::kCount * whole.m * whole.n * (whole.k + 4), [&](Index begin, Index end) {
+                   for (Index group = begin; group < end; ++group)
+                     multiply_across_lanes(whole, group * Strip::kCount);
                  });
     return;
   }

@@ -32,10 +32,13 @@ class Totals {
   INGOT_INLINE Vec add(Vec x, std::integer_sequence<int, kLane...> /*half*/) {
     using Half = float __attribute__((vector_size(kLanes * 2)));
     const auto low = __builtin_convertvector(__builtin_shufflevector(x, x, kLane...), float64::Vec);
-    const auto high = __builtin_convertvector(__builtin_shufflevector(x, x, (kLanes / 2 + kLane)...), float64::Vec);
+    const auto high = __builtin_convertvector(
+        __builtin_shufflevector(x, x, (kLanes / 2 + kLane)...), float64::Vec);
     low_ = kIsProduct ? low_ * low : low_ + low;
     high_ = kIsProduct ? high_ * high : high_ + high;
-    return __builtin_shufflevector(__builtin_convertvector(low_, Half), __builtin_convertvector(high_, Half), kLane..., (kLanes / 2 + kLane)...);
+    return __builtin_shufflevector(__builtin_convertvector(low_, Half),
+                                   __builtin_convertvector(high_, Half), kLane...,
+                                   (kLanes / 2 + kLane)...);
   }
 
   float64::Vec low_, high_;
@@ -57,7 +60,8 @@ void scan_rows(const float* input, float* output, Index rows, Index length) {
   for (Index at = 0; at < length; at += kLanes) {
     Vec square[kLanes];
 #pragma GCC unroll 16
-    for (int row = 0; row < kLanes; ++row) square[row] = load(input + min(row, rows - 1) * length + at, length - at);
+    for (int row = 0; row < kLanes; ++row)
+      square[row] = load(input + min(row, rows - 1) * length + at, length - at);
     transpose<kLanes / 2>(square, LaneSequence{});
 #pragma GCC unroll 16
     for (Vec& column : square) column = totals.add(column);
@@ -84,20 +88,25 @@ void scan_columns(const float* input, float* output, Index columns, Index length
 }
 
 template <bool kIsProduct>
-void scan_lines(Context& context, const float* input, float* output, Index outer, Index length, Index inner) {
+void scan_lines(Context& context, const float* input, float* output, Index outer, Index length,
+                Index inner) {
   const Index strips = ceil_div(inner, kMostLines);
   const Index tasks = inner == 1 ? ceil_div(outer, kLanes) : outer * strips;
-  parallel_for(context, tasks, 2 * length * max(min(inner, kMostLines), kLanes), [&](Index begin, Index end) {
-    for (Index task = begin; task < end; ++task) {
-      if (inner == 1) {
-        const Index start = task * kLanes * length;
-        scan_rows<kIsProduct>(input + start, output + start, min(outer - task * kLanes, kLanes), length);
-      } else {
-        const Index column = task % strips * kMostLines, start = task / strips * length * inner + column;
-        scan_columns<kIsProduct>(input + start, output + start, min(inner - column, kMostLines), length, inner);
-      }
-    }
-  });
+  parallel_for(context, tasks, 2 * length * max(min(inner, kMostLines), kLanes),
+               [&](Index begin, Index end) {
+                 for (Index task = begin; task < end; ++task) {
+                   if (inner == 1) {
+                     const Index start = task * kLanes * length;
+                     scan_rows<kIsProduct>(input + start, output + start,
+                                           min(outer - task * kLanes, kLanes), length);
+                   } else {
+                     const Index column = task % strips * kMostLines,
+                                 start = task / strips * length * inner + column;
+                     scan_columns<kIsProduct>(input + start, output + start,
+                                              min(inner - column, kMostLines), length, inner);
+                   }
+                 }
+               });
 }
 
 }  // namespace total_detail

@@ -85,7 +85,8 @@ void solve(const SmallMatrices<Real>& system, Interleaved<Real>& a, Interleaved<
     const Index row = is_upper ? system.size - 1 - step : step, first = is_upper ? row + 1 : 0;
     for (Index column = 0; column < system.columns; ++column) {
       auto rest = b[row][column];
-      for (Index known = first; known < first + step; ++known) rest -= a[row][known] * b[known][column];
+      for (Index known = first; known < first + step; ++known)
+        rest -= a[row][known] * b[known][column];
       b[row][column] = system.is_unit ? rest : rest / a[row][row];
     }
   }

@@ -226,7 +226,9 @@ void winograd_convolution(Context& context, const WinogradConvolution& arguments
                           Epilogue epilogue) {
   if (arguments.other_weight != nullptr &&
       winograd_tile(arguments.input_channels, arguments.output_channels, arguments.height.output,
-                    arguments.width.output, arguments.batch) + arguments.tile == 2 + 4) {
+                    arguments.width.output, arguments.batch) +
+              arguments.tile ==
+          2 + 4) {
     WinogradConvolution other = arguments;
     other.tile = 2 + 4 - arguments.tile;
     other.weight = std::exchange(other.other_weight, nullptr);

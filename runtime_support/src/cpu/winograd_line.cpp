@@ -15,7 +15,8 @@ namespace line_detail {
 constexpr int kPoints = 6, kOutputs = 4;
 constexpr Index kMostTiles = 48, kPieceColumns = 96;
 constexpr Index kProductStride = sums_row_stride(kPoints * kPieceColumns);
-static_assert(kWinogradInputFloats + kMostTiles * (kProductStride + kOutputs * kPieceColumns) <= kScratchFloats);
+static_assert(kWinogradInputFloats + kMostTiles * (kProductStride + kOutputs * kPieceColumns) <=
+              kScratchFloats);
 
 /// Consecutive tiles of one signal.
 class LineTiles {
@@ -44,12 +45,14 @@ class LineTiles {
     for (Index point = 0; point < kPoints; ++point) {
       list_rows(table, count_, inputs_ + point * count_ * point_stride_, point_stride_);
       product.b = c_.line_weight + point * matrix_floats + left * depth_;
-      product.next_b = point + 1 < kPoints ? product.b + matrix_floats
-                                           : c_.line_weight + (right < c_.output_channels ? right : 0) * depth_;
+      product.next_b = point + 1 < kPoints
+                           ? product.b + matrix_floats
+                           : c_.line_weight + (right < c_.output_channels ? right : 0) * depth_;
       product.c = products_ + point * kPieceColumns;
       multiply(product);
     }
-    for (Index i = 0; i < count_; ++i) has_outlier_[i] ? convolve_directly(i, left, right) : restore(i, right - left);
+    for (Index i = 0; i < count_; ++i)
+      has_outlier_[i] ? convolve_directly(i, left, right) : restore(i, right - left);
     emit(left, right, epilogue);
   }
 
@@ -89,12 +92,16 @@ class LineTiles {
         energy += squares;
         transform_input(d);
 #pragma GCC unroll 6
-        for (int j = 0; j < kPoints; ++j) store(inputs_ + (j * count_ + tile) * point_stride_ + run * channels + channel, d[j]);
+        for (int j = 0; j < kPoints; ++j)
+          store(inputs_ + (j * count_ + tile) * point_stride_ + run * channels + channel, d[j]);
       }
     }
     // Pixel 2 is in the windows of the first three outputs, and pixel 3 in that of the fourth.
-    const float least = reduce_sum(energy) / (kMaxEnergyRatio * static_cast<float>(ceil_div(c_.width.kernel, 3)));
-    const auto is_faint = [&](Index step) { return energy_of(pixel(tile, step), channels) < least; };
+    const float least =
+        reduce_sum(energy) / (kMaxEnergyRatio * static_cast<float>(ceil_div(c_.width.kernel, 3)));
+    const auto is_faint = [&](Index step) {
+      return energy_of(pixel(tile, step), channels) < least;
+    };
     has_outlier_[tile] = !(least < __builtin_inff());
     if (has_outlier_[tile] || (!is_faint(2) && !is_faint(3))) return;
     for (Index output = 0; output < kOutputs; ++output) {
@@ -106,16 +113,20 @@ class LineTiles {
 
   /// Rows that are neighbours in the signal are neighbours here too.
   Index output_stride() const { return (c_.width.dilation == 1 ? 1 : count_) * kPieceColumns; }
-  float* results_of(Index tile) const { return results_ + tile * (c_.width.dilation == 1 ? kOutputs : 1) * kPieceColumns; }
+  float* results_of(Index tile) const {
+    return results_ + tile * (c_.width.dilation == 1 ? kOutputs : 1) * kPieceColumns;
+  }
 
   void restore(Index tile, Index columns) const {
     for (Index column = 0; column < columns; column += kLanes) {
       Vec m[kPoints];
 #pragma GCC unroll 6
-      for (int j = 0; j < kPoints; ++j) m[j] = load(products_ + tile * kProductStride + j * kPieceColumns + column);
+      for (int j = 0; j < kPoints; ++j)
+        m[j] = load(products_ + tile * kProductStride + j * kPieceColumns + column);
       transform_output(m);
 #pragma GCC unroll 4
-      for (int j = 0; j < kOutputs; ++j) store(results_of(tile) + j * output_stride() + column, m[j]);
+      for (int j = 0; j < kOutputs; ++j)
+        store(results_of(tile) + j * output_stride() + column, m[j]);
     }
   }
 
@@ -137,13 +148,15 @@ class LineTiles {
     const auto emit_rows = [&](const float* values, Index x, Index count) {
       const Index first = signal_ * c_.width.output;
       if (x < c_.width.output)
-        epilogue({values, kPieceColumns, first + x, first + min(x + count, c_.width.output), left, right});
+        epilogue({values, kPieceColumns, first + x, first + min(x + count, c_.width.output), left,
+                  right});
     };
     const Index dilation = c_.width.dilation;
     if (dilation == 1) return emit_rows(results_, starts_[0], kOutputs * count_);
     for (Index tile = 0, run = 0; tile < count_; tile += run) {
       run = min(dilation - starts_[tile] % dilation, count_ - tile);
-      for (Index j = 0; j < kOutputs; ++j) emit_rows(results_of(tile) + j * output_stride(), starts_[tile] + j * dilation, run);
+      for (Index j = 0; j < kOutputs; ++j)
+        emit_rows(results_of(tile) + j * output_stride(), starts_[tile] + j * dilation, run);
     }
   }
 
@@ -160,20 +173,23 @@ void winograd_line(Context& context, const Convolution& arguments, Epilogue epil
   using namespace line_detail;
   const Window& width = arguments.width;
   const Index n = arguments.output_channels, group = kOutputs * width.dilation;
-  const Index tiles = width.output / group * width.dilation + min(width.output % group, width.dilation);
+  const Index tiles =
+      width.output / group * width.dilation + min(width.output % group, width.dilation);
   if (arguments.batch * tiles * n == 0) return;
   // A few tiles would wait for the larger weights to come from memory.
   if (tiles < 2 * kTileRows) return convolution(context, arguments, epilogue);
   const Index depth = winograd_line_depth(width.kernel, arguments.input_channels);
   ProductBlocks blocks;
-  blocks.rows = partition(tiles, 1, min(kWinogradInputFloats / (kPoints * (depth + 2 * kPanelWidth)), kMostTiles));
+  blocks.rows = partition(
+      tiles, 1, min(kWinogradInputFloats / (kPoints * (depth + 2 * kPanelWidth)), kMostTiles));
   blocks.columns = {n, kPanelWidth, 1};
   blocks.threads = product_threads(context, arguments.batch * kPoints, tiles, n, depth);
   share_blocks(blocks, arguments.batch, {6, 24});
   const Index per_signal = blocks.rows.parts * blocks.columns.parts;
   run_tasks(context, blocks.threads, arguments.batch * per_signal, [&](Index task, float* scratch) {
     const Block block = blocks.block(task % per_signal, scratch);
-    const LineTiles line(arguments, task / per_signal, block.row_begin, block.row_end - block.row_begin, scratch);
+    const LineTiles line(arguments, task / per_signal, block.row_begin,
+                         block.row_end - block.row_begin, scratch);
     for (Index left = block.column_begin; left < block.column_end; left += kPieceColumns)
       line.compute(left, min(left + kPieceColumns, block.column_end), epilogue);
   });

@@ -1,4 +1,5 @@
-// Winograd's transforms along one dimension. Included inside each target region, so it has no guard.
+// Winograd's transforms along one dimension. Included inside each target region, so it has no
+// guard.
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 constexpr auto kNear = static_cast<float>(kWinogradNear);

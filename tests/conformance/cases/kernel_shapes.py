@@ -14,13 +14,17 @@ def layers(shapes, *modules, varying=()):
     def make():
         dynamic = [dict.fromkeys(varying, Dim.DYNAMIC)] if varying else None
         model = nn.Sequential(*(module() for module in modules))
-        return Case(model, [(randn(shape),) for shape in shapes], dynamic, options=("--threads", "2"))
+        return Case(
+            model, [(randn(shape),) for shape in shapes], dynamic, options=("--threads", "2")
+        )
 
     return make
 
 
 def long_filters_with_outliers():
-    model = nn.Sequential(nn.Conv1d(100, 130, 3, padding=2, dilation=3), nn.Conv1d(130, 130, 8, padding=3))
+    model = nn.Sequential(
+        nn.Conv1d(100, 130, 3, padding=2, dilation=3), nn.Conv1d(130, 130, 8, padding=3)
+    )
     spoilt = randn(2, 100, 301)
     spoilt[0, 5, 100], spoilt[1, 7, 33] = math.inf, math.nan
     calls = [(randn(2, 100, 203),), (spoilt,), (randn(2, 100, 12),)]
@@ -33,7 +37,11 @@ class Bytes(nn.Module):
         self.register_buffer("weight", randint(120, 128, (2100, 40), dtype=torch.int8))
 
     def forward(self, x, y):
-        return torch._int_mm(x, self.weight), torch._int_mm(x, y), torch._int_mm(x[:20, :64], y[:64]).float() / 3
+        return (
+            torch._int_mm(x, self.weight),
+            torch._int_mm(x, y),
+            torch._int_mm(x[:20, :64], y[:64]).float() / 3,
+        )
 
 
 def products_of_bytes():
@@ -51,7 +59,12 @@ def complex_arithmetic(a, b):
 def small_matrices(a, b):
     spread = a @ a.mT + torch.eye(5, dtype=a.dtype)
     root = torch.linalg.cholesky(spread)
-    return torch.linalg.solve(spread + a, b), torch.cholesky_solve(b, root), b.mT @ a, torch.linalg.lu_factor(a)[0]
+    return (
+        torch.linalg.solve(spread + a, b),
+        torch.cholesky_solve(b, root),
+        b.mT @ a,
+        torch.linalg.lu_factor(a)[0],
+    )
 
 
 def faulty_small_matrices():
@@ -62,25 +75,52 @@ def faulty_small_matrices():
 
 def short_rows(x):
     x = torch.where(x > 3, math.nan, x)
-    return x.sum(1), x.amax(1), x.argmin(1), x.max(1), (x * x.flip(0)).mean(1), x.prod(1)
+    return x.sum(1), x.amax(1), x.argmin(1), *x.max(1), (x * x.flip(0)).mean(1), x.prod(1)
 
 
 def rankings(x):
     coarse = torch.where(x > 2.5, math.nan, x.round())
-    sorts = coarse[:, :90].sort(stable=True, descending=True), coarse.flatten().sort(stable=True)
-    return sorts, x.topk(20), x[:, :9].topk(2, largest=False), coarse.topk(7).values, x[:, :33].median(1)
+    sorts = *coarse[:, :90].sort(stable=True, descending=True), *coarse.flatten().sort(stable=True)
+    return (
+        sorts,
+        *x.topk(20),
+        *x[:, :9].topk(2, largest=False),
+        coarse.topk(7).values,
+        *x[:, :33].median(1),
+    )
 
 
 def running_totals(x):
-    return x.cumsum(0), x.cumsum(1), x.cumsum(2), (1 + x / 9).cumprod(2), x.mT.cumsum(1), x.flatten().cumsum(0)
+    return (
+        x.cumsum(0),
+        x.cumsum(1),
+        x.cumsum(2),
+        (1 + x / 9).cumprod(2),
+        x.mT.cumsum(1),
+        x.flatten().cumsum(0),
+    )
 
 
 def wrapped_and_clamped(x):
-    return x.roll((1, -3), (1, 2)) * x.roll(5, 2), F.pad(x, (3, 2), "reflect"), F.pad(x, (1, 4), "replicate")
+    return (
+        x.roll((1, -3), (1, 2)) * x.roll(5, 2),
+        F.pad(x, (3, 2), "reflect"),
+        F.pad(x, (1, 4), "replicate"),
+    )
+
+
+def planar_resizing(x):
+    return F.interpolate(x, (70, 133), mode="bicubic"), F.interpolate(
+        x, (17, 19), mode="bilinear", antialias=True
+    )
 
 
 def spectra(x):
-    return torch.fft.fft(x, dim=0), torch.fft.rfft(x, dim=1), torch.fft.irfft2(torch.fft.rfft2(x), s=(18, 45))
+    return (
+        torch.fft.fft(x, dim=0),
+        torch.fft.rfft(x, dim=1),
+        torch.fft.irfft2(torch.fft.rfft2(x), s=(18, 45)),
+    )
 
 
 CASES = {
@@ -92,9 +132,17 @@ CASES = {
         varying=(0, 2, 3),
     ),
     "narrow_signal": layers(
-        [(2, 8, 1003)], lambda: nn.Conv1d(8, 8, 3, dilation=64), nn.ReLU, lambda: nn.Conv1d(8, 1, 7, padding=3), nn.Tanh
+        [(2, 8, 1003)],
+        lambda: nn.Conv1d(8, 8, 3, dilation=64),
+        nn.ReLU,
+        lambda: nn.Conv1d(8, 1, 7, padding=3),
+        nn.Tanh,
     ),
-    "small_volume": layers([(1, 1, 9, 20, 21)], lambda: nn.Conv3d(1, 24, 3, 1, 1), lambda: nn.Conv3d(24, 32, (2, 3, 3), (2, 1, 1), 1)),
+    "small_volume": layers(
+        [(1, 1, 9, 20, 21)],
+        lambda: nn.Conv3d(1, 24, 3, 1, 1),
+        lambda: nn.Conv3d(24, 32, (2, 3, 3), (2, 1, 1), 1),
+    ),
     "small_groups": layers(
         [(2, 24, 13, 14)],
         lambda: nn.Conv2d(24, 24, 3, padding=1, groups=6),
@@ -102,18 +150,28 @@ CASES = {
         lambda: nn.Conv2d(48, 48, (1, 5), groups=6),
     ),
     "wide_strided_filters": layers(
-        [(2, 100, 15, 17)], lambda: nn.Conv2d(100, 104, 3, 2, 1), nn.ReLU, lambda: nn.ConvTranspose2d(104, 20, 4, 2, 1)
+        [(2, 100, 15, 17)],
+        lambda: nn.Conv2d(100, 104, 3, 2, 1),
+        nn.ReLU,
+        lambda: nn.ConvTranspose2d(104, 20, 4, 2, 1),
     ),
-    "either_winograd_tile": layers([(2, 256, 7, 7), (1, 256, 7, 7), (9, 256, 7, 7)], lambda: nn.Conv2d(256, 256, 3, padding=1), varying=(0,)),
+    "either_winograd_tile": layers(
+        [(2, 256, 7, 7), (1, 256, 7, 7), (9, 256, 7, 7)],
+        lambda: nn.Conv2d(256, 256, 3, padding=1),
+        varying=(0,),
+    ),
     "long_filters_with_outliers": long_filters_with_outliers,
     "products_of_bytes": products_of_bytes,
     "complex_arithmetic": case(complex_arithmetic, randn(3, 19, 21, 2), randn(3, 21, 18, 2)),
     "small_matrices": case(small_matrices, randn(37, 5, 5), randn(37, 5, 2), tolerance=1e-3),
-    "small_matrices_in_float64": case(small_matrices, randn(11, 5, 5).double(), randn(11, 5, 2).double()),
+    "small_matrices_in_float64": case(
+        small_matrices, randn(11, 5, 5).double(), randn(11, 5, 2).double()
+    ),
     "faulty_small_matrices": faulty_small_matrices,
     "short_rows": case(short_rows, randn(203, 21)),
     "rankings": case(rankings, randn(9, 2003), options=("--threads", "3")),
     "running_totals": case(running_totals, randn(19, 35, 21)),
     "wrapped_and_clamped": case(wrapped_and_clamped, randn(2, 19, 37)),
+    "planar_resizing": case(planar_resizing, randn(2, 3, 41, 50)),
     "spectra": case(spectra, randn(6, 18, 45)),
 }

@@ -18,13 +18,17 @@ class Layer(nn.Module):
         self.hidden, self.is_causal = hidden, is_causal
         self.project, self.out = nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
         self.norm = nn.RMSNorm(WIDTH)
-        self.feed = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 48), nn.GELU(), nn.Linear(48, WIDTH))
+        self.feed = nn.Sequential(
+            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 48), nn.GELU(), nn.Linear(48, WIDTH)
+        )
 
     def forward(self, x, mask):
         q, k, v = self.project(self.norm(x)).unflatten(-1, (3, 4, 8)).permute(2, 0, 3, 1, 4)
         positions = torch.arange(x.shape[1])
         angle = positions[:, None] / 7.0
-        q, k = (y * angle.cos() + torch.cat([-y[..., 4:], y[..., :4]], -1) * angle.sin() for y in (q, k))
+        q, k = (
+            y * angle.cos() + torch.cat([-y[..., 4:], y[..., :4]], -1) * angle.sin() for y in (q, k)
+        )
         keep = mask[:, None, None] != 0
         if self.is_causal:
             keep = keep & (positions <= positions[:, None])
@@ -54,7 +58,10 @@ class StockEncoder(nn.Module):
     def __init__(self):
         super().__init__()
         layer = nn.TransformerEncoderLayer(WIDTH, 4, 48, batch_first=True)
-        self.embed, self.encoder = nn.Embedding(9, WIDTH), nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+        self.embed, self.encoder = (
+            nn.Embedding(9, WIDTH),
+            nn.TransformerEncoder(layer, 2, enable_nested_tensor=False),
+        )
 
     def forward(self, ids, mask):
         return mean(self.encoder(self.embed(ids), src_key_padding_mask=mask == 0), mask)

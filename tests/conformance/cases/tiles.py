@@ -11,7 +11,9 @@ THREADS = ("--threads", "3")
 
 
 def mlp(*widths):
-    layers = [m for a, b in zip(widths, widths[1:], strict=False) for m in (nn.Linear(a, b), nn.SiLU())]
+    layers = [
+        m for a, b in zip(widths, widths[1:], strict=False) for m in (nn.Linear(a, b), nn.SiLU())
+    ]
     return nn.Sequential(*layers[:-1])
 
 
@@ -51,24 +53,35 @@ def inverted_residuals(sizes, dynamic=None):
         return m.down(x)
 
     stem = nn.Conv2d(3, 8, 3, padding=1)
-    model = with_parts(run, stem=stem, same=block(8, 3, 1), dilated=block(8, 3, 1, 2), down=block(12, 5, 2))
+    model = with_parts(
+        run, stem=stem, same=block(8, 3, 1), dilated=block(8, 3, 1, 2), down=block(12, 5, 2)
+    )
     return Case(model, [(randn(size),) for size in sizes], dynamic, options=THREADS)
 
 
 def pooling_after_a_stem():
-    model = nn.Sequential(nn.Conv2d(3, 32, 3, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1), nn.Conv2d(32, 4, 1))
+    model = nn.Sequential(
+        nn.Conv2d(3, 32, 3, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1), nn.Conv2d(32, 4, 1)
+    )
     return Case(model, [(randn(1, 3, 401, 333),)])
 
 
 def signal_through_strided_filters():
-    model = nn.Sequential(nn.Conv1d(1, 24, 10, 5), nn.GELU(), nn.Conv1d(24, 24, 4, 2, 1), nn.Conv1d(24, 2, 3, padding="same"))
+    model = nn.Sequential(
+        nn.Conv1d(1, 24, 10, 5),
+        nn.GELU(),
+        nn.Conv1d(24, 24, 4, 2, 1),
+        nn.Conv1d(24, 2, 3, padding="same"),
+    )
     calls = [(randn(1, 1, length),) for length in (300, 200_003, 40)]
     return Case(model, calls, [{2: Dim.DYNAMIC}], options=THREADS)
 
 
 def messages_along_edges():
     def run(m, x, source, target):
-        return torch.zeros_like(x).index_add(0, target, m.message(torch.cat([x[source], x[target]], 1)))
+        return torch.zeros_like(x).index_add(
+            0, target, m.message(torch.cat([x[source], x[target]], 1))
+        )
 
     def call(edges, nodes=50):
         return randn(50, 32), randint(nodes, (edges,)), randint(50, (edges,))
@@ -76,7 +89,7 @@ def messages_along_edges():
     edges = {0: Dim("edges")}
     calls = [call(30_000), call(3), call(12_345)]
     model = with_parts(run, message=mlp(64, 32, 32))
-    return Case(model, calls, [None, edges, edges], refused=call(30_000, 51), options=THREADS)
+    return Case(model, calls, [(None, edges, edges)], refused=call(30_000, 51), options=THREADS)
 
 
 def last_write_of_each_place_wins():
@@ -93,7 +106,9 @@ def selected_rows():
         torch._check(chosen.shape[0] >= 0)
         return m.layers(chosen)
 
-    return Case(with_parts(run, layers=mlp(4, 64, 64, 2)), [(randn(30_000, 4),), (-torch.ones(30_000, 4),)])
+    return Case(
+        with_parts(run, layers=mlp(4, 64, 64, 2)), [(randn(30_000, 4),), (-torch.ones(30_000, 4),)]
+    )
 
 
 def labels(scores):
@@ -101,7 +116,7 @@ def labels(scores):
 
 
 def nearest_neighbours(points):
-    return (points[:, None] - points).square().sum(-1).topk(5, largest=False)
+    return tuple((points[:, None] - points).square().sum(-1).topk(5, largest=False))
 
 
 def attention_in_float64(q, k, v):
@@ -113,7 +128,7 @@ CASES = {
     "a_link_that_is_returned": a_link_that_is_returned,
     "inverted_residuals": lambda: inverted_residuals([(1, 3, 113, 97)]),
     "inverted_residuals_of_any_size": lambda: inverted_residuals(
-        [(2, 3, 96, 90), (1, 3, 7, 9), (3, 3, 131, 64)], [dict.fromkeys((0, 2, 3), Dim.DYNAMIC)]
+        [(2, 3, 96, 90), (1, 3, 7, 9), (3, 3, 131, 64)], [(dict.fromkeys((0, 2, 3), Dim.DYNAMIC),)]
     ),
     "pooling_after_a_stem": pooling_after_a_stem,
     "signal_through_strided_filters": signal_through_strided_filters,

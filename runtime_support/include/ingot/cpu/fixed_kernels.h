@@ -119,7 +119,7 @@ struct FixedLayer {
 
   template <bool kInRegisters, typename Finish>
   [[gnu::noinline]] static void run_span(const RowSpan span, const float* weight,
-                                                       const Finish finish) {
+                                         const Finish finish) {
     constexpr Index kWidth = kVectors * kLanes / kFold;
     for (Index done = 0; done < span.count; done += kRows) {
       const Index row = span.row + done, end = row + min(span.count - done, kRows);
@@ -148,8 +148,8 @@ struct FixedLayer {
 /// A set with so few and small registers gains too little to repay the time that building takes.
 constexpr bool kHasFixedKernels = kLanes * kVectorRegisters > 64;
 
-/// With `kInRegisters`, the epilogue is repeated for each sum of a tile, which then never goes through
-/// memory. Otherwise layers of the same sizes share their code.
+/// With `kInRegisters`, the epilogue is repeated for each sum of a tile, which then never goes
+/// through memory. Otherwise layers of the same sizes share their code.
 template <bool kInRegisters, typename Finish>
 using FixedEpilogue = std::conditional_t<kInRegisters, Finish, Epilogue>;
 
@@ -158,7 +158,8 @@ using FixedEpilogue = std::conditional_t<kInRegisters, Finish, Epilogue>;
 template <typename Layer, bool kInRegisters, typename Finish>
 void fixed_gemm(Context& context, const Gemm& arguments, const Finish& epilogue) {
   if constexpr (kHasFixedKernels) {
-    Layer::template run<kInRegisters, FixedEpilogue<kInRegisters, Finish>>(context, arguments, arguments.b, epilogue);
+    Layer::template run<kInRegisters, FixedEpilogue<kInRegisters, Finish>>(context, arguments,
+                                                                           arguments.b, epilogue);
   } else {
     gemm(context, arguments, epilogue);
   }
@@ -167,7 +168,8 @@ void fixed_gemm(Context& context, const Gemm& arguments, const Finish& epilogue)
 template <typename Layer, bool kInRegisters, typename Finish>
 void fixed_convolution(Context& context, const Convolution& arguments, const Finish& epilogue) {
   if constexpr (kHasFixedKernels) {
-    Layer::template run<kInRegisters, FixedEpilogue<kInRegisters, Finish>>(context, arguments, arguments.weight, epilogue);
+    Layer::template run<kInRegisters, FixedEpilogue<kInRegisters, Finish>>(
+        context, arguments, arguments.weight, epilogue);
   } else {
     convolution(context, arguments, epilogue);
   }

@@ -70,14 +70,16 @@ constexpr int winograd_tile(Index input_channels, Index output_channels, Index o
   return best;
 }
 
-/// Along one dimension, a filter is cut into runs of three taps, the last filled up with zeros. Each
-/// of the six rows of G for a tile of 4 makes one packed [run][input channel] x [output channel].
+/// Along one dimension, a filter is cut into runs of three taps, the last filled up with zeros.
+/// Each of the six rows of G for a tile of 4 makes one packed [run][input channel] x [output
+/// channel].
 constexpr Index winograd_line_depth(Index taps, Index input_channels) {
   return ceil_div(taps, 3) * input_channels;
 }
 
 /// Whether that is faster than the direct kernel, even one that pairs its terms.
-constexpr bool repays_winograd_line(Index taps, Index input_channels, Index output_channels, Index pixels) {
+constexpr bool repays_winograd_line(Index taps, Index input_channels, Index output_channels,
+                                    Index pixels) {
   constexpr Index kTransform = 16, kMinPixels = 128, kMaxDepth = 3072;
   const Index depth = winograd_line_depth(taps, input_channels), n = round_up(output_channels, 16);
   return pixels >= kMinPixels && depth <= kMaxDepth &&

@@ -40,10 +40,12 @@ INGOT_INLINE Vec reduce_by_ln2(Vec x, Bits& biased) {
 INGOT_INLINE Vec power_of_two(Bits biased) { return from_bits(biased << 23); }
 
 /// The minimax polynomial for e^r on the range that reduce_by_ln2 leaves.
-constexpr float kExpTerms[] = {1.0F, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418980978F, 0.00829029549F};
+constexpr float kExpTerms[] = {1.0F,         0.999999702F,  0.499991477F,
+                               0.166676372F, 0.0418980978F, 0.00829029549F};
 
 INGOT_INLINE Vec exp_reduced(Vec r) {
-  return polynomial(r, kExpTerms[0], kExpTerms[1], kExpTerms[2], kExpTerms[3], kExpTerms[4], kExpTerms[5]);
+  return polynomial(r, kExpTerms[0], kExpTerms[1], kExpTerms[2], kExpTerms[3], kExpTerms[4],
+                    kExpTerms[5]);
 }
 
 /// sin(x + quarter_turns * pi / 2), for |x| <= kLargestReducibleAngle.

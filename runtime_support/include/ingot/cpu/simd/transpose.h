@@ -19,11 +19,12 @@ INGOT_INLINE void transpose(Vector* square, std::integer_sequence<int, kLane...>
 }
 
 /// Of `rows` rows from `source`, makes a vector of each of the first `columns` columns.
-[[gnu::noinline, maybe_unused]] static void load_columns(Vec (&square)[kLanes], const float* source, Index stride, Index rows,
-                                Index columns) {
+[[gnu::noinline, maybe_unused]] static void load_columns(Vec (&square)[kLanes], const float* source,
+                                                         Index stride, Index rows, Index columns) {
   Vec values[kLanes];
 #pragma GCC unroll 16
-  for (int row = 0; row < kLanes; ++row) values[row] = load(source + min(row, rows - 1) * stride, columns);
+  for (int row = 0; row < kLanes; ++row)
+    values[row] = load(source + min(row, rows - 1) * stride, columns);
   transpose<kLanes / 2>(values, LaneSequence{});
 #pragma GCC unroll 16
   for (int column = 0; column < kLanes; ++column) square[column] = values[column];
