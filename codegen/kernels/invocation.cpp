@@ -74,6 +74,7 @@ Invocation host_invocation(const Call& call) {
       },
       [](const auto& /*other*/) {}};
   std::visit(adjust, call.kernel);
+  if (named.function.starts_with("fixed_")) named.header = "ingot/cpu/fixed_layers.h";
   return named;
 }
 

@@ -10,6 +10,7 @@
 #include "codegen/cpu/output_table.h"
 #include "codegen/cpu/steps.h"
 #include "codegen/cuda/steps.h"
+#include "codegen/kernels/invocation.h"
 #include "codegen/kernels/kernel_table.h"
 #include "codegen/steps/buffer_addresses.h"
 #include "codegen/steps/call_symbols.h"
@@ -232,6 +233,21 @@ std::string print_state_layout(const Plan& plan) {
        {"weight_bytes", std::to_string(optional_bytes(plan) > 0 ? plan.weight_bytes : 0)}});
 }
 
+/// Those of the kernels that are compiled with the model.
+std::string print_target_includes(const Program& program) {
+  std::set<std::string> names;
+  for (const Function& function : program.functions) {
+    for_each_step(function.steps, [&](const Step& step) {
+      const auto* call = std::get_if<Call>(&step.action);
+      if (call != nullptr && kernel_name(*call).starts_with("fixed_"))
+        names.insert(kernel_name(*call));
+    });
+  }
+  std::string text = names.empty() ? "" : "#include <ingot/cpu/fixed_kernels.h>\n\n";
+  for (const std::string& name : names) text += fmt::format("#include <ingot/cpu/{}.h>\n", name);
+  return text;
+}
+
 std::string print_includes(const Program& program, const KernelTable& kernels) {
   std::set<std::string> headers = kernels.headers();
   headers.merge(libtorch_headers(program));
@@ -277,6 +293,7 @@ std::string print_source(const Plan& plan, const Interface& interface, bool anno
        {"optional_bytes", std::to_string(optional_bytes(plan))},
        {"state_layout", print_state_layout(plan)},
        {"methods", methods},
+       {"target_includes", print_target_includes(plan.program)},
        {"kernel_includes", kernel_includes},
        {"kernel_choices", kernel_choices},
        {"kernel_members", kernels.members()},

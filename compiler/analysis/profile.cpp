@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <map>
 
 #include "codegen/interface/input_symbols.h"
 #include "compiler/analysis/ceilings.h"
@@ -65,8 +66,39 @@ Substitution sizes_of(const Signature& signature, const std::vector<HostTensor>&
   return sizes;
 }
 
+/// What a step does in all the tiles that it is in.
+struct Work {
+  double flops = 0, tiles = 0;
+};
+
+/// Returns the arithmetic of them all. It follows the sizes that steps bind, as far as it can.
+double add_work(const Steps& steps, Substitution sizes, std::map<const Step*, Work>& work) {
+  const auto count = [&](Sym value) { return substitute(value, sizes).hint(); };
+  double total = 0;
+  for (const Step& step : steps) {
+    if (const auto* bind = std::get_if<Bind>(&step.action)) {
+      if (const auto value = integer_value(substitute(bind->value, sizes)))
+        sizes.emplace_back(bind->symbol, *value);
+    }
+    double flops = blocks_of(step).empty() ? static_cast<double>(count(flops_of(step))) : 0;
+    if (const auto* tiles = std::get_if<Tiles>(&step.action)) {
+      for (std::int64_t tile = 0; tile < count(tiles->count); ++tile) {
+        sizes.emplace_back(tiles->tile, tile);
+        flops += add_work(tiles->body, sizes, work);
+        sizes.pop_back();
+      }
+    } else {
+      for (const Steps* block : blocks_of(step)) flops += add_work(*block, sizes, work);
+    }
+    work[&step].flops += flops;
+    ++work[&step].tiles;
+    total += flops;
+  }
+  return total;
+}
+
 /// The size of every buffer that the step uses, but no more than a loop's accesses can reach.
-double bytes_of(const Step& step, const Substitution& sizes) {
+double bytes_of(const Step& step, const Substitution& sizes, const Work& work) {
   const auto count = [&](Sym value) {
     return static_cast<double>(substitute(value, sizes).hint());
   };
@@ -77,7 +109,7 @@ double bytes_of(const Step& step, const Substitution& sizes) {
       const Sym accesses = iterations_of(symbols_of(loop->axes));
       const bool reduces = std::ranges::any_of(
           loop->stores, [](const Store& store) { return store.value->has_reduction; });
-      elements = std::min(elements, is_read && reduces ? count(flops_of(step)) : count(accesses));
+      elements = std::min(elements, is_read && reduces ? work.flops : work.tiles * count(accesses));
     }
     return elements * static_cast<double>(size_of(buffer->dtype));
   };
@@ -131,16 +163,20 @@ Profile profile_calls(const ProfileSubject& subject, double seconds) {
     const bool is_whole =
         subject.threads > 1 &&
         (std::holds_alternative<SideBySide>(each.step->action) || (tiles && tiles->is_threaded()));
-    return each.runs == 0 || (!is_whole && !blocks_of(*each.step).empty());
+    return each.runs == 0 || std::holds_alternative<Bind>(each.step->action) ||
+           (!is_whole && !blocks_of(*each.step).empty());
   });
+  std::map<const Step*, Work> work;
+  add_work(subject.function.steps, sizes, work);
   for (StepProfile& each : steps) {
     std::vector<double>& times = samples[each.number];
     std::ranges::sort(times);
     each.min_us = times.front();
     each.median_us = times[times.size() / 2];
-    const auto runs = static_cast<double>(each.runs);
-    each.flops = runs * static_cast<double>(substitute(flops_of(*each.step), sizes).hint());
-    each.bytes = runs * bytes_of(*each.step, sizes);
+    const Work& done = work[each.step];
+    const double passes = static_cast<double>(each.runs) / std::max(done.tiles, 1.0);
+    each.flops = passes * done.flops;
+    each.bytes = passes * bytes_of(*each.step, sizes, done);
   }
   ThreadPool pool(subject.threads);
   profile.peak_flops = measure_peak_flops(pool);

@@ -5,6 +5,7 @@
 #include <ingot/weights.h>
 #include <ingot/weights_format.h>
 
+#include <ingot/cpu/dot_products.h>
 #include <cinttypes>
 #include <cstring>
 #include <utility>
@@ -114,6 +115,7 @@ Result<const std::byte*> verified_data(const char* name, const void* contents, s
   }
   // Every call needs weights, so none is left to detect the CPU, which takes a lock.
   best_isa();
+  uses_paired_products();
   return data;
 }
 

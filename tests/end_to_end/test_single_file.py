@@ -49,7 +49,7 @@ def small_resnet():
     return nn.Sequential(*layers), (torch.randn(1, 3, 112, 112),)
 
 
-@pytest.mark.parametrize(("workload", "limit"), [(policy_mlp, 100_000), (small_resnet, 400_000)])
+@pytest.mark.parametrize(("workload", "limit"), [(policy_mlp, 100_000), (small_resnet, 500_000)])
 @pytest.mark.parametrize("is_single", [True, False], ids=["single_file", "library"])
 def test_a_stripped_program_is_small(export, ingot, tmp_path, workload, limit, is_single):
     module, (x,) = workload()

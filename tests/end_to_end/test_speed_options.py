@@ -12,7 +12,8 @@ from conformance.cases.threads import Towers
 
 def test_a_profile_counts_each_step_at_the_sizes_of_its_input(export, ingot, tmp_path):
     model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Softmax(1))
-    archive = export(model, torch.ones(4, 64), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    rows = torch.export.Dim("rows", max=128)
+    archive = export(model, torch.ones(4, 64), dynamic_shapes=({0: rows},))
     save_file({"0": torch.ones(100, 64)}, tmp_path / "in")
     options = archive, "--profile", "--input", "in", "--seconds", "0.01"
     profile = json.loads(ingot("bench", *options, "--json").stdout)["profile"]
@@ -29,6 +30,17 @@ def test_a_profile_counts_each_step_at_the_sizes_of_its_input(export, ingot, tmp
     )
     assert "module 0: linear, relu" in ingot("bench", *options).stdout
     assert "for the CPU" in ingot("bench", *options, "--target", "cuda", status=1).stderr
+
+
+def test_a_chain_on_many_rows_runs_by_tiles_and_needs_no_arena(export, ingot):
+    model = nn.Sequential(nn.Linear(16, 128), nn.ReLU(), nn.Linear(128, 4))
+    archive = export(model, torch.ones(50_000, 16))
+    done = ingot("bench", archive, "--profile", "--json", "--seconds=0")
+    first, second = json.loads(done.stdout)["profile"]["steps"]
+    assert first["runs"] == second["runs"] > 10
+    assert second["flops"] == 50_000 * 4 * (2 * 128 + 1)
+    assert second["bytes"] < 50_000 * 128
+    assert json.loads(ingot("inspect", archive, "--json").stdout)["methods"][0]["arena_bytes"] == 0
 
 
 def test_without_winograd_an_infinity_stays_one(export, ingot, run_model, tmp_path):
@@ -60,7 +72,8 @@ def test_a_profile_on_threads_takes_branches_as_one_step(export, ingot):
 
     def kernels(threads):
         done = ingot("bench", archive, "--profile", "--json", "--seconds=0", "--threads", threads)
-        return [step["kernel"] for step in json.loads(done.stdout)["profile"]["steps"]]
+        steps = json.loads(done.stdout)["profile"]["steps"]
+        return [step["kernel"].removeprefix("fixed_") for step in steps]
 
     alone, shared = kernels(1), kernels(2)
     assert alone.count("gemm") == 6

@@ -82,6 +82,9 @@ class Tour(nn.Module):
             nn.Conv2d(36, 36, 5, stride=2, groups=36),
             *(nn.Conv2d(36, 19, 1), nn.MaxPool2d(2)),
         )
+        self.line = nn.Conv1d(64, 80, 3, dilation=2)  # Winograd's, along one dimension.
+        self.wide = nn.Linear(120, 112)  # In pairs of terms.
+        self.small = nn.Conv2d(3, 4, 7, padding=3)  # Compiled for its sizes.
         self.norm = nn.LayerNorm(40)
         self.project = nn.Linear(40, 120)
         self.lstm = nn.LSTM(40, 21)
@@ -99,6 +102,7 @@ class Tour(nn.Module):
             F.scaled_dot_product_attention(query, key, value, scores > scores.amin(-1, True)),
             *(scores.softmax(-1), sequence.log_softmax(-1), sequence.sum(0)),
             self.project(sequence[:1]),
+            *(self.wide(self.project(sequence)), sequence.cumsum(0), sequence.topk(3).indices),
             self.gru(self.lstm(fixed[:, None])[0])[0],
             torch.view_as_real(torch.fft.rfft(sequence)),
             torch.linalg.solve(fixed[:5, :5] + 8 * torch.eye(5), fixed[:5, 5:8]),
@@ -106,8 +110,14 @@ class Tour(nn.Module):
 
     def forward(self, image, sequence, values, small):
         results = (
-            *(self.image(image), self.quantized(image), *self.transform(sequence)),
+            *(
+                self.image(image),
+                self.small(image),
+                self.quantized(image),
+                *self.transform(sequence),
+            ),
             *(*vector_loops(values), *scalar_loops(values, small)),
+            self.line(image.flatten()[: 64 * 90].view(1, 64, 90).repeat(1, 1, 2)),
         )
         groups = {name: [] for name in GROUPS.values()}
         for result in results:

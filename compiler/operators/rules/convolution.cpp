@@ -5,6 +5,7 @@
 
 #include "compiler/operators/kernel_choices.h"
 #include "compiler/operators/rules/matmul.h"
+#include "compiler/operators/rules/precision.h"
 #include "compiler/operators/table.h"
 
 namespace ingot::compiler {
@@ -49,8 +50,11 @@ Tensor convolve_transposed(Builder& build, const ConvolutionLayer& conv) {
   const Sym inputs = conv.weight.size(-2), outputs = conv.weight.size(-1);
   const Tensor rows =
       transpose(reshape(widen(conv.input), {element_count(pixels), conv.groups(), inputs}), 0, 1);
-  const Tensor filters = reshape(permute(conv.weight, dims_moving(spatial + 3, spatial + 1, 1)),
-                                 {conv.groups(), inputs, element_count(taps) * outputs});
+  Tensor filters = permute(conv.weight, dims_moving(spatial + 3, spatial + 1, 1));
+  // Weights files have integers in this order, and encoding them again would change their scales.
+  const bool has_taps_last = is_integer(wanted_precision(build, conv.weight));
+  if (has_taps_last) filters = permute(filters, dims_moving(spatial + 3, spatial + 2, 2));
+  filters = reshape(filters, {conv.groups(), inputs, element_count(taps) * outputs});
   const Tensor products = matmul(build, rows, filters);
 
   // Without dilation, only every stride-th tap can land on a given pixel.
@@ -74,7 +78,8 @@ Tensor convolve_transposed(Builder& build, const ConvolutionLayer& conv) {
         valid = valid & less(tap[dim], window.kernel) & is_inside(source[dim + 1], window.input);
         if (window.dilation != 1) valid = valid & equal(mod(distance, window.stride), 0);
       }
-      const Sym column = flatten(tap, taps) * outputs + index.back();
+      const Sym column = has_taps_last ? index.back() * element_count(taps) + flatten(tap, taps)
+                                       : flatten(tap, taps) * outputs + index.back();
       const Expr product = products.at({index.last(2)[0], flatten(source, pixels), column});
       return branch(valid, product, constant(product.dtype(), 0));
     });

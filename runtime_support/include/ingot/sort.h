@@ -55,11 +55,12 @@ void sort_in_ranges(Context& context, Index* order, Index* work, Index length,
     Index begin = 0, end = 0;
     for (Index at = 0; at < length; ++at) {
       begin += code_of(at) < low;
-      end += is_last | (code_of(at) < high);
+      end += is_last || code_of(at) < high;
     }
     for (Index at = 0, kept = begin; kept < end; ++at) {
       order[kept] = at;
-      kept += (code_of(at) >= low) & (is_last | (code_of(at) < high));
+      const radix::Code code = code_of(at);
+      kept += Index{code >= low} & Index{is_last || code < high};
     }
     radix::sort(order + begin, work + begin, end - begin, code_of);
   });

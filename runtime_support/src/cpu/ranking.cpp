@@ -8,13 +8,13 @@
 namespace ingot::INGOT_ABI {
 
 bool sort_by_counting(const float* keys, Index length, bool descending, Index* order) {
-  static const auto kSort = &INGOT_FOR_ISA(best_isa(), ranking_detail::sort_few_floats);
-  return kSort(keys, length, descending, order);
+  return INGOT_FOR_ISA(best_isa(), ranking_detail::sort_few_floats)(keys, length, descending,
+                                                                    order);
 }
 
 bool top_by_counting(const float* keys, Index length, bool descending, Index count, Index* order) {
-  static const auto kSelect = &INGOT_FOR_ISA(best_isa(), ranking_detail::select_best_floats);
-  return kSelect(keys, length, descending, count, order);
+  return INGOT_FOR_ISA(best_isa(), ranking_detail::select_best_floats)(keys, length, descending,
+                                                                       count, order);
 }
 
 }  // namespace ingot::INGOT_ABI

@@ -46,7 +46,7 @@ void factor_lu(Interleaved<Real>& a, Index size, std::int32_t* info, std::int32_
       }
     }
     const auto is_zero = a[k][k] == 0;
-    first_zero = is_zero & (first_zero == 0) ? Vector{} + number_of(k) : first_zero;
+    first_zero = (is_zero & (first_zero == 0)) ? Vector{} + number_of(k) : first_zero;
     for (Index row = k + 1; row < size; ++row) {
       const Vector factor = is_zero ? a[row][k] : a[row][k] / a[k][k];
       a[row][k] = factor;
@@ -69,7 +69,7 @@ void factor_cholesky(Interleaved<Real>& a, Index size, std::int32_t* info) {
       for (Index above = 0; above < k; ++above) rest -= a[above][k] * a[above][column];
       a[k][column] = had_failed ? a[k][column] : rest;
     }
-    failed_at = had_failed | (a[k][k] > 0) ? failed_at : Vector{} + static_cast<Real>(k + 1);
+    failed_at = (had_failed | (a[k][k] > 0)) ? failed_at : Vector{} + static_cast<Real>(k + 1);
     const Vector root = sqrt(a[k][k]);
     a[k][k] = failed_at == 0 ? root : a[k][k];
     for (Index column = k + 1; column < size; ++column)

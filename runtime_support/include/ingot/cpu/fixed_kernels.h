@@ -153,26 +153,4 @@ constexpr bool kHasFixedKernels = kLanes * kVectorRegisters > 64;
 template <bool kInRegisters, typename Finish>
 using FixedEpilogue = std::conditional_t<kInRegisters, Finish, Epilogue>;
 
-/// These two are as gemm of one batch with a packed `b`, and convolution of one group, within the
-/// limits of fixed_layers.h. A block may start at any whole vector.
-template <typename Layer, bool kInRegisters, typename Finish>
-void fixed_gemm(Context& context, const Gemm& arguments, const Finish& epilogue) {
-  if constexpr (kHasFixedKernels) {
-    Layer::template run<kInRegisters, FixedEpilogue<kInRegisters, Finish>>(context, arguments,
-                                                                           arguments.b, epilogue);
-  } else {
-    gemm(context, arguments, epilogue);
-  }
-}
-
-template <typename Layer, bool kInRegisters, typename Finish>
-void fixed_convolution(Context& context, const Convolution& arguments, const Finish& epilogue) {
-  if constexpr (kHasFixedKernels) {
-    Layer::template run<kInRegisters, FixedEpilogue<kInRegisters, Finish>>(
-        context, arguments, arguments.weight, epilogue);
-  } else {
-    convolution(context, arguments, epilogue);
-  }
-}
-
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

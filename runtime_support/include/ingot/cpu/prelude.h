@@ -4,7 +4,6 @@
 #define INGOT_CPU_PRELUDE_H
 
 #include <ingot/cpu/context.h>
-#include <ingot/cpu/fixed_layers.h>
 #include <ingot/cpu/isa.h>
 #include <ingot/cpu/kernel_arguments.h>
 #include <ingot/cpu/narrow_arguments.h>

@@ -20,5 +20,3 @@
 #include <ingot/cpu/simd/float64_math.h>
 //
 #include <ingot/cpu/kernels.h>
-//
-#include <ingot/cpu/fixed_kernels.h>

@@ -115,9 +115,9 @@ INGOT_INLINE Vec tanh(Vec x) {
 static inline Vec erf(Vec x) {
   using namespace math_detail;
   const Vec size = clamp_max(abs(x), broadcast(6));
-  const Vec near = size * series<near_erf_term, 13>(size * size);
-  const Vec far = 1.0 - exp(-size * size) * series<far_erf_term, 15>((size - 2.5) / (size + 2.5));
-  return from_bits(to_bits(select(size < 1.0, near, far)) | (to_bits(x) & kSignBit));
+  const Vec inner = size * series<near_erf_term, 13>(size * size);
+  const Vec outer = 1.0 - exp(-size * size) * series<far_erf_term, 15>((size - 2.5) / (size + 2.5));
+  return from_bits(to_bits(select(size < 1.0, inner, outer)) | (to_bits(x) & kSignBit));
 }
 
 static inline Vec log(Vec x) {
