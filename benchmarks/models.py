@@ -172,7 +172,7 @@ class Model:
             traced, example = path.with_name("model.pt"), path.with_name("example")
             torch.jit.save(torch.jit.trace(self.module, self.inputs, check_trace=False), traced)
             torch.save((self.inputs, self.expected), example)
-            command = [sys.executable, ncnn_files.__file__, str(traced), str(example)]
+            command = [sys.executable, "-P", ncnn_files.__file__, str(traced), str(example)]
             converts = subprocess.run(command, capture_output=True, cwd=path.parent).returncode == 0
             for file in path.parent.iterdir():
                 if not converts or file not in (path, path.with_suffix(".bin")):

@@ -1,5 +1,6 @@
 """Converts a traced model for ncnn. It is a program, since ncnn may crash on what pnnx gives it."""
 
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
+
+TYPES = {torch.float32: "f32", torch.float64: "f64", torch.int64: "i64"}
 
 
 def ncnn_call(
@@ -38,10 +41,13 @@ def ncnn_call(
 
 def main(traced: Path, example: Path) -> int:
     import numpy as np
-    import pnnx
 
     inputs, expected = torch.load(example)
-    pnnx.convert(str(traced), tuple(inputs), fp16=False, check_trace=False)
+    # Its Python wrapper goes on to import code that it generates, which is often not valid.
+    shapes = ",".join(f"{list(x.shape)}{TYPES[x.dtype]}".replace(" ", "") for x in inputs)
+    subprocess.run(
+        [Path(sys.executable).with_name("pnnx"), traced, f"inputshape={shapes}", "fp16=0"]
+    )
     got = ncnn_call(traced.with_suffix(".ncnn.param"), inputs, len(expected), 1)()
     pairs = zip(got, tree_leaves(expected), strict=True)
     errors = [
