@@ -1,11 +1,13 @@
 """The suites. Each gives rows that JSON can hold, and report.py prints."""
 
 import os
+import runpy
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -24,6 +26,7 @@ from .workloads import LARGE, SMALL
 Row = dict[str, Any]
 
 TWELVE = (*SMALL, *LARGE)
+POTENTIAL = Path(__file__).parents[1] / "samples" / "molecular_dynamics" / "export.py"
 # Each library reads its variable once, when it is loaded.
 AVX2_CAPS = {
     "INGOT_ISA": "avx2",
@@ -157,6 +160,23 @@ def reduced_precision(names: Sequence[str], settings: Settings) -> Iterator[Row]
         yield from _race(model, entrants, settings, (1, 2), tolerance=tolerance, error=error)
 
 
+def forces(names: Sequence[str], settings: Settings) -> Iterator[Row]:
+    """Eager runs autograd, and Ingot the one archive that takes any number of atoms."""
+    sample = runpy.run_path(str(POTENTIAL))
+    potential = sample["make_potential"]()
+    entrants: dict[str, SetUp] = {"ingot": contenders.ingot, "eager": contenders.eager}
+    for name in names:
+        count = int(name.removesuffix("_edges"))
+        positions = torch.rand(max(count // 20, 8), 3, dtype=torch.float64)
+        nearest = torch.cdist(positions, positions).fill_diagonal_(torch.inf).flatten().argsort()
+        edges = torch.stack(
+            torch.unravel_index(nearest[:count].sort().values, [len(positions)] * 2), 1
+        )
+        model = Model(name, (potential, (positions * len(positions) ** (1 / 3), edges)))
+        model.program, model.variant = sample["export"](potential), (POTENTIAL.read_text(),)
+        yield from _race(model, entrants, settings, (1, 2), rounds=9, tolerance=FLOAT64_TOLERANCE)
+
+
 def _figures(name: str, take: Callable[[], costs.Figures]) -> Row:
     try:
         return {"model": name, **take()}
@@ -207,6 +227,7 @@ SUITES = {
     "everyday": Suite(_in_turn(everyday), tuple(EVERYDAY)),
     "further": Suite(_in_turn(everyday), tuple(FURTHER)),
     "padding": Suite(_in_turn(padding), ("padded_sentences",)),
+    "forces": Suite(forces, ("50_edges", "40000_edges")),
     "precision": Suite(reduced_precision, tuple(CHECKPOINTS)),
     "dynamic": Suite(_in_turn(dynamic)),
     "avx2": Suite(_in_turn(avx2), variables=AVX2_CAPS),

@@ -72,6 +72,7 @@ Invocation host_invocation(const Call& call) {
         named.arguments_type =
             fmt::format("ingot::RealProduct<{}>", cpp_type(product.c.buffer->dtype));
       },
+      [&](const ByteFilter& /*filter*/) { named.arguments_type = "ingot::ByteFilter"; },
       [](const auto& /*other*/) {}};
   std::visit(adjust, call.kernel);
   if (named.function.starts_with("fixed_")) named.header = "ingot/cpu/fixed_layers.h";

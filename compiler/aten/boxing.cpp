@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/aten/symbolic.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -37,10 +38,12 @@ constexpr auto kTypes = std::to_array<TypePair>({
 c10::IValue box_number(const c10::Scalar& number, Kind kind) {
   switch (kind) {
     case Kind::kTensor:
+      if (number.isSymbolic()) throw NeedsNumber();
       return at::native::wrapped_scalar_tensor(number);
     case Kind::kInt:
-    case Kind::kSymInt:
       return number.toLong();
+    case Kind::kSymInt:
+      return number.toSymInt();
     case Kind::kFloat:
       return number.toDouble();
     case Kind::kBool:
@@ -92,8 +95,12 @@ struct Boxer {
 
   template <typename Element>
   c10::IValue operator()(const std::vector<Element>& elements) const {
-    c10::impl::GenericList list(element_type(parameter.type));
-    for (const Element& each : elements) list.push_back(element(each));
+    std::vector<c10::IValue> boxed;
+    for (const Element& each : elements) boxed.push_back(element(each));
+    const bool is_symbolic = std::ranges::any_of(boxed, [](auto& each) { return each.isSymInt(); });
+    c10::impl::GenericList list(is_symbolic ? c10::SymIntType::get()
+                                            : element_type(parameter.type));
+    for (c10::IValue& each : boxed) list.push_back(std::move(each));
     return list;
   }
 
@@ -102,7 +109,9 @@ struct Boxer {
   }
 
   c10::IValue element(Expr scalar) const {
-    return box_number(number_of(operands.scalar(scalar)), parameter.type.kind);
+    const Expr value = operands.scalar(scalar);
+    return box_number(value->op == Op::kConstant ? number_of(value) : symbolic_scalar(value),
+                      parameter.type.kind);
   }
 };
 
@@ -133,6 +142,8 @@ c10::Scalar number_of(Expr value) {
 }
 
 std::optional<Expr> scalar_of(const c10::IValue& value) {
+  if (value.isSymInt() || value.isSymFloat() || value.isSymBool())
+    return expression_of(value.toScalar());
   if (value.isBool()) return boolean(value.toBool());
   if (value.isInt()) return integer(value.toInt());
   if (value.isDouble()) return constant(DType::kFloat64, value.toDouble());

@@ -34,7 +34,7 @@ std::optional<Argument> argument_of(const c10::IValue& value, SchemaType::Kind k
 /// Where a node's operands come from.
 struct Operands {
   std::function<at::Tensor(const Value&, const Parameter&)> tensor;
-  /// Returns a constant.
+  /// Returns a constant, except while tracing.
   std::function<Expr(Expr)> scalar;
 };
 

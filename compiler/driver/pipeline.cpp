@@ -79,14 +79,19 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
                            .target = options.target,
                            .allows_winograd = options.allows_winograd,
                            .kernels = &kernels.bindings()};
-  // Composite kernels write in place and make views, which the next pass sorts out.
-  expand_composites(*model, [&](const Node& node) {
+  const DeriveLayouts derive = [&](Node& node) { return derive_layouts(node, lowering); };
+  // libtorch's kernels write in place and make views, which remove_mutation sorts out.
+  push_tangents(*model, derive);
+  stages.check("push_tangents", *model);
+  const auto is_native = [&](const Node& node) {
     return kernels.has_kernel(node.op) || has_lowering(node, lowering);
-  });
+  };
+  expand_composites(*model, {is_native, derive});
   stages.check("expand_composites", *model);
   // Until mutation is gone, no node may be moved, merged or dropped.
   stages.run("remove_mutation", remove_mutation, *model);
   kernels.bind_remaining_operators(*model);
+  if (options.allows_folding) stages.run("merge_tied_tensors", merge_tied_tensors, *model);
   // Modules have their own names and tensors only until they are folded and merged.
   lowering.precision = choose_precisions(*model, options.precision, options.kept_modules);
   // Dropout and other identities would hide the patterns that the next passes look for.
@@ -95,6 +100,9 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   stages.run("fuse_attention", fuse_attention, *model);
   stages.run("pick_rows_early", pick_rows_early, *model);
   if (options.allows_folding) stages.run("fold_batch_norms", fold_batch_norms, *model);
+  if (options.allows_winograd && !options.target.is_device)
+    split_wide_filters(*model, lowering.precision);
+  stages.check("split_wide_filters", *model);
   if (!options.has_precision_switches) merge_projections(*model, lowering.precision);
   stages.check("merge_projections", *model);
   // The passes above leave their arithmetic on parameters for this one to collect.
@@ -134,10 +142,13 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
 std::string kernel_stubs(Model& model, const Target& target,
                          const std::set<std::string>& operators) {
   // The kernels will meet the model in this state.
-  expand_composites(model, [&](const Node& node) {
-    return operators.contains(node.op) ||
-           has_lowering(node, {.find_rule = find_rule, .target = target});
-  });
+  const LoweringOptions lowering{.find_rule = find_rule, .target = target};
+  const DeriveLayouts derive = [&](Node& node) { return derive_layouts(node, lowering); };
+  const auto is_native = [&](const Node& node) {
+    return operators.contains(node.op) || has_lowering(node, lowering);
+  };
+  push_tangents(model, derive);
+  expand_composites(model, {is_native, derive});
   remove_mutation(model);
   return print_kernel_stubs(model, operators);
 }

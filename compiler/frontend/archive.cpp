@@ -1,5 +1,7 @@
 #include "compiler/frontend/archive.h"
 
+#include <set>
+
 #include "compiler/frontend/method.h"
 #include "compiler/frontend/package.h"
 #include "compiler/frontend/refuse.h"
@@ -7,6 +9,30 @@
 #include "compiler/frontend/stored_names.h"
 
 namespace ingot::compiler {
+
+namespace {
+
+/// Whether one tensor is in two places of the sample inputs, or those cannot be read.
+bool may_repeat_a_tensor(Package& package, const std::string& model) try {
+  const TorchSaveFile samples(package.sample_inputs(model));
+  std::set<const Pickled*> seen;
+  for (std::vector pending{&samples.root()}; !pending.empty();) {
+    const Pickled& value = *pending.back();
+    pending.pop_back();
+    const bool is_tensor = value.text.starts_with("torch._utils._rebuild");
+    if (!seen.insert(&value).second) {
+      if (is_tensor) return true;
+    } else if (!is_tensor) {
+      pending.insert(pending.end(), value.items.begin(), value.items.end());
+      for (const auto& [key, entry] : value.entries) pending.push_back(entry);
+    }
+  }
+  return false;
+} catch (const UserError&) {
+  return true;
+}
+
+}  // namespace
 
 std::unique_ptr<Model> read_archive(const std::filesystem::path& path, const StateSharing& sharing,
                                     std::vector<StoredName>* names) {
@@ -17,7 +43,7 @@ std::unique_ptr<Model> read_archive(const std::filesystem::path& path, const Sta
       const exported::Program program = package.program(name);
       TensorStore tensors = package.tensors(name);
       Method& method = model->methods.emplace_back(package.method_name(name));
-      import_method(program, tensors, *model, method);
+      import_method(program, tensors, *model, method, may_repeat_a_tensor(package, name));
       if (names != nullptr) add_stored_names(program, tensors, method, *names);
     }
     const auto merged = share_stored_tensors(*model, sharing, package.addresses());

@@ -58,8 +58,9 @@ bool is_same_tensor(const StoredTensor& stored, const SavedTensor& saved) {
 class MethodImporter {
  public:
   MethodImporter(const exported::Program& program, TensorStore& tensors, Model& model,
-                 Method& method)
-      : program_(program),
+                 Method& method, bool may_have_merged_inputs)
+      : may_have_merged_inputs_(may_have_merged_inputs),
+        program_(program),
         graph_(program.graph),
         tensors_(tensors),
         method_(method),
@@ -122,6 +123,7 @@ class MethodImporter {
   void import_user_inputs(std::vector<Argument>& inputs) {
     const std::vector<std::size_t> slots = user_input_slots();
     declare_symbols(slots);
+    std::vector<const Port*> unused;
     for (std::size_t i = 0; i < slots.size(); ++i) {
       const exported::Argument& input = graph_.inputs[slots[i]];
       if (input.kind != exported::Argument::Kind::kName) continue;
@@ -133,13 +135,18 @@ class MethodImporter {
       } else {
         value = method_.graph.inputs.emplace_back(scope_.make_tensor(input.text));
         user_tensors_[input.text] = method_.graph.inputs.back();
-        if (!used_.contains(input.text)) warn_of_unused(port);
+        if (!used_.contains(input.text)) unused.push_back(&port);
       }
       describe(port, value);
     }
+    for (const Port* port : unused) warn_if_merged(*port);
   }
 
-  void warn_of_unused(const Port& port) {
+  void warn_if_merged(const Port& port) {
+    const auto is_alike = [&](const Port& other) {
+      return &other != &port && other.kind == Port::Kind::kTensor && other.type == port.type;
+    };
+    if (!may_have_merged_inputs_ || std::ranges::none_of(signature_.inputs, is_alike)) return;
     emitter_.model.warn(fmt::format(
         "{} does not use its input {}; export merges two inputs whose samples are one tensor",
         method_.name, port.name));
@@ -198,6 +205,7 @@ class MethodImporter {
     }
   }
 
+  bool may_have_merged_inputs_;
   const exported::Program& program_;
   const exported::Graph& graph_;
   TensorStore& tensors_;
@@ -216,8 +224,8 @@ class MethodImporter {
 }  // namespace
 
 void import_method(const exported::Program& program, TensorStore& tensors, Model& model,
-                   Method& method) {
-  MethodImporter(program, tensors, model, method).run();
+                   Method& method, bool may_have_merged_inputs) {
+  MethodImporter(program, tensors, model, method, may_have_merged_inputs).run();
 }
 
 }  // namespace ingot::compiler

@@ -8,6 +8,6 @@ namespace ingot::compiler {
 
 /// Fills in `method`, and adds the stored tensors that it uses to `model`.
 void import_method(const exported::Program& program, TensorStore& tensors, Model& model,
-                   Method& method);
+                   Method& method, bool may_have_merged_inputs);
 
 }  // namespace ingot::compiler

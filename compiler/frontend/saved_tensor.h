@@ -18,6 +18,8 @@ struct SavedTensor {
   std::vector<std::int64_t> shape, strides;
   std::int64_t offset = 0;
   Bytes storage;
+  /// The file's name for a type that Ingot lacks. Such a tensor stands as one without elements.
+  std::string unsupported_type;
 };
 
 bool is_empty(const SavedTensor& tensor);

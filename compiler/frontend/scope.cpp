@@ -4,6 +4,7 @@
 
 #include "compiler/frontend/arguments.h"
 #include "compiler/frontend/autocast.h"
+#include "compiler/frontend/duals.h"
 #include "compiler/frontend/higher_order.h"
 #include "compiler/frontend/origin.h"
 #include "compiler/frontend/python_scalars.h"
@@ -297,13 +298,14 @@ std::vector<Argument> Scope::run(const std::vector<Argument>& inputs) {
   define(graph_.inputs, inputs);
   const Origin caller = emitter.origin;
   VmapImporter vmaps(*this);
+  DualImporter duals(*this);
   for (const exported::Node& node : graph_.nodes) {
     Origin origin = origin_of(node.stack_trace, node.module_stack);
     if (origin.module.empty()) origin.module = caller.module;
     if (origin.file.empty()) origin = {origin.module, caller.file, caller.line};
     emitter.origin = origin;
     try {
-      if (!vmaps.import(node)) import_node(node);
+      if (!duals.import(node) && !vmaps.import(node)) import_node(node);
     } catch (const LocatedError&) {
       throw;
     } catch (const UserError& error) {

@@ -12,7 +12,8 @@ using Kernel =
     std::variant<Gemm, Convolution, WinogradConvolution, DepthwiseConvolution, QuantizedConvolution,
                  Lookup, LayerNorm, Softmax, Attention, Recurrent, Fourier, SortRows, SelectRanked,
                  SelectTop, SortRecords, SearchRows, RunningTotal, RealProduct, FactorLu,
-                 FactorCholesky, SolveTriangular, ExchangeRows, SuppressOverlaps>;
+                 FactorCholesky, SolveTriangular, ExchangeRows, FactorQr, ApplyReflections,
+                 DecomposeHermitian, DecomposeSingular, Exponentiate, ByteFilter, SuppressOverlaps>;
 
 /// The constants and functions of a kernel's type, with defaults for those that it leaves out.
 struct KernelFacts {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -57,6 +58,8 @@ struct Model {
   Graph weights;
   /// The values of `tensors` that some method changes. They are never weights.
   std::vector<Value*> state;
+  /// For each stored tensor that has given way to an equal one of another method, that one.
+  std::map<const Value*, Value*> twins;
   /// The factors that have been multiplied into the weights of layers.
   std::vector<const Value*> folded_scales;
   /// Set once mutation is removed. From then on no value aliases another, and strides mean nothing.

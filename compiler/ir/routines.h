@@ -186,6 +186,89 @@ struct ExchangeRows {
   }
 };
 
+struct FactorQr {
+  static constexpr std::string_view kName = "factor_qr", kFamily = "reflections";
+
+  Pointer a, scales, diagonal;
+  Sym matrices, rows, columns;
+
+  Fields fields() {
+    return {{"a", a},       {"scales", scales},  {"diagonal", diagonal}, {"matrices", matrices},
+            {"rows", rows}, {"columns", columns}};
+  }
+};
+
+struct ApplyReflections {
+  static constexpr std::string_view kName = "apply_reflections", kFamily = "reflections";
+
+  Pointer vectors, scales, b;
+  Sym matrices, count, rows, columns;
+  bool is_adjoint = false, is_identity = false;
+
+  Fields fields() {
+    return {{"vectors", vectors},   {"scales", scales},         {"b", b},
+            {"matrices", matrices}, {"count", count},           {"rows", rows},
+            {"columns", columns},   {"is_adjoint", is_adjoint}, {"is_identity", is_identity}};
+  }
+};
+
+struct DecomposeHermitian {
+  static constexpr std::string_view kName = "decompose_hermitian", kFamily = "decompositions";
+
+  Pointer a, values, vectors, work, band;
+  Sym matrices, size;
+  bool has_vectors = false;
+
+  Fields fields() {
+    return {
+        {"a", a},       {"values", values},     {"vectors", vectors}, {"work", work},
+        {"band", band}, {"matrices", matrices}, {"size", size},       {"has_vectors", has_vectors}};
+  }
+};
+
+struct DecomposeSingular {
+  static constexpr std::string_view kName = "decompose_singular", kFamily = "decompositions";
+
+  Pointer a, values, left, right, work, band;
+  Sym matrices, rows, columns, left_count;
+
+  Fields fields() {
+    return {{"a", a},
+            {"values", values},
+            {"left", left},
+            {"right", right},
+            {"work", work},
+            {"band", band},
+            {"matrices", matrices},
+            {"rows", rows},
+            {"columns", columns},
+            {"left_count", left_count}};
+  }
+};
+
+struct Exponentiate {
+  static constexpr std::string_view kName = "exponentiate", kFamily = "matrix_exponential";
+
+  Pointer a, work;
+  Sym matrices, size;
+
+  Fields fields() { return {{"a", a}, {"work", work}, {"matrices", matrices}, {"size", size}}; }
+};
+
+struct ByteFilter {
+  static constexpr std::string_view kName = "filter_bytes", kFamily = "byte_filter";
+
+  Pointer input, output, starts, counts, weights, fraction_bits;
+  Sym outer, from, to, inner, width;
+
+  Fields fields() {
+    return {{"input", input},   {"output", output},   {"starts", starts},
+            {"counts", counts}, {"weights", weights}, {"fraction_bits", fraction_bits},
+            {"outer", outer},   {"from", from},       {"to", to},
+            {"inner", inner},   {"width", width}};
+  }
+};
+
 struct SuppressOverlaps {
   static constexpr std::string_view kName = "suppress_overlaps", kFamily = "boxes";
 

@@ -41,6 +41,14 @@ bool only_rearranges(const Tensor& result, const Tensor& source) {
   return count_nodes(result.body()) <= count_nodes(source.body());
 }
 
+std::string missing_rule(const Node& node) {
+  const bool is_dynamic = std::ranges::any_of(operands_of(node), [](const Value* operand) {
+    return !element_count(operand->type.shape).constant();
+  });
+  return fmt::format("Ingot has no code for it, and cannot build it from other operators{}",
+                     is_dynamic ? " at dynamic sizes" : "");
+}
+
 }  // namespace
 
 GraphLowering::GraphLowering(const Method& method, Builder& builder, const LoweringOptions& options)
@@ -159,7 +167,7 @@ std::optional<std::string> GraphLowering::dispatch(const Node& node) {
     return try_rule(node, [&](Operator& op) { return call_user_kernel(op, *kernel); });
   }
   const Rule* rule = options_.find_rule(node.op);
-  std::optional<std::string> reason = rule ? try_rule(node, *rule) : "";
+  std::optional<std::string> reason = rule ? try_rule(node, *rule) : missing_rule(node);
   if (!reason) return reason;
   const Schema* schema = find_schema(node.op);
   if (!schema && !rule) {

@@ -90,10 +90,13 @@ std::string describe(const std::vector<Unsupported>& unsupported, const Lowering
       list[kPlacesShown] = fmt::format("{} more", list.size() - kPlacesShown);
       list.resize(kPlacesShown + 1);
     }
-    text += fmt::format("\n  {}{}{}{}{}", key.first, list.empty() ? "" : " at ",
-                        fmt::join(list, ", "), key.second.empty() ? "" : ": ", key.second);
+    text += fmt::format("\n  {}{}{}: {}", key.first, list.empty() ? "" : " at ",
+                        fmt::join(list, ", "), key.second);
   }
-  return text;
+  return text + (options.standalone
+                     ? "\nleave out --standalone to call libtorch for these, or give your own C++ "
+                       "with --kernels"
+                     : "\nreplace these in the model, or give your own C++ with --kernels");
 }
 
 }  // namespace
@@ -146,6 +149,45 @@ bool has_lowering(const Node& node, const LoweringOptions& options) {
     return true;
   }
   return graph.unsupported().empty();
+}
+
+bool derive_layouts(Node& node, const LoweringOptions& options) try {
+  const Rule* rule = options.find_rule(node.op);
+  if (rule == nullptr) return false;
+  Method method{.graph = {.inputs = operands_of(node), .nodes = {&node}, .outputs = node.results}};
+  std::erase(method.graph.outputs, nullptr);
+  Program program{.target = options.target};
+  WeightTable weights(program);
+  Builder builder(program, program.functions.emplace_back(), weights);
+  GraphLowering graph(method, builder, {.find_rule = options.find_rule, .standalone = true});
+  for (const Value* result : method.graph.outputs) {
+    for (const Symbol symbol : element_count(result->type.shape).symbols())
+      builder.mark_bound(symbol);
+  }
+  const Buffer* first = nullptr;
+  for (const Value* operand : method.graph.inputs) {
+    Strided stand_in = builder.allocate(operand->type.dtype, operand->type.shape);
+    stand_in.strides = operand->strides;
+    stand_in.offset = operand->storage_offset;
+    graph.define(*operand, stand_in.tensor());
+    if (operand == method.graph.inputs[0]) first = stand_in.buffer;
+  }
+  Operator op(graph, node, builder);
+  const std::vector<Tensor> results = (*rule)(op).tensors;
+  for (std::size_t k = 0; k < node.results.size(); ++k) {
+    Value* value = node.results[k];
+    if (value == nullptr) continue;
+    value->strides.clear();
+    if (k >= results.size() || !results[k]) continue;
+    value->type.shape = results[k].shape();
+    const std::optional<Strided> view = find_strided(results[k]);
+    if (!view || view->buffer != first) continue;
+    value->strides = view->strides;
+    value->storage_offset = view->offset;
+  }
+  return true;
+} catch (const Declined&) {
+  return false;
 }
 
 }  // namespace ingot::compiler

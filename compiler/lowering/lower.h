@@ -38,4 +38,8 @@ Program lower(const Model& model, const LoweringOptions& options);
 /// in place has none: its pure overload may.
 bool has_lowering(const Node& node, const LoweringOptions& options);
 
+/// Runs the node's rule on stand-ins with the operands' strides, and gives the results the shapes
+/// that it derives. Their strides become empty, unless they are views of the first operand.
+bool derive_layouts(Node& node, const LoweringOptions& options);
+
 }  // namespace ingot::compiler

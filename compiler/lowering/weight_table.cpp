@@ -143,9 +143,22 @@ Buffer* WeightTable::rearranged(const Tensor& tensor, const std::optional<Packin
   if (is_narrow(weight->precision)) {
     normalize(*weight);
     entry_of(*weight->source);  // A value's own entry must be its first.
+  } else if (Buffer* entry = tied_entry(*weight)) {
+    return entry;
   }
   return find_or_add(*weight,
                      {weight->source->name, packing->dtype(tensor.dtype()), packing->shape()});
+}
+
+/// The panels that an embedding has of its table, which the head that is tied to it can share.
+Buffer* WeightTable::tied_entry(Weight weight) const {
+  normalize(weight);
+  if (!program_.precision.tied_tables.contains(weight.source)) return nullptr;
+  for (Weight known : program_.weights) {
+    normalize(known);
+    if (known.source == weight.source && key_of(known) == key_of(weight)) return known.buffer;
+  }
+  return nullptr;
 }
 
 Buffer* WeightTable::find_or_add(Weight weight, Buffer buffer) {

@@ -37,6 +37,7 @@ class WeightTable {
 
  private:
   std::optional<Weight> view_of(const Tensor& tensor) const;
+  Buffer* tied_entry(Weight weight) const;
   Buffer* find_or_add(Weight weight, Buffer buffer);
 
   Program& program_;

@@ -43,6 +43,7 @@ const OperatorTable& operator_table() {
     add_scatter_rules(table);
     add_sorting_rules(table);
     add_counting_rules(table);
+    add_histogram_rules(table);
     add_pooling_rules(table);
     add_padding_rules(table);
     add_resizing_rules(table);
@@ -68,6 +69,10 @@ const OperatorTable& operator_table() {
     add_normalization_rules(table);
     add_attention_rules(table);
     add_recurrent_rules(table);
+    add_torchvision_rules(table);
+    add_decomposition_rules(table);
+    add_pointwise_gradient_rules(table);
+    add_layer_gradient_rules(table);
     add_control_rules(table);
     return table;
   }();

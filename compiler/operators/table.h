@@ -50,6 +50,7 @@ void add_segment_rules(OperatorTable& table);
 void add_scatter_rules(OperatorTable& table);
 void add_sorting_rules(OperatorTable& table);
 void add_counting_rules(OperatorTable& table);
+void add_histogram_rules(OperatorTable& table);
 void add_pooling_rules(OperatorTable& table);
 void add_padding_rules(OperatorTable& table);
 void add_resizing_rules(OperatorTable& table);
@@ -75,6 +76,10 @@ void add_convolution_rules(OperatorTable& table);
 void add_normalization_rules(OperatorTable& table);
 void add_attention_rules(OperatorTable& table);
 void add_recurrent_rules(OperatorTable& table);
+void add_torchvision_rules(OperatorTable& table);
+void add_decomposition_rules(OperatorTable& table);
+void add_pointwise_gradient_rules(OperatorTable& table);
+void add_layer_gradient_rules(OperatorTable& table);
 void add_control_rules(OperatorTable& table);
 
 }  // namespace ingot::compiler

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "compiler/frontend/refuse.h"
+#include "compiler/weights/safetensors.h"
 #include "compiler/weights/shared_storage.h"
 
 namespace ingot::compiler {
@@ -20,6 +21,7 @@ void collect_sources(const Value* value, std::set<const Value*>& sources) {
 
 void check_fit(const SavedTensor& old, const CheckpointTensor& tensor) {
   const SavedTensor& saved = tensor.saved;
+  require_supported(tensor.key, saved);
   const bool converts = saved.dtype == old.dtype ||
                         (is_floating(saved.dtype) && is_floating(old.dtype)) ||
                         (is_complex(saved.dtype) && is_complex(old.dtype));
@@ -47,6 +49,9 @@ class Loader {
         names_(names),
         checkpoint_(checkpoint),
         matches_(match_keys(checkpoint, names)) {
+    for (StoredName& name : names_) {
+      if (model.twins.contains(name.value)) name.value = model.twins.at(name.value);
+    }
     for (const Weight& weight : plan.program.weights) {
       collect_sources(weight.source, needed_);
       for (const Value* parameter : weight.parameters) collect_sources(parameter, needed_);
@@ -128,8 +133,9 @@ class Loader {
       const Contents& first = found->second.front();
       for (const Contents& other : std::span(found->second).subspan(1)) {
         if (have_equal_elements(first.saved, other.saved)) continue;
-        refuse("the methods {} and {} share {:?} in the archive, but not in the checkpoint",
-               first.name->method, other.name->method, first.name->name);
+        refuse("the methods {} and {} share {:?} in the archive, but not in the checkpoint{}",
+               first.name->method, other.name->method, first.name->name,
+               model_.twins.empty() ? "" : "; if the names differ, --no-folding keeps them apart");
       }
     }
   }
@@ -153,7 +159,7 @@ class Loader {
   }
 
   Model& model_;
-  const std::vector<StoredName>& names_;
+  std::vector<StoredName> names_;
   const Checkpoint& checkpoint_;
   std::vector<const CheckpointTensor*> matches_;  ///< Parallel to `names_`.
   std::set<const Value*> needed_;

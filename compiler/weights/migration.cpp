@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <memory>
+#include <ranges>
 #include <set>
 
 #include "compiler/frontend/refuse.h"
@@ -35,16 +36,28 @@ Matches match_by_recipe(const Model& model, const std::vector<TableEntry>& old) 
 
 /// Format 1 has only names. Different values may have the same, as when two norms are folded into
 /// one layer; those are told apart by their order.
-Matches match_by_name(const std::vector<TableEntry>& old, const std::vector<TableEntry>& wanted) {
+Matches match_by_name(const Model& model, const std::vector<TableEntry>& old,
+                      const std::vector<TableEntry>& wanted) {
   std::map<std::string, std::pair<Entries, std::vector<const Value*>>> namesakes;
   for (const TableEntry& entry : old) namesakes[entry.quoted_name].first.push_back(&entry);
   for (const TableEntry& entry : wanted) {
     if (!is_companion(entry.weight.encoding))
       namesakes[entry.quoted_name].second.push_back(entry.weight.source);
   }
+  // A value may no longer be stored itself, if it is tied to another or has been split.
+  std::map<std::string, const Value*> latest;
+  for (const StoredTensor& tensor : model.tensors)
+    latest[fmt::format("{:?}", tensor.value->name)] = tensor.value;
+  for (const Node* node : model.weights.nodes) {
+    if (!node->results.empty() && node->results[0] != nullptr) {
+      const Value*& known = latest[fmt::format("{:?}", node->results[0]->name)];
+      if (known == nullptr || known->type == node->results[0]->type) known = node->results[0];
+    }
+  }
   Matches matches;
-  for (const auto& [name, sides] : namesakes) {
-    const auto& [entries, sources] = sides;
+  for (auto& [name, sides] : namesakes) {
+    auto& [entries, sources] = sides;
+    if (sources.empty() && latest.contains(name)) sources = {latest.at(name)};
     if (sources.empty()) refuse("it has {}, which this model lacks; {}", name, kAdvice);
     if (entries.empty()) continue;
     std::set<std::string> layouts;
@@ -60,6 +73,25 @@ Matches match_by_name(const std::vector<TableEntry>& old, const std::vector<Tabl
     for (std::size_t i = 0; i < entries.size(); ++i) matches[sources[i]].push_back(entries[i]);
   }
   return matches;
+}
+
+/// A file may hold two tensors that are equal in the archive, and that this model stores once.
+void check_twins_agree(const Model& model, const ShippedFile& old,
+                       const std::vector<TableEntry>& entries) {
+  for (const auto& [twin, kept] : model.twins) {
+    const auto is_of = [](const Value* value) {
+      return std::views::filter([name = fmt::format("{:?}", value->name)](const TableEntry& entry) {
+        return entry.quoted_name == name;
+      });
+    };
+    for (const TableEntry& a : entries | is_of(twin)) {
+      for (const TableEntry& b : entries | is_of(kept)) {
+        if (a.layout() == b.layout() && !std::ranges::equal(old.data_of(a), old.data_of(b)))
+          refuse("its {} and {} differ, but are equal in the archive; give --no-folding",
+                 a.quoted_name, b.quoted_name);
+      }
+    }
+  }
 }
 
 bool lies_within(const Weight& view, std::int64_t elements) {
@@ -189,8 +221,10 @@ ReadyEntries migrate(Model& model, const Plan& plan, const ShippedFile& old) {
            old.header().graph_hash, plan.graph_hash);
   }
   const std::vector<TableEntry> entries = parse_table(old.table()), wanted = table_entries(plan);
+  check_twins_agree(model, old, entries);
   Migration migration(
-      model, old, has_recipes ? match_by_recipe(model, entries) : match_by_name(entries, wanted));
+      model, old,
+      has_recipes ? match_by_recipe(model, entries) : match_by_name(model, entries, wanted));
   model.folded_scales.clear();  // They are in the file's values already.
   ReadyEntries ready;
   for (const TableEntry& entry : wanted) ready.push_back(migration.provide(entry));

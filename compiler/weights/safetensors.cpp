@@ -52,9 +52,8 @@ bool fills(const SavedTensor& tensor, std::int64_t bytes) {
 SavedTensor parse_tensor(const std::string& key, const json& entry, const Bytes& data) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const auto* type = std::ranges::find(kTypeNames, type_name, &TypeName::name);
-  if (type == kTypeNames.end()) {
-    throw UserError(fmt::format("tensor {:?} has the unsupported type {:?}", key, type_name));
-  }
+  if (type == kTypeNames.end())
+    return {.dtype = DType::kUInt8, .shape = {0}, .strides = {1}, .unsupported_type = type_name};
   SavedTensor tensor{type->dtype};
   for (const json& size : entry.at("shape").get_ref<const json::array_t&>())
     tensor.shape.push_back(integer_in(size));
@@ -112,11 +111,18 @@ json describe(const HostTensor& tensor, std::size_t offset) {
 
 }  // namespace
 
+void require_supported(const std::string& key, const SavedTensor& tensor) {
+  if (!tensor.unsupported_type.empty())
+    refuse("tensor {:?} has the unsupported type {:?}; convert it to a wider one", key,
+           tensor.unsupported_type);
+}
+
 NamedTensors read_safetensors(const std::filesystem::path& path) {
   const std::string contents = read_file(path);
   NamedTensors tensors;
   for (const auto& [key, saved] :
        naming_file(path, [&] { return parse({std::as_bytes(std::span(contents))}); })) {
+    naming_file(path, [&] { require_supported(key, saved); });
     tensors[key] = {
         saved.dtype, saved.shape, {saved.storage.span.begin(), saved.storage.span.end()}};
   }

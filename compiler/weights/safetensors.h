@@ -16,6 +16,8 @@ using NamedTensors = std::map<std::string, HostTensor>;
 NamedTensors read_safetensors(const std::filesystem::path& path);
 /// The same without copies. Each tensor is row-major, and fills its storage.
 std::map<std::string, SavedTensor> map_safetensors(const std::filesystem::path& path);
+/// That leaves a tensor of an unsupported type to be refused by whatever reads it.
+void require_supported(const std::string& key, const SavedTensor& tensor);
 
 /// The format has no complex128: such a tensor becomes float64, with a last dimension of 2.
 void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);

@@ -15,6 +15,8 @@ from torch import nn, randn
 from torch.export import Dim, export
 from torch.utils import _pytree as pytree
 
+from conformance import Case, Function, check
+
 PAGE = (Path(__file__).parents[2] / "docs" / "exporting.md").read_text()
 
 
@@ -32,10 +34,10 @@ def fails_with(text):
     """The text must be in the error, or in what caused it, and on the page."""
     assert f"`{text}`" in PAGE
 
-    def check(error):
-        return error is not None and (text in str(error) or check(error.__cause__))
+    def has_text(error):
+        return error is not None and (text in str(error) or has_text(error.__cause__))
 
-    return pytest.raises(Exception, check=check)
+    return pytest.raises(Exception, check=has_text)
 
 
 def operators(program):
@@ -220,3 +222,17 @@ def test_decoder_with_a_static_cache(llama):
         dynamic_shapes=dict(input_ids={1: n}, cache_position={0: n}),
     )
     assert "aten.index_copy_.default" in operators(program)
+
+
+def test_least_squares_compiles_once_export_knows_its_shapes(tmp_path):
+    def solve(a, b):
+        result = torch.linalg.lstsq(a, b)
+        return result.solution, result.rank, torch.linalg.lstsq(a.mT, a[:, 0]).solution
+
+    inputs = randn(2, 7, 3), randn(2, 7, 2)
+    with pytest.raises(Exception, match="linalg_lstsq"):
+        export(Function(solve), inputs)
+    recipe = PAGE.partition("### Least squares")[2].split("```")[1].removeprefix("python")
+    with patch.dict(torch._subclasses.fake_impls.op_implementations_dict):
+        exec(recipe, {"torch": torch})
+        check(Case(Function(solve), [inputs]), tmp_path)

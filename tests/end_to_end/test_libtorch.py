@@ -56,12 +56,14 @@ def test_results_match_eager_and_errors_name_the_line(tmp_path, ingot):
 def awkward_calls(x):
     aten, image, square = torch.ops.aten, x[None, None], x.T @ x
     # Lists of sizes and of flags, and results that are None.
-    spatial = [1, 1], [0, 0], [1, 1], False, [0, 0]
-    gradient, _, _ = aten.convolution_backward(
-        image, image, image[..., :1, :1], None, *spatial, 1, [True, False, False]
+    spatial = [1, 1], [1, 1], [0, 0]
+    gradient, _, _ = aten._slow_conv2d_backward(
+        image, image, image[..., :1, :1], *spatial, [True, False, False]
     )
     [turned] = torch._foreach_mul([x.cfloat()], 1j)
-    chosen = torch.cond(x.sum() > 0, torch.linalg.eigvalsh, torch.linalg.svdvals, (square,))
+    chosen = torch.cond(
+        x.sum() > 0, lambda a: torch.linalg.eigvals(a).real.sum(), torch.trace, (square,)
+    )
     return gradient, turned, chosen
 
 

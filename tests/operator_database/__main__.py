@@ -5,7 +5,7 @@ import json
 import shutil
 import sys
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -32,9 +32,10 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add("--failed", action="store_true", help="only entries whose last verdict was a failure")
     add("--fresh", action="store_true", help="also build what has matched and has not changed")
-    add("--dtype", choices=["float32", "int64", "bool"], default="float32")
+    add("--dtype", choices=["float32", "float64", "bfloat16", "int64", "bool"], default="float32")
     add("--dynamic", action="store_true", help="export with dynamic sizes and run at two sizes")
     add("--max-samples", type=positive, metavar="N", help="take at most N samples of an entry")
+    add("--max-archives", type=positive, metavar="N", help="run an entry's first N, of 64 samples")
     add("--jobs", type=positive, default=1, metavar="N")
     add("--json", type=Path, metavar="FILE", help="write every verdict and failure there")
     add(
@@ -141,6 +142,7 @@ def main() -> int:
     args = parser.parse_args()
     variant = cache.Variant(args.dtype, args.dynamic, args.max_samples)
     entries = choose_entries(parser, args, variant)
+    entries = [replace(entry, parts=entry.parts[: args.max_archives]) for entry in entries]
     if args.list:
         for entry in entries:
             print(f"{entry.name} ({len(entry.samples)} samples):", *sorted(entry.operators))

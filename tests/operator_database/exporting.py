@@ -22,6 +22,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from conformance.comparison import changed, dense_copy
 
 from .cache import Entry, Part, Sample, Variant
+from .invariants import INVARIANTS
 
 # Export time grows faster than the number of inputs, and one failure retries a whole part.
 SAMPLES_PER_PART = 64
@@ -98,7 +99,7 @@ def _collect(entry, variant: Variant, left_out: Counter[str]) -> list[Candidate]
     candidates = []
     for number, source in sources:
         arguments = source.input, source.args, source.kwargs
-        function, inputs = _bind(entry.op, arguments)
+        function, inputs = _bind(_operator_of(entry), arguments)
         if any(x.layout != torch.strided for x in inputs):
             left_out["sparse input"] += 1
             continue
@@ -115,6 +116,13 @@ def _collect(entry, variant: Variant, left_out: Counter[str]) -> list[Candidate]
         )
         candidates.append(Candidate(sample, function, eager))
     return candidates
+
+
+def _operator_of(entry):
+    invariants = INVARIANTS.get(entry.full_name)
+    return (
+        (lambda *args, **kwargs: invariants(*entry.op(*args, **kwargs))) if invariants else entry.op
+    )
 
 
 def _bind(operator, arguments) -> tuple[Callable[..., list[Tensor]], list[Tensor]]:

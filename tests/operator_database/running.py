@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -22,6 +23,8 @@ from .joining import can_join, join
 # Each element must be within RELATIVE of its own size, plus ABSOLUTE of the tensor's largest
 # magnitude (or of 1), which allows for cancellation.
 RELATIVE, ABSOLUTE = 1e-4, 1e-5
+# Their factors for other types. Eager rounds to 8 bits after each operator, and Ingot does not.
+FLOAT64_FACTOR, BFLOAT16_FACTOR = 1e-3, 400
 TIMEOUT_SECONDS = 600
 
 
@@ -177,21 +180,27 @@ def _compare(
         for i in inputs:
             after = got.get(f"input.{first_input + i}", given[str(i)])
             pairs[f"input {i - inputs.start}"] = after, expected.get(f"input.{i}", given[str(i)])
+        types = {wanted.dtype for _, wanted in pairs.values() if wanted.is_floating_point()}
+        factor = BFLOAT16_FACTOR if torch.bfloat16 in types else 1
+        factor = FLOAT64_FACTOR if types == {torch.float64} else factor
         try:
             for label, (actual, wanted) in pairs.items():
-                _compare_tensor(label, actual, wanted, sample.deterministic)
+                _compare_tensor(label, actual, wanted, factor if sample.deterministic else None)
         except AssertionError as error:
             resized = ", sizes doubled" if call and sample.resized else ""
             message = " ".join(str(error).split())
             yield f"sample {sample.number} ({sample.description}{resized}): {message}"
 
 
-def _compare_tensor(label: str, got: Tensor | None, want: Tensor, deterministic: bool) -> None:
+def _compare_tensor(label: str, got: Tensor | None, want: Tensor, factor: float | None) -> None:
+    """Without a factor for the tolerances, it compares only types and shapes."""
     if got is None:
         raise AssertionError(f"{label} is missing")
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         raise AssertionError(
             f"{label} is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}"
         )
-    if deterministic and not got.equal(want):
-        assert_close(label, got, want, RELATIVE, ABSOLUTE * max(magnitude(want), 1.0))
+    if factor and not got.equal(want):
+        assert_close(
+            label, got, want, RELATIVE * factor, ABSOLUTE * factor * max(magnitude(want), 1.0)
+        )

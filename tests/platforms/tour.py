@@ -105,6 +105,7 @@ class Tour(nn.Module):
             *(self.wide(self.project(sequence)), sequence.cumsum(0), sequence.topk(3).indices),
             self.gru(self.lstm(fixed[:, None])[0])[0],
             torch.view_as_real(torch.fft.rfft(sequence)),
+            *(torch.linalg.pinv(fixed), torch.linalg.svdvals(fixed.view(-1, 4, 4))),
             torch.linalg.solve(fixed[:5, :5] + 8 * torch.eye(5), fixed[:5, 5:8]),
         )
 
@@ -117,6 +118,7 @@ class Tour(nn.Module):
                 *self.transform(sequence),
             ),
             *(*vector_loops(values), *scalar_loops(values, small)),
+            F.interpolate(small[:294].view(1, 2, 7, 21).byte(), (9, 17), mode="bicubic").long(),
             self.line(image.flatten()[: 64 * 90].view(1, 64, 90).repeat(1, 1, 2)),
         )
         groups = {name: [] for name in GROUPS.values()}

@@ -83,7 +83,12 @@ void add_activation_rules(OperatorTable& table) {
             elementwise(kFloating, 1, [](Expr x, Expr beta, Expr threshold) {
               return select(less(threshold, x * beta), x, soft_plus(x * beta) / beta);
             }));
-  table.add("log_sigmoid log_sigmoid_forward", elementwise(kFloating, log_sigmoid));
+  table.add("log_sigmoid log_sigmoid_forward", [](Operator& op) {
+    // The second result is what the CPU's backward operator takes.
+    return Results{
+        elementwise(kFloating, log_sigmoid)(op).tensors[0],
+        elementwise(kFloating, [](Expr x) { return math("exp", -magnitude(x)); })(op).tensors[0]};
+  });
   table.add("hardsigmoid", kPointwise, elementwise(kFloating, hard_sigmoid));
   table.add("hardswish", kPointwise,
             elementwise(kFloating, [](Expr x) { return x * hard_sigmoid(x); }));

@@ -93,6 +93,16 @@ Tensor flip(Operator& op) {
   return result;
 }
 
+Tensor rotate(Operator& op) {
+  Tensor result = op.self();
+  const Dims dims = op.dims("dims", result.rank());
+  for (std::int64_t turn = 0; turn < (op.integer("k") & 3); ++turn) {
+    const Sym width = result.size(dims.at(1));
+    result = transpose(narrow(result, dims[1], width - 1, width, -1), dims[0], dims[1]);
+  }
+  return result;
+}
+
 Tensor diag_embed(Operator& op) {
   const Tensor self = op.self();
   const int rows = op.dim("dim1", self.rank() + 1), columns = op.dim("dim2", self.rank() + 1);
@@ -192,6 +202,7 @@ void add_arranging_rules(OperatorTable& table) {
   table.add("repeat_interleave.self_int", repeat_each);
   table.add("roll", roll);
   table.add("flip fliplr flipud", flip);
+  table.add("rot90", rotate);
   table.add("diag_embed", diag_embed);
   table.add("pixel_shuffle", pixel_shuffle);
   table.add("pixel_unshuffle", pixel_unshuffle);

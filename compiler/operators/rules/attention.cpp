@@ -9,6 +9,7 @@
 #include "compiler/operators/kernel_choices.h"
 #include "compiler/operators/rules/attention.h"
 #include "compiler/operators/rules/matmul.h"
+#include "compiler/operators/rules/reductions.h"
 #include "compiler/operators/rules/softmax.h"
 #include "compiler/operators/table.h"
 
@@ -70,27 +71,33 @@ Tensor attend_in_kernel(Builder& build, AttentionLayer operands) {
   return try_kernel(build, &KernelChoices::attention, operands, mapped);
 }
 
-Tensor attend_in_steps(Builder& build, const AttentionLayer& operands) {
-  const Sym heads = operands.query.size(1);
-  const auto per_query_head = [&](const Tensor& shared) {
-    const Tensor stored = build.reused(widen(shared));
-    return Tensor(stored.dtype(), with(stored.shape(), 1, heads), [&](const Indices& index) {
-      if (stored.size(1) == heads) return stored.at(index);
-      return stored.at(with(index, 1, floor_div(index[1], floor_div(heads, stored.size(1)))));
-    });
-  };
+Tensor per_query_head(Builder& build, const Tensor& shared, Sym heads) {
+  const Tensor stored = build.reused(widen(shared));
+  return {stored.dtype(), with(stored.shape(), 1, heads), [&](const Indices& index) {
+            if (stored.size(1) == heads) return stored.at(index);
+            return stored.at(with(index, 1, floor_div(index[1], floor_div(heads, stored.size(1)))));
+          }};
+}
+
+/// Scaled and masked.
+Tensor scores_of(Builder& build, const AttentionLayer& operands) {
   const Tensor products =
-      matmul(build, widen(operands.query), transpose(per_query_head(operands.key), 2, 3));
+      matmul(build, widen(operands.query),
+             transpose(per_query_head(build, operands.key, operands.query.size(1)), 2, 3));
   const DType dtype = products.dtype();
   const Tensor mapped =
       operands.map_scores({dtype, products.shape(), [&](const Indices& index) {
                              return products.at(index) * cast(dtype, operands.scale);
                            }});
-  const Tensor scores(dtype, products.shape(), [&](const Indices& index) {
-    return select(operands.is_causal ? less_equal(index[3], index[2]) : boolean(true),
-                  mapped.at(index), lowest(dtype));
-  });
-  return matmul(build, softmax(build, scores, 3, operands.kind), per_query_head(operands.value));
+  return {dtype, products.shape(), [&](const Indices& index) {
+            return select(operands.is_causal ? less_equal(index[3], index[2]) : boolean(true),
+                          mapped.at(index), lowest(dtype));
+          }};
+}
+
+Tensor attend_in_steps(Builder& build, const AttentionLayer& operands) {
+  return matmul(build, softmax(build, scores_of(build, operands), 3, operands.kind),
+                per_query_head(build, operands.value, operands.query.size(1)));
 }
 
 Tensor attend(Operator& op, const AttentionLayer& operands) {
@@ -132,10 +139,10 @@ Tensor apply_mask(Builder& build, const Tensor& scores, const Tensor& mask) {
           }};
 }
 
-Tensor lower_attention(Operator& op) {
+AttentionLayer read_attention(Operator& op) {
   if (op.real("dropout_p") != 0)
     decline("dropout in attention is not supported: export in eval mode");
-  const Tensor query = op.self(), key = op.tensor("key"), value = op.tensor("value");
+  const Tensor query = op.tensor("query"), key = op.tensor("key"), value = op.tensor("value");
   const Sym queries = query.size(-2), keys = key.size(-2), head_size = query.size(-1);
   const bool is_grouped = key.rank() >= 3 && value.rank() >= 3 && key.size(-3) == value.size(-3) &&
                           key.size(-3) != 1 &&
@@ -151,12 +158,51 @@ Tensor lower_attention(Operator& op) {
                          "the heads of the keys must divide those of the queries");
   Tensor mask = op.optional_tensor(op.has("attn_bias") ? "attn_bias" : "attn_mask");
   mask = mask && !is_true(mask.body()) ? with_heads(op, mask, queries, keys, false) : Tensor();
-  operands.map_scores = [&](const Tensor& scores) { return apply_mask(op.build, scores, mask); };
+  operands.map_scores = [&op, mask](const Tensor& scores) {
+    return apply_mask(op.build, scores, mask);
+  };
   operands.scale = op.has("scale")
                        ? cast(DType::kFloat64, op.scalar("scale"))
                        : 1.0 / function("sqrt", {cast(DType::kFloat64, integer(head_size))});
   operands.is_causal = op.flag("is_causal");
-  return attend(op, operands);
+  return operands;
+}
+
+/// The second result is for the backward operator. Ours has no use for it, so it is dropped again.
+Results lower_attention(Operator& op) {
+  const AttentionLayer operands = read_attention(op);
+  const Tensor output = attend(op, operands);
+  if (!op.name().ends_with("_for_cpu") || !op.is_used(1)) return output;
+  const Tensor totals = log_sum_exp(op.build, op.build.realize(scores_of(op.build, operands)), {3});
+  return {output, map_elements(select(totals, 3, 0),
+                               [](Expr x) { return zero_where(equal(x, lowest(x.dtype())), x); })};
+}
+
+Results attention_gradients(Operator& op) {
+  Builder& build = op.build;
+  const AttentionLayer layer = read_attention(op);
+  const Sym heads = layer.query.size(1), key_heads = layer.key.size(1);
+  const Tensor g = build.reused(widen(op.self()));
+  const DType dtype = g.dtype();
+  const Tensor weights =
+      build.realize(softmax(build, scores_of(build, layer), 3, SoftmaxKind::kSafe));
+  const Tensor means = build.realize(
+      sum_of(map_as(build, dtype, {g, op.tensor("out")}, [](Expr a, Expr b) { return a * b; }), {3},
+             true));
+  const Tensor of_scores = build.realize(map_as(
+      build, dtype,
+      {weights, matmul(build, g, transposed(per_query_head(build, layer.value, heads))), means},
+      [&](Expr weight, Expr each, Expr mean) {
+        return weight * (each - mean) * cast(dtype, layer.scale);
+      }));
+  // The queries of all the heads that share a key head are the terms of one product.
+  const auto over_queries = [&](const Tensor& by_key, const Tensor& rows) {
+    const Shape grouped = {rows.size(0), key_heads, floor_div(heads, key_heads) * rows.size(2)};
+    return matmul(build, transposed(reshape(by_key, joined(grouped, {by_key.size(3)}))),
+                  reshape(widen(rows), joined(grouped, {rows.size(3)})));
+  };
+  return {matmul(build, of_scores, per_query_head(build, layer.key, heads)),
+          over_queries(of_scores, layer.query), over_queries(weights, g)};
 }
 
 Tensor lower_fused_attention(Operator& op) {
@@ -210,6 +256,7 @@ void add_attention_rules(OperatorTable& table) {
       "_scaled_dot_product_flash_attention _scaled_dot_product_efficient_attention "
       "_scaled_dot_product_cudnn_attention",
       lower_attention);
+  table.add("_scaled_dot_product_flash_attention_for_cpu_backward", attention_gradients);
   table.add("ingot::attention", lower_fused_attention);
 }
 

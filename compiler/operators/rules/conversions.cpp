@@ -4,6 +4,8 @@
 #include <numbers>
 
 #include "compiler/operators/rules/elementwise.h"
+#include "compiler/operators/rules/reductions.h"
+#include "compiler/operators/rules/views.h"
 
 namespace ingot::compiler {
 namespace {
@@ -80,6 +82,25 @@ Results view_dtype(Operator& op) {
   return as_complex(op.build, reshape(result, inserted(op.shape(), std::ssize(op.shape()), 2)));
 }
 
+/// The exclusive or of the elements' bits, once they are widened to 64.
+Tensor hash(Operator& op) {
+  if (op.integer("mode") != 0 || is_complex(op.self().dtype()))
+    decline("it hashes only real numbers, in mode 0");
+  const Tensor wide = convert(at_least_1d(op.self()),
+                              is_whole(op.self().dtype()) ? DType::kInt64 : DType::kFloat64);
+  const Tensor bits = reinterpret(wide, DType::kUInt64, wide.shape());
+  const Dims dims = reduced_dims(op, bits.rank());
+  Shape kept = bits.shape();
+  for (const int dim : dims) kept[dim] = 1;
+  const Strided sums = op.build.copy_of(full(DType::kUInt64, kept, integer(0)));
+  op.build.loop(bits.shape(), dims, [&](const Indices& index) {
+    Indices place = index;
+    for (const int dim : dims) place[dim] = 0;
+    return std::vector{sums.store(place, sums.at(place) ^ bits.at(index))};
+  });
+  return reshape(sums.tensor(), op.shape());
+}
+
 /// Rounds to the values that a quantized tensor could hold. The second result marks those in range.
 Results fake_quantize(Operator& op) {
   const Tensor input = op.self();
@@ -115,6 +136,7 @@ Tensor as_real(const Tensor& numbers) {
 }
 
 void add_conversion_rules(OperatorTable& table) {
+  table.add("hash_tensor", hash);
   for (const std::string scope : {"tensor", "channel"}) {
     table.add("fake_quantize_per_" + scope + "_affine", fake_quantize);
     table.add("fake_quantize_per_" + scope + "_affine_cachemask", fake_quantize);

@@ -1,4 +1,5 @@
 // Operators that count elements. For most of them the count is the size of a result.
+#include "compiler/operators/rules/reductions.h"
 #include "compiler/operators/rules/selection.h"
 #include "compiler/operators/rules/sorting.h"
 #include "compiler/operators/rules/views.h"
@@ -7,10 +8,6 @@ namespace ingot::compiler {
 namespace {
 
 /// The reduction of a whole tensor, as a load.
-Expr reduce_all(Builder& build, Reduction reduction, const Tensor& tensor) {
-  return build.realize(reduce(reduction, tensor, all_dims(tensor.rank()), false)).at({});
-}
-
 /// One more than the greatest of `labels`, but at least `least`.
 Sym count_labels(Builder& build, const Tensor& labels, Sym least) {
   const Expr greatest = reduce_all(build, Reduction::kMaximum, convert(labels, DType::kInt64));
@@ -155,31 +152,24 @@ Tensor one_hot(Operator& op) {
           }};
 }
 
-Tensor histc(Operator& op) {
-  const DType dtype = is_floating(op.dtype()) ? compute_type(op.dtype()) : DType::kFloat64;
-  const Tensor values = flattened(op.build.reused(convert(op.self(), dtype)));
-  const Sym bins = op.size("bins");
-  Expr low = constant(dtype, op.real("min")), high = constant(dtype, op.real("max"));
-  if (op.real("min") == op.real("max")) {
-    const Expr is_empty = equal(values.size(0), 0);
-    low = select(is_empty, low, reduce_all(op.build, Reduction::kMinimum, values));
-    high = select(is_empty, high, reduce_all(op.build, Reduction::kMaximum, values));
-    const Expr margin = cast(dtype, equal(low, high));
-    low = low - margin;
-    high = high + margin;
-  }
-  op.build.require(less(lowest(dtype), low) & less(high, highest(dtype)) & less(0, bins),
-                   "a histogram must have bins and a finite range");
-  const Strided counts = op.build.copy_of(full(DType::kInt64, {bins}, integer(0)));
-  op.build.loop(values.shape(), {0}, [&](const Indices& index) {
-    const Expr value = values.at(index), count = cast(dtype, integer(bins));
-    const Expr is_counted = less_equal(low, value) & less_equal(value, high);
-    const Expr place = (value - low) * count / (high - low);
-    const Expr whole = cast(DType::kInt64, select(is_counted & less(place, count), place, count));
-    const Sym bin = as_index(minimum(whole, integer(bins - 1)), bins);
-    return std::vector{counts.store({bin}, counts.at({bin}) + cast(DType::kInt64, is_counted))};
+/// The rising choices of positions, among all.
+Tensor combinations(Operator& op) {
+  const Tensor self = op.build.reused(op.self());
+  const Shape shape(op.integer("r"), self.size(0));
+  if (shape.empty()) return full(self.dtype(), {0}, integer(0));
+  const Tensor is_rising(DType::kBool, shape, [&](const Indices& index) {
+    Expr rises = boolean(true);
+    for (std::size_t k = 1; k < index.size(); ++k)
+      rises = rises & less_equal(index[k - 1] + (op.flag("with_replacement") ? 0 : 1), index[k]);
+    return rises;
   });
-  return counts.tensor();
+  std::vector<Tensor> columns = nonzero_indices(op.build, is_rising);
+  for (Tensor& column : columns) {
+    column = {self.dtype(), {column.size(0), 1}, [&](const Indices& index) {
+                return self.at({as_index(column.at({index[0]}), self.size(0))});
+              }};
+  }
+  return concatenate(op.build, columns, 1);
 }
 
 }  // namespace
@@ -197,7 +187,7 @@ void add_counting_rules(OperatorTable& table) {
   table.add("repeat_interleave.self_Tensor", repeat_interleave);
   table.add("bincount", bincount);
   table.add("one_hot", one_hot);
-  table.add("histc", histc);
+  table.add("combinations", combinations);
 }
 
 }  // namespace ingot::compiler

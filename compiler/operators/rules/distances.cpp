@@ -107,6 +107,45 @@ Results distances_within(Operator& op) {
   return result.tensor();
 }
 
+/// What one pair of points adds to the gradient of the first.
+Expr distance_slope(Expr gap, Expr distance, double order) {
+  if (order == 0) return number_like(gap, 0);
+  if (order == 1) return sign(gap);
+  if (std::isinf(order)) return zero_where(~equal(magnitude(gap), distance), sign(gap));
+  if (order == 2) return zero_where(is_zero(distance), gap / distance);
+  return zero_where(is_zero(gap) | is_zero(distance),
+                    sign(gap) * power(magnitude(gap) / distance, number_like(gap, order - 1)));
+}
+
+Tensor all_distances_gradient(Operator& op) {
+  const auto for_pairs = [&](const char* name, int dim) {
+    return unsqueeze(op.build.reused(op.tensor(name)), op.tensor(name).rank() + dim);
+  };
+  return sum_of(map_as(op.build, op.dtype(),
+                       {for_pairs("grad", 0), for_pairs("x1", -1), for_pairs("x2", -2),
+                        for_pairs("cdist", 0)},
+                       [&](Expr each, Expr a, Expr b, Expr distance) {
+                         return each * distance_slope(a - b, distance, op.real("p"));
+                       }),
+                {op.self().rank() - 1});
+}
+
+Tensor distances_within_gradient(Operator& op) {
+  const Tensor g = op.build.reused(op.self()), rows = op.build.reused(op.tensor("self")),
+               distances = op.build.reused(op.tensor("pdist"));
+  const Sym count = rows.size(0);
+  return {op.dtype(), rows.shape(), [&](const Indices& index) {
+            return sum_over({count}, [&](const Indices& other) {
+              const Sym i = min(index[0], other[0]), j = max(index[0], other[0]);
+              const Indices pair = {i * count + j - floor_div((i + 1) * (i + 2), 2)};
+              const Expr gap = rows.at(index) - rows.at(with(index, 0, other[0]));
+              return branch(less(i, j) & is_inside(pair[0], min(g.size(0), distances.size(0))),
+                            g.at(pair) * distance_slope(gap, distances.at(pair), op.real("p")),
+                            number_like(gap, 0));
+            });
+          }};
+}
+
 Results cosine_similarity(Operator& op) {
   const Shape shape = op.build.broadcast_shape({op.tensor("x1"), op.tensor("x2")});
   const Dims dims = reduced_dims(op, static_cast<int>(shape.size()));
@@ -139,6 +178,8 @@ void add_distance_rules(OperatorTable& table) {
   table.add("cdist _cdist_forward",
             [](Operator& op) { return all_distances(op, op.tensor("x1"), op.tensor("x2")); });
   table.add("pdist _pdist_forward", distances_within);
+  table.add("_cdist_backward", all_distances_gradient);
+  table.add("_pdist_backward", distances_within_gradient);
   table.add("cosine_similarity", cosine_similarity);
 }
 

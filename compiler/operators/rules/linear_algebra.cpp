@@ -1,33 +1,12 @@
 // Determinants, inverses and linear systems, through the LU and Cholesky factorizations.
 #include <limits>
 
-#include "compiler/operators/rules/conversions.h"
 #include "compiler/operators/rules/formulas.h"
-#include "compiler/operators/rules/matmul.h"
+#include "compiler/operators/rules/matrices.h"
 #include "compiler/operators/table.h"
 
 namespace ingot::compiler {
 namespace {
-
-Tensor adjoint(const Tensor& a) {
-  const Tensor flipped = transposed(a);
-  return {a.dtype(), flipped.shape(), [&](const Indices& at) { return conjugate(flipped.at(at)); }};
-}
-
-Tensor identity(DType dtype, const Shape& batch, Sym size) {
-  return {dtype, joined(batch, {size, size}),
-          [&](const Indices& index) { return equal(index[batch.size()], index.back()); }};
-}
-
-/// One triangle of each matrix, and zeros in the other.
-Tensor triangle(const Tensor& a, bool is_upper, bool is_unit = false) {
-  return {a.dtype(), a.shape(), [&](const Indices& index) {
-            const Sym row = index[a.rank() - 2], column = index.back();
-            const Expr x = a.at(index);
-            return select(boolean(is_unit) & equal(row, column), number_like(x, 1),
-                          zero_where(is_upper ? less(column, row) : less(row, column), x));
-          }};
-}
 
 /// Each matrix's reduction of `term(diagonal element, its position among all)`.
 Tensor over_diagonal(Builder& build, Reduction reduction, DType dtype, const Tensor& a,
@@ -37,19 +16,6 @@ Tensor over_diagonal(Builder& build, Reduction reduction, DType dtype, const Ten
                             return term(a.at(joined(matrix, {k[0], k[0]})), joined(matrix, k));
                           });
                         }});
-}
-
-/// A row-major copy for a kernel to work on.
-Strided working_copy(Builder& build, const Tensor& matrices) {
-  const DType real = real_type(matrices.dtype());
-  if (real != DType::kFloat32 && real != DType::kFloat64) decline("it needs float32 or float64");
-  const Strided copy = build.allocate(matrices.dtype(), matrices.shape());
-  build.assign(copy, matrices);
-  return copy;
-}
-
-void require_square(Builder& build, const Tensor& a) {
-  build.require_equal(a.size(-2), a.size(-1), "the matrix must be square");
 }
 
 /// `info` is LAPACK's: zero for each matrix that is in order.
@@ -193,7 +159,7 @@ Results solve(Operator& op) {
   const bool is_vector = b.rank() == 1 || std::ssize(op.shape()) < a.lu.rank();
   Tensor x = solve_lu(op.build, a, is_vector ? unsqueeze(b, b.rank()) : b, op.flag("left"));
   if (is_vector) x = select(x, x.rank() - 1, 0);
-  if (op.name() == "_linalg_solve_ex") return {x, {}, {}, a.info};
+  if (op.name() == "_linalg_solve_ex") return {x, a.lu, a.pivots, a.info};
   return {x, a.info};
 }
 

@@ -171,7 +171,7 @@ Tensor apply_running_statistics(Operator& op) {
 Results lower_batch_norm(Operator& op) {
   // PyTorch lets an empty input through, even one without channels.
   const bool is_empty = op.self().elements() == 0;
-  if (is_empty || !op.flag("training")) {
+  if (is_empty || !(op.flag("training") || op.name().starts_with("_batch_norm_with"))) {
     return {is_empty ? op.self() : apply_running_statistics(op), statistic(op, 1, {}),
             statistic(op, 2, {})};
   }
@@ -210,7 +210,8 @@ void add_normalization_rules(OperatorTable& table) {
   // New running statistics get nodes of their own: see running_statistics.h.
   table.add(
       "batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training "
-      "_native_batch_norm_legit_functional _batch_norm_no_update",
+      "_native_batch_norm_legit_functional _batch_norm_no_update "
+      "_batch_norm_with_update_functional",
       kBatchNorm, lower_batch_norm);
   table.add("_batch_norm_impl_index cudnn_batch_norm miopen_batch_norm", kBatchNorm);
   table.add("instance_norm", lower_instance_norm);

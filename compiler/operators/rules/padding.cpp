@@ -1,5 +1,8 @@
 // Borders around tensors, and the patches of padded images.
+#include <utility>
+
 #include "compiler/operators/rules/spatial.h"
+#include "compiler/operators/rules/views.h"
 
 namespace ingot::compiler {
 namespace {
@@ -86,6 +89,60 @@ Tensor extend(Operator& op, const Extension& extension) {
           }};
 }
 
+/// Adds each element of the gradient to the one that it was a copy of.
+Tensor extension_gradient(Operator& op) {
+  const Extension& extension = op.name().starts_with("reflect") ? kReflect : kReplicate;
+  const Shape shape = op.tensor("self").shape();
+  const std::vector<Border> borders =
+      borders_of(op.sizes("padding"), static_cast<int>(shape.size()));
+  const Tensor gradient = op.build.broadcast(op.self(), padded_shape(shape, borders));
+  const Strided sums = op.build.copy_of(full(compute_type(op.dtype()), shape, integer(0)));
+  Dims ordered;
+  for (const Border& border : borders) {
+    op.build.require(extension.fits(border, shape[border.dim]),
+                     "the padding is too large for its dimension");
+    ordered.push_back(border.dim);
+  }
+  op.build.loop(gradient.shape(), ordered, [&](const Indices& index) {
+    Indices place = index;
+    for (const Border& border : borders)
+      place[border.dim] =
+          extension.source(index[border.dim] - border.before, border, shape[border.dim]);
+    return std::vector{sums.store(place, sums.at(place) + gradient.at(index))};
+  });
+  return sums.tensor();
+}
+
+Tensor pad_sequences(Operator& op) {
+  std::vector<Tensor> rows = op.tensors("sequences");
+  Sym longest = rows.at(0).size(0);
+  for (const Tensor& row : rows) longest = max(longest, row.size(0));
+  const bool is_left = op.has("padding_side") && op.text("padding_side") == "left";
+  const int dim = op.flag("batch_first") ? 0 : 1;
+  for (Tensor& row : rows) {
+    const Sym room = longest - row.size(0);
+    row =
+        unsqueeze(pad_with(convert(row, op.dtype()), {{0, is_left ? room : 0, is_left ? 0 : room}},
+                           op.scalar("padding_value")),
+                  dim);
+  }
+  return concatenate(op.build, rows, dim);
+}
+
+Tensor block_diagonal(Operator& op) {
+  std::vector<Tensor> blocks = op.tensors("tensors");
+  Sym columns, left;
+  for (Tensor& block : blocks) {
+    while (block.rank() < 2) block = unsqueeze(block, 0);
+    columns += block.size(1);
+  }
+  for (Tensor& block : blocks) {
+    const Sym before = std::exchange(left, left + block.size(1));
+    block = pad_with(convert(block, op.dtype()), {{1, before, columns - left}}, integer(0));
+  }
+  return concatenate(op.build, blocks, 0);
+}
+
 Tensor pad(Operator& op) {
   for (const Sym size : op.shape()) {
     op.build.require(less_equal(0, size), "negative padding must not exceed its dimension");
@@ -164,6 +221,12 @@ void add_padding_rules(OperatorTable& table) {
       "pad constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
       "replication_pad2d replication_pad3d _pad_circular",
       pad);
+  table.add(
+      "reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward "
+      "replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward",
+      extension_gradient);
+  table.add("pad_sequence", pad_sequences);
+  table.add("block_diag", block_diagonal);
   table.add("im2col", im2col);
   table.add("col2im", col2im);
 }

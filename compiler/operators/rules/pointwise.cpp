@@ -57,6 +57,14 @@ void add_arithmetic(OperatorTable& table) {
   table.add("mul multiply", kPointwise | kMapsScores | kNeverRaisesOnReals,
             elementwise(kCommon, [](Expr a, Expr b) { return a * b; }));
   table.add("div divide true_divide", kPointwise | kNeverRaisesOnReals, divide);
+  // make_fx leaves these behind, unused, where a forward derivative is known to be zero.
+  table.add("prims::add", elementwise(kCommon, [](Expr a, Expr b) { return a + b; }));
+  table.add("prims::sub", elementwise(kCommon, [](Expr a, Expr b) { return a - b; }));
+  table.add("prims::mul", elementwise(kCommon, [](Expr a, Expr b) { return a * b; }));
+  table.add("prims::div", [](Operator& op) {
+    if (is_whole(op.dtype())) decline("it divides only floats");
+    return divide(op);
+  });
   table.add("floor_divide", kPointwise, elementwise(kCommon, floor_divide));
   table.add("remainder", kPointwise,
             elementwise(kExact, [](Expr a, Expr b) { return division("remainder", a, b); }));

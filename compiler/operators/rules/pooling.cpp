@@ -1,4 +1,5 @@
 // Reductions over windows of the last one to three dimensions.
+#include "compiler/operators/rules/matmul.h"
 #include "compiler/operators/rules/selection.h"
 #include "compiler/operators/rules/spatial.h"
 
@@ -52,10 +53,20 @@ class Pool {
   Spans spans_;
 };
 
+/// The shapes before and after pooling, also for a backward operator.
+Shape unpooled_shape(const Operator& op) {
+  return (is_backward(op) ? op.tensor("self") : op.self()).shape();
+}
+Shape pooled_shape(const Operator& op) { return is_backward(op) ? op.self().shape() : op.shape(); }
+
+Shape strides_of(const Operator& op) {
+  return spatial_sizes(op, op.sizes("stride").empty() ? "kernel_size" : "stride", spatial_rank(op));
+}
+
 Spans sliding(Operator& op) {
   const int rank = spatial_rank(op), first = op.self().rank() - rank;
-  const Shape sizes = op.self().shape(), kernel = spatial_sizes(op, "kernel_size", rank);
-  const Shape stride = op.sizes("stride").empty() ? kernel : spatial_sizes(op, "stride", rank);
+  const Shape sizes = unpooled_shape(op), kernel = spatial_sizes(op, "kernel_size", rank);
+  const Shape stride = strides_of(op);
   const Shape padding = spatial_sizes(op, "padding", rank);
   const Shape dilation = op.has("dilation") ? spatial_sizes(op, "dilation", rank) : Shape(rank, 1);
   for (int axis = 0; axis < rank; ++axis) {
@@ -66,7 +77,7 @@ Spans sliding(Operator& op) {
                           ? min(ceil_div(room, step) + 1, ceil_div(size + padding[axis], step))
                           : floor_div(room, step) + 1;
     op.build.require(less(0, count), "a window must fit in the padded input");
-    op.build.require_equal(count, op.shape().at(first + axis),
+    op.build.require_equal(count, pooled_shape(op).at(first + axis),
                            "the windows must fall as they did at export");
   }
   return [=](int axis, const Indices& index) {
@@ -81,8 +92,9 @@ Spans sliding(Operator& op) {
 Spans adaptive(Operator& op) {
   const int first = op.self().rank() - spatial_rank(op);
   for (int dim = first; dim < op.self().rank(); ++dim)
-    op.build.require(less(0, op.self().size(dim)), "there is nothing to pool");
-  return [first, sizes = op.self().shape(), outputs = op.shape()](int axis, const Indices& index) {
+    op.build.require(less(0, unpooled_shape(op)[dim]), "there is nothing to pool");
+  return [first, sizes = unpooled_shape(op), outputs = pooled_shape(op)](int axis,
+                                                                         const Indices& index) {
     const Sym size = sizes[first + axis], output = outputs[first + axis], at = index[first + axis];
     const Sym start = floor_div(at * size, output);
     return Span{start, ceil_div((at + 1) * size, output) - start};
@@ -137,18 +149,58 @@ Results max_pool(Operator& op, const Spans& spans) {
           })};
 }
 
+Sym divisor_at(const Operator& op, const Spans& spans, const Indices& index) {
+  if (op.has("divisor_override")) return op.integer("divisor_override");
+  Sym count = 1;
+  for (int axis = 0; axis < spatial_rank(op); ++axis) {
+    const Span span = spans(axis, index);
+    count *= op.flag("count_include_pad") ? span.padded_count : span.count;
+  }
+  return count;
+}
+
 Results average_pool(Operator& op, const Spans& spans) {
   const Pool pool(op, spans);
   return Tensor(op.dtype(), op.shape(), [&](const Indices& index) {
-    Sym count = 1;
-    for (const Span& span : pool.window_at(index)) {
-      count *= op.flag("count_include_pad") ? span.padded_count : span.count;
-    }
-    if (op.has("divisor_override")) count = op.integer("divisor_override");
     const Expr sum = pool.reduce(Reduction::kSum, index),
-               divisor = cast(sum.dtype(), integer(count));
+               divisor = cast(sum.dtype(), integer(divisor_at(op, spans, index)));
     return is_integer(sum.dtype()) ? function("trunc_divide", {sum, divisor}) : sum / divisor;
   });
+}
+
+/// Each element sums the shares of the windows that it lies in.
+Results average_pool_gradient(Operator& op, const Spans& spans) {
+  const Shape sizes = unpooled_shape(op), outputs = pooled_shape(op);
+  const int rank = spatial_rank(op), first = op.self().rank() - rank;
+  const Tensor shares =
+      op.build.realize({compute_type(op.dtype()), outputs, [&](const Indices& index) {
+                          const Expr whole = op.self().at(index);
+                          return whole / cast(whole.dtype(), integer(divisor_at(op, spans, index)));
+                        }});
+  const auto windows_over = [&](int axis, Sym at) {
+    const Sym size = sizes[first + axis], count = outputs[first + axis];
+    if (!op.has("kernel_size"))
+      return Span{floor_div(at * count, size),
+                  ceil_div((at + 1) * count, size) - floor_div(at * count, size)};
+    const Sym place = at + spatial_sizes(op, "padding", rank)[axis], step = strides_of(op)[axis];
+    const Sym start =
+        max(floor_div(place - spatial_sizes(op, "kernel_size", rank)[axis], step) + 1, 0);
+    return Span{start, max(min(floor_div(place, step) + 1, count) - start, 0)};
+  };
+  return Tensor(op.dtype(), joined(outputs.first(first), sizes.last(rank)),
+                [&](const Indices& index) {
+                  Shape counts;
+                  Indices corner = index;
+                  for (int axis = 0; axis < rank; ++axis) {
+                    const Span span = windows_over(axis, index[first + axis]);
+                    corner[first + axis] = span.start;
+                    counts.push_back(span.count);
+                  }
+                  return sum_over(counts, [&](const Indices& steps) {
+                    for (int axis = 0; axis < rank; ++axis) corner[first + axis] += steps[axis];
+                    return shares.at(corner);
+                  });
+                });
 }
 
 /// Puts each element where `indices` say that it was in its plane. All others are zero.
@@ -189,8 +241,14 @@ void add_pooling_rules(OperatorTable& table) {
       "_adaptive_avg_pool3d",
       pooling(average_pool, adaptive));
   table.add("max_unpool2d max_unpool3d", [](Operator& op) { return unpool(op, std::nullopt); });
-  table.add("max_pool2d_with_indices_backward",
-            [](Operator& op) { return unpool(op, Reduction::kSum); });
+  table.add("avg_pool2d_backward avg_pool3d_backward", pooling(average_pool_gradient, sliding));
+  table.add("_adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward",
+            pooling(average_pool_gradient, adaptive));
+  table.add(
+      "max_pool2d_with_indices_backward max_pool3d_with_indices_backward "
+      "adaptive_max_pool2d_backward "
+      "adaptive_max_pool3d_backward fractional_max_pool2d_backward fractional_max_pool3d_backward",
+      [](Operator& op) { return unpool(op, Reduction::kSum); });
 }
 
 }  // namespace ingot::compiler

@@ -167,6 +167,51 @@ Results cauchy(Operator& op) {
   });
 }
 
+/// A sampler of <ingot/math/samplers.h>, in float64.
+Tensor sample_by_rejection(Operator& op, const std::string& name, std::vector<Expr> parameters) {
+  return op.build.realize(
+      sample(op.build, DType::kFloat64, op.shape(), [&](const Draw& draw, Sym position) {
+        parameters.push_back(draw.bits(position));
+        return function("special::sample_" + name, parameters);
+      }));
+}
+
+Tensor log_gamma_samples(Operator& op) {
+  return sample_by_rejection(op, "log_gamma", {parameter(op, "self", DType::kFloat64)});
+}
+
+/// As in PyTorch, a sample is never less than the smallest normal number of its type.
+Expr positive_exp(Expr logarithm, DType dtype) {
+  const int exponent = dtype == DType::kFloat64 ? -1022 : dtype == DType::kFloat16 ? -14 : -126;
+  return maximum(math("exp", logarithm), number_like(logarithm, std::ldexp(1.0, exponent)));
+}
+
+Results gamma(Operator& op) {
+  return map_elements(log_gamma_samples(op), [&](Expr x) { return positive_exp(x, op.dtype()); });
+}
+
+Results dirichlet(Operator& op) {
+  const Tensor logarithms = log_gamma_samples(op);
+  const double below_one = 1 - std::ldexp(1.0, -digits_of(op.dtype()));
+  return map_as(op.build, DType::kFloat64,
+                {logarithms, log_sum_exp(op.build, logarithms, {logarithms.rank() - 1})},
+                [&](Expr x, Expr total) {
+                  return minimum(positive_exp(x - total, op.dtype()), number_like(x, below_one));
+                });
+}
+
+Results poisson(Operator& op) {
+  const Expr rate = parameter(op, "self", DType::kFloat64), zero = number_like(rate, 0);
+  return sample_by_rejection(
+      op, "poisson", {checked(less_equal(zero, rate), rate, zero, "a rate must not be negative")});
+}
+
+Results binomial(Operator& op) {
+  return sample_by_rejection(
+      op, "binomial",
+      {parameter(op, "count", DType::kFloat64), parameter(op, "prob", DType::kFloat64)});
+}
+
 /// Fisher and Yates's shuffle.
 Results permutation(Operator& op) {
   const Draw draw(op.build);
@@ -298,6 +343,10 @@ void add_random_rules(OperatorTable& table) {
   table.add("exponential", exponential);
   table.add("geometric", geometric);
   table.add("cauchy", cauchy);
+  table.add("_standard_gamma", gamma);
+  table.add("_sample_dirichlet", dirichlet);
+  table.add("poisson", poisson);
+  table.add("binomial", binomial);
   table.add("randperm", permutation);
   table.add("multinomial", multinomial);
   table.add("dropout feature_dropout alpha_dropout feature_alpha_dropout", kDropout, dropout);

@@ -153,6 +153,10 @@ Tensor log_sum_exp(Builder& build, const Tensor& tensor, const Dims& dims) {
                 [](Expr sum, Expr by) { return math("log", sum) + by; });
 }
 
+Expr reduce_all(Builder& build, Reduction reduction, const Tensor& tensor) {
+  return build.realize(reduce(reduction, tensor, all_dims(tensor.rank()), false)).at({});
+}
+
 Tensor vector_norm(const Tensor& tensor, double order, const Dims& dims, bool keep_dims) {
   if (std::isinf(order)) {
     const Reduction reduction = order > 0 ? Reduction::kMaximum : Reduction::kMinimum;

@@ -17,7 +17,9 @@ inline Tensor sum_of(const Tensor& tensor, const Dims& dims, bool keep_dims = fa
   return reduce(Reduction::kSum, tensor, dims, keep_dims);
 }
 Tensor mean_of(const Tensor& tensor, const Dims& dims, bool keep_dims = false);
-/// torch.cumsum. This one is in memory.
+/// Of all the elements. This one is in memory, as is the next.
+Expr reduce_all(Builder& build, Reduction reduction, const Tensor& values);
+/// torch.cumsum.
 Tensor running_sum(Builder& build, const Tensor& tensor, int dim);
 /// It keeps the dimensions.
 Tensor log_sum_exp(Builder& build, const Tensor& tensor, const Dims& dims);

@@ -1,6 +1,7 @@
 // Operators that write at indices that are data.
 #include <algorithm>
 
+#include "compiler/operators/rules/reductions.h"
 #include "compiler/operators/rules/selection.h"
 #include "compiler/operators/rules/views.h"
 
@@ -153,6 +154,35 @@ Tensor masked_scatter(Operator& op) {
           }};
 }
 
+Tensor masked_scatter_gradient(Operator& op) {
+  const Tensor mask = flattened(op.build.broadcast(
+      op.build.reused(convert(op.tensor("mask"), DType::kBool)), op.self().shape()));
+  const Tensor totals = running_totals(op.build, mask), g = flattened(op.self());
+  const Sym size = element_count(op.sizes("sizes"));
+  const Strided source = op.build.copy_of(full(op.dtype(), {size}, integer(0)));
+  op.build.loop(mask.shape(), {0}, [&](const Indices& index) {
+    const Sym position = as_index(totals.at(index), mask.size(0) + 1);
+    return std::vector{
+        source.store({position}, g.at(index), mask.at(index) & less(position, size))};
+  });
+  return reshape(source.tensor(), op.sizes("sizes"));
+}
+
+/// Shrinks the rows that are looked up to a greatest norm.
+Tensor renormalize_rows(Operator& op) {
+  const Strided table = op.updatable("self");
+  const Selection picked =
+      select_slices(op.build, table.shape, 0, flattened(op.tensor("indices")), Negative::kWraps);
+  const Tensor rows = op.build.copy_of(gather(op.build, table.tensor(), picked)).tensor();
+  const Tensor norms = op.build.realize(vector_norm(rows, op.real("norm_type"), {1}, true));
+  scatter(op.build, table, picked,
+          map_as(op.build, rows.dtype(), {rows, norms}, [&](Expr x, Expr norm) {
+            const Expr limit = number_like(x, op.real("max_norm"));
+            return select(less(limit, norm), x * (limit / (norm + 1e-7)), x);
+          }));
+  return table.tensor();
+}
+
 }  // namespace
 
 Reduction reduction_named(std::string_view name) {
@@ -164,6 +194,8 @@ Reduction reduction_named(std::string_view name) {
 }
 
 void add_scatter_rules(OperatorTable& table) {
+  table.add("masked_scatter_backward", masked_scatter_gradient);
+  table.add("embedding_renorm", renormalize_rows);
   table.add("index_put _unsafe_index_put _index_put_impl", index_put);
   table.add("scatter scatter_add scatter_reduce", scatter_along);
   table.add("index_add index_copy index_fill index_reduce", scatter_slices);

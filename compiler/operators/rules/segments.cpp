@@ -1,5 +1,6 @@
 // Reductions over runs of elements whose bounds are data: bags of embeddings, and segments.
 #include "compiler/operators/rules/precision.h"
+#include "compiler/operators/rules/reductions.h"
 #include "compiler/operators/rules/selection.h"
 #include "compiler/operators/rules/sorting.h"
 #include "compiler/operators/rules/views.h"
@@ -78,9 +79,9 @@ class Bags {
   std::optional<Sym> padding_;
 };
 
-Tensor embedding_bag(Operator& op) {
-  enum Mode : std::uint8_t { kSum, kMean, kMax };
-  const Bags bags(op);
+enum Mode : std::uint8_t { kSum, kMean, kMax };
+
+Tensor pool_bags(Operator& op, const Bags& bags) {
   const std::int64_t mode = op.integer("mode");
   const Sym count = op.tensor("offsets").size(0) - (op.flag("include_last_offset") ? 1 : 0);
   if (mode != kSum && op.flag("include_last_offset")) {
@@ -113,6 +114,98 @@ Tensor embedding_bag(Operator& op) {
             return select(equal(firsts.at({bag}), highest(DType::kInt64)), constant(dtype, 0),
                           largest);
           }};
+}
+
+/// For each index, the bag that it is in.
+Tensor bags_of_indices(Operator& op, Sym bags) {
+  const Tensor positions(DType::kInt64, op.tensor("indices").shape(),
+                         [](const Indices& index) { return integer(index[0]); });
+  const Tensor starts =
+      narrow(convert(op.tensor("offsets"), DType::kInt64), 0, 1, max(bags - 1, 0));
+  return search_rows(op.build, starts, positions, true);
+}
+
+/// The other results serve the backward operators: each index's bag, each bag's size, and the rows
+/// that its maxima are in.
+Results embedding_bag(Operator& op) {
+  const Bags bags(op);
+  Tensor pooled = pool_bags(op, bags);
+  if (!op.is_used(1) && !op.is_used(2) && !op.is_used(3)) return pooled;
+  pooled = op.build.realize(pooled);
+  const Sym count = pooled.size(0);
+  const Tensor indices = op.build.reused(convert(op.tensor("indices"), DType::kInt64));
+  const Tensor sizes = op.build.realize({DType::kInt64, {count}, [&](const Indices& bag) {
+                                           return bags.reduce(Reduction::kSum, bag[0],
+                                                              [](Sym) { return integer(1); });
+                                         }});
+  const Tensor firsts =
+      op.build.realize({DType::kInt64, pooled.shape(), [&](const Indices& index) {
+                          return bags.reduce(Reduction::kMinimum, index[0], [&](Sym position) {
+                            return select(less(bags.feature(position, index[1]), pooled.at(index)),
+                                          highest(DType::kInt64), integer(position));
+                          });
+                        }});
+  const Tensor winners(DType::kInt64, pooled.shape(), [&](const Indices& index) {
+    return branch(less(firsts.at(index), integer(indices.size(0))),
+                  indices.at({as_index(firsts.at(index))}), integer(0));
+  });
+  std::vector<Tensor> results = {pooled, bags_of_indices(op, count), sizes, winners};
+  // PyTorch leaves those empty, or unset, that the mode has no use for.
+  for (int k = 1; k < std::ssize(results); ++k) {
+    if (op.is_used(k) && results[k].shape() != op.shape(k)) {
+      const bool is_needed =
+          k == 2 ? op.integer("mode") != kSum : k == 3 && op.integer("mode") == kMax;
+      if (!is_needed) results[k] = full(op.dtype(k), op.shape(k), integer(0));
+    }
+  }
+  return results;
+}
+
+/// Of the table, or of the weights of the samples.
+Tensor embedding_bag_gradient(Operator& op) {
+  Builder& build = op.build;
+  if (op.flag("scale_grad_by_freq") || op.flag("sparse"))
+    decline("give neither scale_grad_by_freq nor sparse");
+  const Tensor g = build.reused(widen(op.self())),
+               indices = build.reused(convert(op.tensor("indices"), DType::kInt64));
+  const Tensor bags = bags_of_indices(op, g.size(0));
+  const auto per_index = [&](const Tensor& per_bag) {
+    return gather(build, per_bag, select_slices(build, per_bag.shape(), 0, bags, Negative::kFails));
+  };
+  const auto unless_padding = [&](Expr row, Expr value) {
+    return zero_where(equal(row, op.scalar("padding_idx")), value);
+  };
+  if (op.has("weight")) {
+    const Tensor table = build.reused(op.tensor("weight"));
+    const Tensor rows =
+        gather(build, table, select_slices(build, table.shape(), 0, indices, Negative::kFails));
+    const Tensor dots = build.realize(sum_of(
+        map_as(build, g.dtype(), {per_index(g), rows}, [](Expr a, Expr b) { return a * b; }), {1}));
+    return map_each(build, g.dtype(), {indices, dots}, unless_padding);
+  }
+  const Strided sums =
+      build.copy_of(full(g.dtype(), {op.size("num_weights"), g.size(1)}, integer(0)));
+  const Tensor sizes =
+      op.integer("mode") == kSum ? Tensor() : unsqueeze(build.reused(op.tensor("bag_size")), 1);
+  if (op.integer("mode") == kMax) {
+    scatter(build, sums, select_along(build, sums.shape, 0, op.tensor("maximum_indices")),
+            map_each(build, g.dtype(), {g, sizes},
+                     [](Expr each, Expr size) { return zero_where(is_zero(size), each); }),
+            Reduction::kSum);
+    return sums.tensor();
+  }
+  const Tensor scales =
+      op.has("per_sample_weights") ? unsqueeze(op.tensor("per_sample_weights"), 1) : Tensor();
+  const Tensor terms =
+      map_each(build, g.dtype(),
+               {per_index(g), sizes ? per_index(sizes) : sizes, scales, unsqueeze(indices, 1)},
+               [&](Expr each, Expr size, Expr scale, Expr row) {
+                 if (size) each = each / cast(each.dtype(), size);
+                 return unless_padding(row, scale ? each * scale : each);
+               });
+  scatter(build, sums, select_slices(build, sums.shape, 0, indices, Negative::kFails), terms,
+          Reduction::kSum);
+  return sums.tensor();
 }
 
 /// Where each segment along the last dimension of `lengths` starts, and where the last one ends.
@@ -161,6 +254,8 @@ Tensor segment_reduce(Operator& op) {
 }  // namespace
 
 void add_segment_rules(OperatorTable& table) {
+  table.add("_embedding_bag_backward _embedding_bag_per_sample_weights_backward",
+            embedding_bag_gradient);
   table.add("segment_reduce", segment_reduce);
   table.add("embedding_bag _embedding_bag _embedding_bag_forward_only", embedding_bag);
 }

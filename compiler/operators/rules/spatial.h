@@ -12,6 +12,7 @@ namespace ingot::compiler {
 int spatial_rank(const Operator& op);
 /// An argument with a value for each spatial dimension. One value stands for all.
 Shape spatial_sizes(const Operator& op, std::string_view argument, int rank);
+inline bool is_backward(const Operator& op) { return op.name().ends_with("_backward"); }
 inline Sym clamp(Sym value, Sym low, Sym high) { return min(max(value, low), high); }
 
 /// The two pieces of the cubic convolution kernel: for distances up to 1, and from 1 to 2.
@@ -25,5 +26,15 @@ struct Tap {
 
 /// The taps of linear or cubic interpolation at `fraction` of the way from element 0 to element 1.
 std::vector<Tap> taps_around(Expr fraction, bool is_cubic);
+/// The derivatives of their weights by the fraction.
+std::vector<Tap> slopes_around(Expr fraction, bool is_cubic);
+
+/// An element that takes part in a sample. The position is -1 for a zero outside the input.
+struct Sample {
+  Expr position, weight;
+};
+
+/// The weighted sum over every combination of one sample for each dimension after `index`.
+Expr blend(const Tensor& input, const Indices& index, const std::vector<std::vector<Sample>>& axes);
 
 }  // namespace ingot::compiler

@@ -193,6 +193,35 @@ Results split_at_indices(Operator& op) {
   return pieces;
 }
 
+/// The tensor holds the places, or else is the number of pieces.
+Results split_at_tensor(Operator& op) {
+  const Tensor self = op.self(), given = op.build.reused(op.tensor("tensor_indices_or_sections"));
+  const int dim = op.dim("dim", self.rank());
+  const Sym size = self.size(dim);
+  const std::int64_t count = std::ssize(op.node.results);
+  op.build.require(
+      given.rank() == 0 ? equal(given.at({}), integer(count)) : equal(given.size(0) + 1, count),
+      "a split must give as many pieces as it did at export");
+  const auto end_of = [&](std::int64_t piece) {
+    if (piece + 1 == count) return size;
+    if (given.rank() == 0)
+      return floor_div(size, count) * (piece + 1) + min(mod(size, count), piece + 1);
+    const Expr place = given.at({piece}), zero = integer(0);
+    return op.build.bind_size(
+        minimum(maximum(select(less(place, zero), place + integer(size), place), zero),
+                integer(size)),
+        size);
+  };
+  std::vector<Tensor> pieces;
+  Sym start;
+  for (std::int64_t piece = 0; piece < count; ++piece) {
+    const Sym end = end_of(piece);
+    pieces.push_back(narrow(self, dim, start, max(end - start, 0)));
+    start = end;
+  }
+  return pieces;
+}
+
 Results unbind(Operator& op) {
   const Tensor self = op.self();
   const int dim = op.dim("dim", self.rank());
@@ -236,6 +265,19 @@ Rule writing(View view) {
     const std::optional<Strided> place = find_strided(window);
     if (!place || source.rank() > window.rank()) decline("'src' does not fit the view");
     op.build.assign(*place, op.build.broadcast(source, window.shape()));
+    return target.tensor();
+  };
+}
+
+/// Zeros, with the gradient in place of the elements that `view` picks.
+Rule gradient_of(View view) {
+  return [view](Operator& op) {
+    const Strided target = op.build.copy_of(full(op.dtype(), op.sizes("input_sizes"), integer(0)));
+    const Tensor window = view(op, target.tensor());
+    if (window.elements() == 0) return target.tensor();
+    const std::optional<Strided> place = find_strided(window);
+    if (!place || op.self().rank() > window.rank()) decline("the gradient does not fit the view");
+    op.build.assign(*place, op.build.broadcast(op.self(), window.shape()));
     return target.tensor();
   };
 }
@@ -287,6 +329,8 @@ void add_view_rules(OperatorTable& table) {
   table.add("slice_scatter", writing(slice_view));
   table.add("select_scatter", writing(select_view));
   table.add("diagonal_scatter", writing(diagonal_view));
+  table.add("slice_backward", gradient_of(slice_view));
+  table.add("diagonal_backward", gradient_of(diagonal_view));
 
   table.add("split split_with_sizes chunk tensor_split.sections hsplit.int vsplit.int dsplit.int",
             kSplits, split);
@@ -294,6 +338,7 @@ void add_view_rules(OperatorTable& table) {
   table.add("unsafe_split unsafe_split_with_sizes unsafe_chunk", kView | kSplits, split);
   table.add("tensor_split.indices hsplit.array vsplit.array dsplit.array", kSplits,
             split_at_indices);
+  table.add("tensor_split.tensor_indices_or_sections", kSplits, split_at_tensor);
   table.add("unbind", kSplits, unbind);
   table.add("unbind_copy", unbind);
   table.add("broadcast_tensors", kViewsOfList, broadcast_tensors);
@@ -305,7 +350,6 @@ void add_view_rules(OperatorTable& table) {
   table.add("detach_ requires_grad_", kMarksInPlace);
   table.add("positive", kMayReturnOperand | kIdle);
   table.add("to_dense", kMayReturnOperand);
-  table.add("tensor_split", kSplits);
 }
 
 }  // namespace ingot::compiler

@@ -96,7 +96,8 @@ PrecisionPolicy choose_precisions(const Model& model, Precision precision,
   Modules modules;
   Tensors looked_up, multiplied;
   for (const StoredTensor& tensor : model.tensors)
-    add_to(modules, tensor.value->name, {tensor.value});
+    add_to(modules, tensor.value->name,
+           {model.twins.contains(tensor.value) ? model.twins.at(tensor.value) : tensor.value});
   for (const Method& method : model.methods) {
     const Constants constants = find_constants(model, method);
     for_each_node(method.graph, [&](const Node& node) {

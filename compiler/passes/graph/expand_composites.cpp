@@ -8,6 +8,7 @@
 #include "compiler/operators/aliasing.h"
 #include "compiler/operators/node_queries.h"
 #include "compiler/operators/pure_overload.h"
+#include "compiler/passes/graph/convolution_gradient.h"
 #include "compiler/passes/graph/graph_builder.h"
 #include "compiler/passes/graph/graph_passes.h"
 #include "compiler/passes/graph/simplify_graph.h"
@@ -20,8 +21,7 @@ constexpr int kMaxDepth = 12;
 
 class Expander {
  public:
-  Expander(GraphStore& store, const std::function<bool(const Node&)>& is_native)
-      : store_(store), is_native_(is_native) {}
+  Expander(GraphStore& store, const NativeRules& rules) : store_(store), rules_(rules) {}
 
   void expand(Graph& graph) {
     const std::vector<Node*> nodes = std::exchange(graph.nodes, {});
@@ -51,7 +51,7 @@ class Expander {
   }
 
   bool is_pure_native(const Node& node) const {
-    return is_simplified_away(store_, node) || is_native_(node);
+    return is_simplified_away(store_, node) || rules_.accepts(node);
   }
 
   /// These alone call their operand by another name than their pure forms do. One that drops
@@ -70,6 +70,22 @@ class Expander {
     }
   }
 
+  /// A determinant also returns the factors that its gradient needs. They are those of the
+  /// transpose if that saves eager a copy, which only the recorded layout tells.
+  void append_with_factors(Node& node, std::vector<Node*>& nodes) {
+    GraphBuilder builder{store_, nodes, node.origin};
+    Value* matrix = first_operand(node);
+    if (matrix->strides == row_major_strides(matrix->type.shape) && !is_complex(matrix->type.dtype))
+      matrix = builder.call("aten.mT.default", "", matrix->type, {{"self", matrix}});
+    const std::string factor = "aten.linalg_lu_factor_ex.default";
+    const std::vector<Value*> factors = {node.results.end()[-2], node.results.back(), nullptr};
+    nodes.push_back(
+        store_.make_node(factor, with_defaults(factor, {{"A", matrix}}), factors, node.origin));
+    std::vector<Value*> rest = node.results;
+    std::fill(rest.end() - 2, rest.end(), nullptr);
+    nodes.push_back(store_.make_node(node.op, node.arguments, rest, node.origin));
+  }
+
   /// Appends native nodes that define the node's results, or returns false.
   bool append_native(Node& node, std::vector<Node*>& nodes, int depth) {
     if (is_aten(node,
@@ -77,11 +93,21 @@ class Expander {
       append_in_place_dropout(node, nodes);
       return true;
     }
+    if (node.op == "aten.convolution_backward.default" && node.results[0] != nullptr) {
+      GraphBuilder builder{store_, nodes, node.origin};
+      split_input_gradient(builder, node);
+      return true;
+    }
+    if (node.op == "aten._linalg_det.default" || node.op == "aten._linalg_slogdet.default") {
+      append_with_factors(node, nodes);
+      return true;
+    }
     if (will_be_native(node)) {
       nodes.push_back(&node);
       return true;
     }
-    const auto decomposition = depth < kMaxDepth ? decompose(store_, node) : std::nullopt;
+    const auto decomposition =
+        depth < kMaxDepth ? decompose(store_, node, for_any_overload(rules_.derive)) : std::nullopt;
     const auto append = [&](Node* part) { return append_native(*part, nodes, depth + 1); };
     if (!decomposition || !std::ranges::all_of(decomposition->nodes, append)) return false;
     GraphBuilder builder{store_, nodes, node.origin};
@@ -93,13 +119,23 @@ class Expander {
   }
 
   GraphStore& store_;
-  const std::function<bool(const Node&)>& is_native_;
+  const NativeRules& rules_;
 };
 
 }  // namespace
 
-void expand_composites(Model& model, const std::function<bool(const Node&)>& is_native) {
-  for (Method& method : model.methods) Expander(model.store, is_native).expand(method.graph);
+DeriveLayouts for_any_overload(const DeriveLayouts& derive) {
+  return [&derive](Node& node) {
+    const Schema& schema = *find_schema(node.op);
+    const Schema* pure = has_trait(node, kWrites) ? pure_overload(schema) : nullptr;
+    Node copy = node;
+    if (pure != nullptr) retarget(copy, schema, *pure);
+    return derive(copy);
+  };
+}
+
+void expand_composites(Model& model, const NativeRules& rules) {
+  for (Method& method : model.methods) Expander(model.store, rules).expand(method.graph);
 }
 
 }  // namespace ingot::compiler

@@ -3,20 +3,38 @@
 
 #include <functional>
 
+#include "compiler/aten/decompose.h"
 #include "compiler/ir/model.h"
 
 namespace ingot::compiler {
 
 struct PrecisionPolicy;
 
+/// What tracing libtorch needs to know of lowering.
+struct NativeRules {
+  /// It is asked about the form that a node will have once mutation is removed.
+  std::function<bool(const Node&)> accepts;
+  DeriveLayouts derive;
+};
+
+/// `derive`, which here also takes a node that writes. It must outlive the result.
+DeriveLayouts for_any_overload(const DeriveLayouts& derive);
+
+/// Computes the tangents of forward differentiation, between the nodes
+///   ingot.make_dual(self, tangent, depth) and ingot.unpack_dual(self, depth) -> primal, tangent.
+/// `depth` counts the calls of `jvp` that they are in.
+void push_tangents(Model& model, const DeriveLayouts& derive);
+
 /// Replaces each node that is not native by the operators that its composite kernel in libtorch
-/// calls, if all of those are native or can be replaced in turn. `is_native` is asked about the
-/// form that a node will have once mutation is removed.
-void expand_composites(Model& model, const std::function<bool(const Node&)>& is_native);
+/// calls, if all of those are native or can be replaced in turn.
+void expand_composites(Model& model, const NativeRules& rules);
 
 /// Replaces in-place operators by pure ones and `ingot.write`, and fills in each method's
 /// `mutations`, its ports' `is_mutated` and the model's `state`. Every later pass needs this.
 void remove_mutation(Model& model);
+
+/// Keeps one of the large matrices that several methods hold equal copies of, under any names.
+void merge_tied_tensors(Model& model);
 
 /// Drops identities and dead code, and merges common subexpressions.
 void simplify_graph(Model& model);
@@ -34,6 +52,10 @@ void pick_rows_early(Model& model);
 
 /// Folds each batch norm with stored statistics into the convolution or linear layer before it.
 void fold_batch_norms(Model& model);
+
+/// Writes a convolution of 5 x 5 to 9 x 9 taps as one of 3 x 3, where Winograd's algorithm repays
+/// it.
+void split_wide_filters(Model& model, const PrecisionPolicy& policy);
 
 /// Turns linear layers that share an input, as queries, keys and values do, into one. Those of
 /// different precisions stay apart.

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "compiler/aten/schema.h"
 #include "compiler/operators/node_queries.h"
 #include "compiler/passes/graph/graph_builder.h"
 
@@ -28,9 +29,21 @@ Value* statistic(GraphBuilder& builder, const std::string& op, Value* input, con
 
 /// The nodes that must follow `node`.
 std::vector<Node*> split_off(GraphStore& store, Node& node) {
+  std::vector<Node*> nodes;
+  GraphBuilder builder{store, nodes, node.origin};
   // This one declares the writes even when it is not training.
   if (node.op == "aten._native_batch_norm_legit.default")
     node.op = "aten.native_batch_norm.default";
+  if (node.op == "aten._batch_norm_with_update_functional.default" && node.results.size() == 6) {
+    // The same as the next but for a buffer of cuDNN's, which is empty on the CPU.
+    if (Value* reserve = node.results[3])
+      builder.define(reserve, "aten.zeros.default",
+                     {{"size", integers(reserve->type.shape)}, {"dtype", reserve->type.dtype}});
+    node.results.erase(node.results.begin() + 3);
+    node.arguments.push_back({"training", boolean(true)});
+    node.op = "aten._native_batch_norm_legit_functional.default";
+    node.arguments = with_defaults(node.op, node.arguments);
+  }
   // And this one returns the new statistics, as its last two results.
   const bool is_functional =
       is_aten(node, {"_native_batch_norm_legit_functional"}) && node.results.size() == 5;
@@ -43,8 +56,6 @@ std::vector<Node*> split_off(GraphStore& store, Node& node) {
   const bool updates =
       is_true(scalar_argument(node, is_per_instance ? "use_input_stats" : "training")) &&
       element_count(first_operand(node)->type.shape) != 0;
-  std::vector<Node*> nodes;
-  GraphBuilder builder{store, nodes, node.origin};
   for (const auto& [name, op, position] :
        {std::tuple{"running_mean", "aten.mean.dim", 3}, {"running_var", "aten.var.dim", 4}}) {
     Value* running = tensor_argument(node, name);

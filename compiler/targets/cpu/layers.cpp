@@ -16,8 +16,9 @@ bool shares_panels(Builder& build, const Tensor& table) {
   const auto is_tied = [&](const Value* tensor) {
     return build.program().precision.tied_tables.contains(tensor);
   };
-  return table.rank() == 2 && is_narrow(wanted_precision(build, table)) &&
-         std::ranges::any_of(stored_sources(*build.weights().source_of(table)), is_tied);
+  const Value* source = build.weights().source_of(table);
+  return table.rank() == 2 && source != nullptr && suits_kernels(table) && table.elements() != 0 &&
+         std::ranges::any_of(stored_sources(*source), is_tied);
 }
 
 }  // namespace
@@ -84,6 +85,19 @@ Tensor cpu_lookup(Builder& build, const Tensor& table, const Tensor& indices) {
   const Tensor rows(DType::kInt64, indices.shape(), [&](const Indices& index) {
     return integer(checked_position(indices.at(index), n));
   });
+  if (!is_narrow(precision)) {
+    // The same view as a linear layer takes, so that both find one entry.
+    const Packing packing{Encoding::kPanels, 1, k, n};
+    const Strided panels{
+        build.packed(reshape(transposed(widen(table)), {1, 1, k, n}), packing).buffer, 0,
+        packing.shape(), row_major_strides(packing.shape())};
+    const Tensor stored = build.realize(rows);
+    return build.realize(
+        {table.dtype(), joined(indices.shape(), {k}), [&](const Indices& index) {
+           const Sym row = as_index(stored.at(index.without_last(1)), n);
+           return panels.at({0, floor_div(row, kPanelWidth), index.back(), mod(row, kPanelWidth)});
+         }});
+  }
   const Lookup kernel{rows.elements(),
                       n,
                       k,

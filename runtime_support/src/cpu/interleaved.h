@@ -5,20 +5,36 @@ namespace small_matrix_detail {
 
 // Both precisions' functions, as overloads.
 using float64::abs;
+using float64::broadcast;
+using float64::fma;
+using float64::from_bits;
 using float64::load;
+using float64::reduce_sum;
 using float64::sqrt;
 using float64::store;
+using float64::to_bits;
 using INGOT_TARGET_NAMESPACE::abs;
+using INGOT_TARGET_NAMESPACE::broadcast;
+using INGOT_TARGET_NAMESPACE::fma;
+using INGOT_TARGET_NAMESPACE::from_bits;
 using INGOT_TARGET_NAMESPACE::load;
+using INGOT_TARGET_NAMESPACE::reduce_sum;
 using INGOT_TARGET_NAMESPACE::sqrt;
 using INGOT_TARGET_NAMESPACE::store;
+using INGOT_TARGET_NAMESPACE::to_bits;
+
+template <typename Real>
+using VectorOf = std::conditional_t<std::is_same_v<Real, float>, Vec, float64::Vec>;
+
+template <typename Real>
+constexpr Index kLanesOf = sizeof(Vec) / sizeof(Real);
 
 /// Up to kCount matrices, with a vector for each element.
 template <typename Real>
 class Interleaved {
  public:
-  using Vector = std::conditional_t<std::is_same_v<Real, float>, Vec, float64::Vec>;
-  static constexpr int kCount = sizeof(Vector) / sizeof(Real);
+  using Vector = VectorOf<Real>;
+  static constexpr int kCount = kLanesOf<Real>;
 
   /// Spare lanes repeat the last matrix.
   Interleaved(const Real* first, Index count, Index rows, Index columns)

@@ -135,24 +135,27 @@ TEST_CASE("Winograd filters are stored as G g G'") {
   }
 }
 
+bool has_no_rule(Node& /*node*/) { return false; }
+
 TEST_CASE("A composite operator is traced one level down") {
   ModelBuilder b;
   Value* x = b.input({3});
   Value* stacked = b.call("vstack.default", {2, 3}, {{"tensors", std::vector{x, x}}});
-  const auto decomposition = decompose(b.model.store, *stacked->producer);
+  const auto decomposition = decompose(b.model.store, *stacked->producer, has_no_rule);
 
   REQUIRE(decomposition);
   CHECK(operators_in({.nodes = decomposition->nodes}).back() == "cat");
   CHECK(decomposition->results == decomposition->nodes.back()->results);
 }
 
-TEST_CASE("Tracing declines effects, symbolic sizes and what might depend on data") {
+TEST_CASE("Tracing declines effects, sizes that no rule derives and what might depend on data") {
   ModelBuilder b;
   Value* x = b.input({4});
   Value* indices = b.value({1}, DType::kInt64);
   const auto declines = [&b](const std::string& op, std::vector<NamedArgument> arguments,
                              std::vector<Value*> results) {
-    return !decompose(b.model.store, *b.node(op, std::move(arguments), std::move(results)));
+    return !decompose(b.model.store, *b.node(op, std::move(arguments), std::move(results)),
+                      has_no_rule);
   };
   // The recorded sizes are those that zeros would give.
   CHECK(declines("aten.argwhere.default", {{"self", x}}, {b.value({0, 1}, DType::kInt64)}));

@@ -223,7 +223,8 @@ TEST_CASE("What would swell the weights file stays in the method") {
 Pass expanding_to(const Names& native) {
   return [native](Model& model) {
     expand_composites(
-        model, [&native](const Node& node) { return std::ranges::count(native, node.op) == 1; });
+        model, {[&native](const Node& node) { return std::ranges::count(native, node.op) == 1; },
+                [](Node&) { return false; }});
   };
 }
 

@@ -2,9 +2,10 @@
 
 import torch
 import torch.nn.functional as F
-from torch import randn, tensor
+from torch import linalg, randn, tensor
+from torch.export import Dim
 
-from conformance import case
+from conformance import Case, Function, case
 
 
 def write_through_composite_views(x):
@@ -13,6 +14,31 @@ def write_through_composite_views(x):
     torch.atleast_3d(y)[0].negative_()
     torch.fliplr(y).zero_()  # A copy.
     return y
+
+
+def at_any_size(function):
+    calls = [(randn(rows, columns),) for rows, columns in ((4, 6), (7, 3), (3, 3), (1, 5))]
+    return lambda: Case(Function(function), calls, ({0: Dim.DYNAMIC, 1: Dim.DYNAMIC},))
+
+
+def arranged(x):
+    padded = torch.nn.utils.rnn.pad_sequence([x, x.repeat(2, 1)], padding_side="left")
+    return (
+        *(torch.diag(x[0]), torch.diagflat(x), torch.cartesian_prod(x[:, 0], x[0]), padded),
+        *(torch.rot90(x, 3), torch.block_diag(x, x[0], x.T), x.swapdims(0, 1).msort()),
+    )
+
+
+def summed(x):
+    return (
+        *(linalg.vecdot(x, x.cos()), torch.inner(x, x), torch.trapezoid(x, x.cumsum(1))),
+        *(linalg.matrix_norm(x), torch.cumulative_trapezoid(x)),
+    )
+
+
+def split_by_data():
+    calls = [(randn(6, 2), tensor(places)) for places in ([1, 4], [0, 9], [-2, 5])]
+    return Case(Function(lambda x, at: [y * 2 for y in torch.tensor_split(x, at.abs())]), calls)
 
 
 CASES = {
@@ -36,5 +62,9 @@ CASES = {
         tensor([1.0, -1, 1]),
     ),
     "calculus": case(lambda x: (torch.trapezoid(x, dx=0.5), torch.gradient(x)), randn(4, 5)),
+    "arranged_at_any_size": at_any_size(arranged),
+    "summed_at_any_size": at_any_size(summed),
+    "sized_by_data": case(lambda x: (torch.diag(x[x > 0]), x[x > 0].msort()), randn(9)),
+    "split_by_data": split_by_data,
     "write_through_composite_views": case(write_through_composite_views, randn(3, 4)),
 }

@@ -123,7 +123,25 @@ def spectra(x):
     )
 
 
+class WideFilters(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.square = nn.Conv2d(16, 32, 5, padding=(2, 1))
+        self.tall = nn.Conv2d(16, 16, (7, 3), padding="same")
+
+    def forward(self, x):
+        return self.square(x), self.tall(x)
+
+
+def wide_filters():
+    """Each is split into 3 x 3 filters. An infinity stays one, and reaches only its own windows."""
+    image = torch.randn(1, 16, 30, 33)
+    image[0, 3, 11, 17] = torch.inf
+    return Case(WideFilters(), [(torch.randn_like(image),), (image,)])
+
+
 CASES = {
+    "wide_filters": wide_filters,
     "few_outputs": layers(
         [(2, 3, 37, 50), (1, 3, 9, 11)],
         lambda: nn.Conv2d(3, 16, 5, padding=2),

@@ -7,6 +7,8 @@
 #include <ingot/math.h>
 #include <ingot/math/bessel.h>
 #include <ingot/math/polynomials.h>
+#include <ingot/math/rotated_boxes.h>
+#include <ingot/math/samplers.h>
 
 #include <cmath>
 #include <cstdint>
