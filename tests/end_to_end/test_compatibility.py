@@ -62,9 +62,9 @@ def test_a_migrated_file_keeps_every_value(archive_of, ingot, tmp_path, name):
         ingot("repack", archive_of(kind), *options, "--weights", old, "-o", "new.weights")
         new = data_of(tmp_path / "new.weights")
         blocks = [data_of(old)[at : at + 64] for at in range(0, len(data_of(old)), 64)]
-        # A transposed convolution's columns are in another order than in format 1.
+        # Transposed convolutions and tied embeddings are in another order than in format 1.
         moved = b"".join(block for block in blocks if block not in new)
-        assert len(moved) <= 384
+        assert len(moved) <= 2048
         assert all(moved[at : at + 4] in new for at in range(0, len(moved), 4))
     ingot("repack", archive_of(kind), *options, "--weights", "new.weights", "-o", "again.weights")
     assert data_of(tmp_path / "again.weights") == new

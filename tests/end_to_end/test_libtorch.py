@@ -53,6 +53,11 @@ def test_results_match_eager_and_errors_name_the_line(tmp_path, ingot):
     assert (tmp_path / "model.cpp").read_text().count("at::_ops::linalg_ldl_factor_out::call(") == 1
 
 
+@torch.library.register_fake("aten::_slow_conv2d_backward.output_mask")
+def input_gradient_shape(gradient, image, *rest):
+    return torch.empty_like(image), None, None
+
+
 def awkward_calls(x):
     aten, image, square = torch.ops.aten, x[None, None], x.T @ x
     # Lists of sizes and of flags, and results that are None.
@@ -128,9 +133,10 @@ def test_custom_operators_match_eager(library, tmp_path, ingot, decompose):
     check(Case(Custom(), calls, ROWS, 1e-5, refused, True, options), tmp_path, decompose)
     ingot("verify", "model.pt2", *options)
 
-    first, *lines = ingot("compile", "model.pt2", status=1).stderr.splitlines()
+    first, *lines, advice = ingot("compile", "model.pt2", status=1).stderr.splitlines()
     assert first == "ingot: cannot compile 4 operators:"
     assert all("--op-library" in line for line in lines)
+    assert "--kernels" in advice
 
 
 KERNEL = """\

@@ -39,13 +39,11 @@ def scorer(export):
     return export(Scorer(), torch.ones(4, 64), torch.ones(1), dynamic_shapes=shapes)
 
 
-def test_compile_says_which_sizes_vary_and_warns_of_unused_inputs(scorer, export, ingot):
+def test_compile_says_which_sizes_vary(scorer, export, ingot):
     done = ingot("compile", scorer)
     assert "features: float32[" in done.stdout
     assert "from 3 up to 16" in done.stdout
-    [warning] = done.stderr.splitlines()
-    assert warning.startswith("ingot: warning: ")
-    assert "unused" in warning
+    assert not done.stderr
     assert "all fixed" in ingot("compile", export(nn.ReLU(), torch.ones(2))).stdout
 
 

@@ -40,7 +40,7 @@ constexpr Filter kCubic{2, [](Expr distance) {
 constexpr Filter kLanczos{3, [](Expr distance) { return sinc(distance) * sinc(distance / 3.0); }};
 
 /// A filter that widens as the image shrinks, and is cut off and normalized at the edges.
-Band antialiasing_band(Builder& build, const Resize& resize, const Filter& filter) {
+TapRuns antialiasing_band(Builder& build, const Resize& resize, const Filter& filter) {
   const Expr zero = resize.real(0), stretch = maximum(resize.scale, resize.real(1)),
              support = stretch * filter.radius;
   const Sym widest = max(min(as_index(function("ceil", {support})) * 2 + 1, resize.from), 1);
@@ -59,7 +59,7 @@ Band antialiasing_band(Builder& build, const Resize& resize, const Filter& filte
              function("abs", {(position - resize.center(index[0]) + 0.5) / stretch});
          return select(less(distance, zero + filter.radius), filter.weight(distance), zero);
        }});
-  const Band raw{resize, starts, counts, weights};
+  const TapRuns raw{resize, starts, counts, weights};
   const Tensor totals = table(build, resize, [&](Sym at) {
     return sum_over({raw.count(at)}, [&](const Indices& tap) { return weights.at({at, tap[0]}); });
   });
@@ -73,7 +73,7 @@ Band antialiasing_band(Builder& build, const Resize& resize, const Filter& filte
 }
 
 /// Two or four taps. Those beyond the input are added to its edge.
-Band interpolation_band(Builder& build, const Resize& resize, bool is_cubic) {
+TapRuns interpolation_band(Builder& build, const Resize& resize, bool is_cubic) {
   const Neighbors around = neighbors_of(build, resize, is_cubic);
   const int width = is_cubic ? 4 : 2;
   const auto position = [&](Sym at, Sym offset) {
@@ -171,7 +171,7 @@ Neighbors neighbors_of(Builder& build, const Resize& resize, bool is_cubic) {
           })};
 }
 
-Band band_of(Operator& op, const Resize& resize) {
+TapRuns band_of(Operator& op, const Resize& resize) {
   if (is_named(op, "nearest")) {
     return {resize, nearest_sources(op, resize), full(DType::kInt64, {resize.to}, integer(1)),
             full(resize.scale.dtype(), {resize.to, 1}, integer(1))};

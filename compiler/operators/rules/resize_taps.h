@@ -34,7 +34,7 @@ struct Neighbors {
 Neighbors neighbors_of(Builder& build, const Resize& resize, bool is_cubic);
 
 /// For each output element, a run of input elements and a row of weights.
-struct Band {
+struct TapRuns {
   Resize resize;
   Tensor starts, counts, weights;
   /// Where taps beyond an edge are added to the edge's, their sums along the way.
@@ -43,6 +43,6 @@ struct Band {
   Sym start(Sym at) const { return as_index(starts.at({at}), resize.from + 1); }
   Sym count(Sym at) const { return as_index(counts.at({at}), resize.from + 1); }
 };
-Band band_of(Operator& op, const Resize& resize);
+TapRuns band_of(Operator& op, const Resize& resize);
 
 }  // namespace ingot::compiler

@@ -54,7 +54,8 @@ Tensor interpolate(Builder& build, const Tensor& input, const Resize& resize, bo
 }
 
 /// `term` makes each term from a weight and an element.
-Tensor apply(const Band& band, const Tensor& input, const std::function<Expr(Expr, Expr)>& term) {
+Tensor apply(const TapRuns& band, const Tensor& input,
+             const std::function<Expr(Expr, Expr)>& term) {
   const int dim = band.resize.dim;
   const Shape shape = with(input.shape(), dim, band.resize.to);
   const Indices index = indices_of(shape);
@@ -66,7 +67,7 @@ Tensor apply(const Band& band, const Tensor& input, const std::function<Expr(Exp
 }
 
 /// As PyTorch filters bytes: with weights of 16 bits, and rounding after each pass.
-Tensor apply_to_bytes(Builder& build, Band band, const Tensor& input, const Dims& order) {
+Tensor apply_to_bytes(Builder& build, TapRuns band, const Tensor& input, const Dims& order) {
   constexpr int kMostBits = 22;
   const Expr largest =
       reduce_all(build, Reduction::kMaximum, band.peaks ? band.peaks : band.weights);
@@ -158,7 +159,7 @@ Tensor gradient(Operator& op) {
   Tensor image = widen(op.self());
   const Dims order = natural_order(image);
   for (const Resize& resize : resizes_of(op, real_for(op))) {
-    const Band band = band_of(op, resize);
+    const TapRuns band = band_of(op, resize);
     const Tensor source = permute(op.build.reused(image), order);
     const int dim = static_cast<int>(std::ranges::find(order, resize.dim) - order.begin());
     const Strided sums =

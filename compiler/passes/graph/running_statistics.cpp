@@ -35,14 +35,15 @@ std::vector<Node*> split_off(GraphStore& store, Node& node) {
   if (node.op == "aten._native_batch_norm_legit.default")
     node.op = "aten.native_batch_norm.default";
   if (is_aten(node, {"_batch_norm_with_update", "_batch_norm_with_update_functional"}) &&
- node.op.ends_with(".default")) {
+      node.op.ends_with(".default")) {
     // The same as two others but for a buffer of cuDNN's, which is empty on the CPU.
     if (Value* reserve = node.results[3])
       builder.define(reserve, "aten.zeros.default",
                      {{"size", integers(reserve->type.shape)}, {"dtype", reserve->type.dtype}});
     node.results.erase(node.results.begin() + 3);
     node.arguments.push_back({"training", boolean(true)});
-    node.op = node.results.size() == 3 ? "aten.native_batch_norm.default" : "aten._native_batch_norm_legit_functional.default";
+    node.op = node.results.size() == 3 ? "aten.native_batch_norm.default"
+                                       : "aten._native_batch_norm_legit_functional.default";
     node.arguments = with_defaults(node.op, node.arguments);
   }
   // And this one returns the new statistics, as its last two results.

@@ -138,8 +138,7 @@ TEST_CASE("pytrees, scalars and constant inputs make the signature") {
   CHECK(signature.output_tree.children[0].keys == Names{"total", "rows"});
   CHECK(signature.outputs[1].scalar == integer(2 * signature.inputs[0].type.shape[0]));
   CHECK(signature.outputs[2].kind == Port::Kind::kAbsent);
-  REQUIRE(model->warnings.size() == 1);
-  CHECK_THAT(model->warnings[0], ContainsSubstring("input unused"));
+  CHECK(model->warnings.empty());  // The unused input has a sample of its own.
   // The second sample is transposed, and the count is 5.
   CHECK(evaluate(path_of("trees"))[0] == Floats{0, 16, 7, 23, 14, 30});
 }

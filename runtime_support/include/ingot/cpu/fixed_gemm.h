@@ -8,7 +8,8 @@ template <typename Layer, bool kInRegisters, typename Finish>
 void fixed_gemm(Context& context, const Gemm& arguments, const Finish& epilogue) {
   if constexpr (kHasFixedKernels) {
     // A lone row has a kernel of its own.
-    if (arguments.m == 1) return gemm(context, arguments, epilogue);
+    if (arguments.m == 1)
+      return gemm(context, arguments, [&](const Block& block) { epilogue(block); });
     Layer::template run<kInRegisters, FixedEpilogue<kInRegisters, Finish>>(context, arguments,
                                                                            arguments.b, epilogue);
   } else {
