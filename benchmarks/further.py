@@ -88,7 +88,7 @@ def brain_waves() -> Workload:
 
 @workload
 def selective_scan() -> Workload:
-    """A state-space layer: a causal depthwise filter, and a recurrence that is written as a loop."""
+    """A state-space layer: a causal depthwise filter, and a recurrence written as a loop."""
 
     def run(m: Any, tokens: Tensor) -> Tensor:
         x, gate = m.widen(tokens).chunk(2, -1)

@@ -13,7 +13,7 @@ BASIS, WIDTH = 8, 32
 
 
 class Potential(nn.Module):
-    """Lennard-Jones pairs, and a network of each atom's surroundings. Both fade out at the cutoff."""
+    """Lennard-Jones pairs, and a network of each atom's surroundings. Both end at the cutoff."""
 
     def __init__(self) -> None:
         super().__init__()

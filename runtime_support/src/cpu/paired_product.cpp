@@ -79,7 +79,7 @@ INGOT_INLINE float choose_scale(const float* row, const PairedPass& pass, float 
   const Vec vote = select(usual * usual >= mean, broadcast(1), Vec{});
   // A lane with a value that scaling might take out of range has a veto.
   const float votes = reduce_sum(select(usual * usual * 1e-24F < mean, vote, broadcast(-kLanes)));
-  if (!(mean > 1e-30F && mean < 1e30F && votes >= kLanes / 2 && pair_sum * pair_sum <= 25 * total))
+  if (!(mean > 1e-30F && mean < 1e30F && 2 * votes >= kLanes && pair_sum * pair_sum <= 25 * total))
     return 0;
   // The bits of a float are nearly its logarithm, and `mean` is a fourth power.
   const std::uint32_t logarithm = bits_of(weight_size) - bits_of(mean) / 4 + bits_of(1) / 4;

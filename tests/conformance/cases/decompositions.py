@@ -43,7 +43,7 @@ def resting_on_them(a):
 
 
 def awkward(size, dtype=torch.float32):
-    """Zero, of rank one, diagonal, with equal values, and with a zero in the middle of a bidiagonal."""
+    """Zero, of rank one, diagonal, with equal values, and bidiagonal with a zero inside."""
     vector, eye = randn(size, 1, dtype=dtype), torch.eye(size, dtype=dtype)
     steps = eye + torch.ones(size - 1).diag(1)
     steps[1, 1] = 0

@@ -1,4 +1,4 @@
-"""Layers and routines at the sizes where the CPU has a kernel or a vector form for just that kind."""
+"""Layers and routines at the sizes where the CPU has a kernel or a vector form for their kind."""
 
 import math
 

@@ -1,19 +1,19 @@
 """Chains whose intermediates are large enough to be computed tile by tile."""
 
+from itertools import pairwise
+
 import torch
 import torch.nn.functional as F
 from torch import nn, randint, randn
 from torch.export import Dim
 
-from conformance import Case, Function, case
+from conformance import Case, case
 
 THREADS = ("--threads", "3")
 
 
 def mlp(*widths):
-    layers = [
-        m for a, b in zip(widths, widths[1:], strict=False) for m in (nn.Linear(a, b), nn.SiLU())
-    ]
+    layers = [m for a, b in pairwise(widths) for m in (nn.Linear(a, b), nn.SiLU())]
     return nn.Sequential(*layers[:-1])
 
 
