@@ -76,6 +76,8 @@ bool mentions_layout(const Syntax& syntax) {
 }
 
 void import_guard(const std::string& code, Signature& signature) {
+  // PyTorch's checks that a sum of sizes fits 64 bits always hold, and would overflow here.
+  if (code.find(") <= 9223372036854775807 + ") != std::string::npos) return;
   const Syntax syntax = parse_python(code);
   if (mentions_layout(syntax)) return;
   const Expr value =

@@ -267,6 +267,10 @@ Results exponential(Operator& op) {
 
 }  // namespace
 
+Tensor singular_values(Builder& build, const Tensor& a) {
+  return decompose_singular(build, a, Vectors::kNone).values;
+}
+
 void add_decomposition_rules(OperatorTable& table) {
   table.add("qr linalg_qr", qr);
   table.add("geqrf", [](Operator& op) {

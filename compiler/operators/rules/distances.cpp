@@ -1,6 +1,7 @@
 // The geometry of vectors: norms, distances, similarities and cross products.
 #include <cmath>
 
+#include "compiler/operators/rules/matrices.h"
 #include "compiler/operators/rules/reductions.h"
 
 namespace ingot::compiler {
@@ -34,10 +35,17 @@ Rule norm(const char* order) {
 /// torch.linalg.norm, which takes two dimensions for those of a matrix.
 Results vector_or_matrix_norm(Operator& op) {
   const Dims dims = reduced_dims(op, op.self().rank());
-  if (op.overload() == "ord_str" ? op.text("ord") == "fro" : !op.has("ord")) return norm("p")(op);
+  const bool is_named = op.overload() == "ord_str" || op.overload() == "str_ord";
+  if (is_named ? op.text("ord") == "fro" : !op.has("ord")) return norm("p")(op);
   if (dims.size() != 2) return norm("ord")(op);
-  if (op.overload() == "ord_str" || std::fabs(op.real("ord")) == 2)
-    decline("this norm needs singular values");
+  if (is_named || std::fabs(op.real("ord")) == 2) {
+    Dims order = all_dims(op.self().rank());
+    for (const int dim : dims) std::erase(order, dim);
+    order.insert(order.end(), dims.begin(), dims.end());
+    const Tensor values = singular_values(op.build, permute(in_requested_type(op), order));
+    return reshape(length(values, is_named ? 1 : std::copysign(INFINITY, op.real("ord"))),
+                   op.shape());
+  }
   // The greatest or least sum of a row, or of a column for the orders 1 and -1.
   const double order = op.real("ord");
   const int summed = std::isinf(order) ? 1 : 0;
@@ -170,7 +178,7 @@ Results cosine_similarity(Operator& op) {
 void add_distance_rules(OperatorTable& table) {
   table.add("linalg_vector_norm", norm("ord"));
   table.add("norm frobenius_norm", norm("p"));
-  table.add("linalg_norm", vector_or_matrix_norm);
+  table.add("linalg_norm linalg_matrix_norm", vector_or_matrix_norm);
   table.add("cross linalg_cross", cross_product);
   table.add("renorm", renormalize);
   table.add("dist", distance);

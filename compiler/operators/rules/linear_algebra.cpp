@@ -179,6 +179,14 @@ Results tensor_solve(Operator& op) {
   return reshape(solve_lu(op.build, a, reshape(b, {size, 1})), op.shape());
 }
 
+Results tensor_inverse(Operator& op) {
+  const Sym size = element_count(op.self().shape().first(op.integer("ind")));
+  op.build.require_equal(op.self().elements(), size * size, "the matrix must be square");
+  const Factors a = factor_lu(op.build, reshape(op.self(), {size, size}));
+  check(op, a.info, kSingular);
+  return reshape(invert(op.build, a), op.shape());
+}
+
 Factors factor_argument(Operator& op) {
   if (!op.flag("pivot")) decline("PyTorch needs pivoting on the CPU");
   return factor_lu(op.build, op.self());
@@ -276,6 +284,7 @@ void add_linear_algebra_rules(OperatorTable& table) {
   table.add("logdet", log_determinant);
   table.add("inverse linalg_inv linalg_inv_ex", inverse);
   table.add("linalg_solve linalg_solve_ex _linalg_solve_ex", solve);
+  table.add("linalg_tensorinv", tensor_inverse);
   table.add("linalg_tensorsolve", tensor_solve);
   table.add("linalg_lu_factor linalg_lu_factor_ex _lu_with_info", lu_factor);
   table.add("linalg_lu", [](Operator& op) {

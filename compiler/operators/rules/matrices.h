@@ -12,5 +12,7 @@ Tensor triangle(const Tensor& a, bool is_upper, bool is_unit = false);
 /// A row-major copy for a kernel to work on.
 Strided working_copy(Builder& build, const Tensor& matrices);
 void require_square(Builder& build, const Tensor& a);
+/// In falling order.
+Tensor singular_values(Builder& build, const Tensor& a);
 
 }  // namespace ingot::compiler

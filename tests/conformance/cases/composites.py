@@ -36,6 +36,14 @@ def summed(x):
     )
 
 
+def padded_unevenly():
+    """With filters of dynamic size, export records guards against overflow."""
+    calls = [(randn(1, 2, *size), randn(3, 2, 4, 6)) for size in ((9, 12), (11, 10))]
+    weights = {0: Dim.AUTO, 2: Dim.AUTO, 3: Dim.AUTO}
+    function = Function(lambda x, weight: F.conv2d(x, weight, padding="same"))
+    return Case(function, calls, ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC}, weights))
+
+
 def split_by_data():
     calls = [(randn(6, 2), tensor(places)) for places in ([1, 4], [0, 9], [-2, 5])]
     return Case(Function(lambda x, at: [y * 2 for y in torch.tensor_split(x, at.abs())]), calls)
@@ -65,6 +73,7 @@ CASES = {
     "arranged_at_any_size": at_any_size(arranged),
     "summed_at_any_size": at_any_size(summed),
     "sized_by_data": case(lambda x: (torch.diag(x[x > 0]), x[x > 0].msort()), randn(9)),
+    "padded_unevenly": padded_unevenly,
     "split_by_data": split_by_data,
     "write_through_composite_views": case(write_through_composite_views, randn(3, 4)),
 }

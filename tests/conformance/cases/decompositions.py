@@ -64,7 +64,14 @@ def at_scales(a):
 
 def of_any_shape():
     calls = [(randn(*shape),) for shape in ((2, 5, 3), (6, 23, 7), (5, 4, 2), (1, 3, 2))]
-    function = Function(lambda a: (linalg.svdvals(a), linalg.pinv(a), linalg.eigvalsh(a @ a.mT)))
+    function = Function(
+        lambda a: (
+            linalg.svdvals(a),
+            linalg.pinv(a),
+            linalg.eigvalsh(a @ a.mT),
+            linalg.matrix_norm(a, "nuc"),
+        )
+    )
     return Case(function, calls, (dict.fromkeys(range(3), Dim.AUTO),))
 
 
