@@ -16,8 +16,7 @@
 namespace ingot::compiler {
 namespace {
 
-constexpr const char* kAdvice =
-    "save the result of run_decompositions({}), or record the function with make_fx";
+constexpr const char* kAdvice = "record the function with make_fx before exporting it";
 
 std::optional<std::int64_t> depth_of(const Node& node) {
   if (node.op != "ingot.make_dual" && node.op != "ingot.unpack_dual") return std::nullopt;

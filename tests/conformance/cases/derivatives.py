@@ -9,6 +9,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from conformance import Case, Function, case
 
 BATCH = 11  # Tracing would take any size that equals it for the same.
+LOSES_TANGENTS = "it can lose tangents, and leave functorch in a state that breaks later exports"
 INFINITE = torch.tensor([torch.inf, 1, 2])
 
 
@@ -244,9 +245,12 @@ CASES = {
     "convolutions": gradients(convolutions, 4, 7, 9),
     "attention": gradients(attention, 4, 5, 8),
     "physics_informed": physics_informed,
-    "forward_derivatives": lambda: Case(Function(forward_derivatives), [(randn(4, 3),)]),
+    "forward_derivatives": lambda: Case(
+        Function(forward_derivatives), [(randn(4, 3),)], changed_by_decomposing=LOSES_TANGENTS
+    ),
     "forward_through_layers": lambda: Case(
         Pushed(*(nn.Conv2d(2, 4, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(36, 8))),
         [(randn(3, 2, 8, 8),)],
+        changed_by_decomposing=LOSES_TANGENTS,
     ),
 }

@@ -9,6 +9,8 @@ from torchvision.transforms import v2
 
 from conformance import Case, Function, case
 
+ROUNDS_OTHERWISE = "some bicubic pixels come out one level apart from eager's"
+
 
 def picture(*shape):
     return torch.randint(256, shape, dtype=torch.uint8)
@@ -66,8 +68,12 @@ def rotated():
 
 
 CASES = {
-    "resized": case(resized, picture(2, 3, 20, 26)),
-    "resized_frame": case(lambda x: resized(x.permute(0, 3, 1, 2)), picture(1, 37, 1500, 3)),
+    "resized": case(resized, picture(2, 3, 20, 26), changed_by_decomposing=ROUNDS_OTHERWISE),
+    "resized_frame": case(
+        lambda x: resized(x.permute(0, 3, 1, 2)),
+        picture(1, 37, 1500, 3),
+        changed_by_decomposing=ROUNDS_OTHERWISE,
+    ),
     "pipeline": pipeline,
     "regions": case(regions, randn(2, 8, 11, 13), boxes(9)),
     "deformed": case(
