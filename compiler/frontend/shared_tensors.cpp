@@ -8,6 +8,7 @@
 
 #include "compiler/frontend/refuse.h"
 #include "compiler/frontend/saved_tensor.h"
+#include "compiler/ir/replacements.h"
 
 namespace ingot::compiler {
 namespace {
@@ -40,22 +41,6 @@ bool are_equal(const StoredTensor& a, const StoredTensor& b) {
   const HostTensor first = elements_of(a), second = elements_of(b);
   return first.bytes.empty() ||
          std::memcmp(first.bytes.data(), second.bytes.data(), first.bytes.size()) == 0;
-}
-
-using Replacements = std::map<const Value*, Value*>;
-
-void replace(Value*& value, const Replacements& replacements) {
-  if (const auto found = replacements.find(value); found != replacements.end())
-    value = found->second;
-}
-
-void replace_in(Graph& graph, const Replacements& replacements) {
-  for (Value*& input : graph.inputs) replace(input, replacements);
-  for (Value*& output : graph.outputs) replace(output, replacements);
-  for (Node* node : graph.nodes) {
-    for_each_operand(*node, [&](Value*& operand) { replace(operand, replacements); });
-    for (Graph* region : regions_of(*node)) replace_in(*region, replacements);
-  }
 }
 
 using Tensors = std::vector<StoredTensor*>;
@@ -97,13 +82,7 @@ class Sharer {
 
     std::erase_if(model_.tensors,
                   [this](auto& tensor) { return replacements_.contains(tensor.value); });
-    for (Method& method : model_.methods) {
-      replace_in(method.graph, replacements_);
-      for (Mutation& mutation : method.mutations) {
-        replace(mutation.target, replacements_);
-        replace(mutation.final_value, replacements_);
-      }
-    }
+    for (Method& method : model_.methods) replace_values(method, replacements_);
     return replacements_;
   }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "compiler/ir/replacements.h"
 #include "compiler/passes/graph/graph_passes.h"
 
 namespace ingot::compiler {
@@ -24,18 +25,6 @@ Bytes telling_bytes(const StoredTensor& tensor) {
   const Bytes bytes = tensor.storage.subspan(value.storage_offset.hint() * size, count * size);
   const bool is_uniform = std::memcmp(bytes.data(), bytes.data() + size, bytes.size() - size) == 0;
   return is_uniform ? Bytes() : bytes;
-}
-
-void replace_twins(Graph& graph, const std::map<const Value*, Value*>& twins) {
-  const auto replace = [&](Value*& value) {
-    if (twins.contains(value)) value = twins.at(value);
-  };
-  std::ranges::for_each(graph.inputs, replace);
-  std::ranges::for_each(graph.outputs, replace);
-  for (Node* node : graph.nodes) {
-    for_each_operand(*node, replace);
-    for (Graph* region : regions_of(*node)) replace_twins(*region, twins);
-  }
 }
 
 }  // namespace
@@ -66,13 +55,7 @@ void merge_tied_tensors(Model& model) {
     model.twins[tensor.value] = twin->first;
     users[twin->first].insert(own.begin(), own.end());
   }
-  for (Method& method : model.methods) {
-    replace_twins(method.graph, model.twins);
-    for (Mutation& mutation : method.mutations) {
-      if (model.twins.contains(mutation.final_value))
-        mutation.final_value = model.twins.at(mutation.final_value);
-    }
-  }
+  for (Method& method : model.methods) replace_values(method, model.twins);
 }
 
 }  // namespace ingot::compiler
