@@ -7,7 +7,9 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
+from conformance.cases import padded_batches
 from conformance.cases.threads import Towers
+from conformance.harness import save
 
 
 def test_a_profile_counts_each_step_at_the_sizes_of_its_input(export, ingot, tmp_path):
@@ -41,6 +43,16 @@ def test_a_chain_on_many_rows_runs_by_tiles_and_needs_no_arena(export, ingot):
     assert second["flops"] == 50_000 * 4 * (2 * 128 + 1)
     assert second["bytes"] < 50_000 * 128
     assert json.loads(ingot("inspect", archive, "--json").stdout)["methods"][0]["arena_bytes"] == 0
+
+
+@pytest.mark.parametrize(("name", "skips"), [("mean", True), ("every_token", False)])
+def test_padding_is_skipped_where_no_output_needs_it(ingot, tmp_path, name, skips):
+    save(padded_batches.CASES[name](), tmp_path / "model.pt2", decompose=False)
+    ingot("compile", "model.pt2", "--dump", "stages")
+    [before], [after] = (
+        tmp_path.glob(f"stages/*-{s}.txt") for s in ("inline_masks", "skip_padding")
+    )
+    assert (before.read_text() != after.read_text()) == skips
 
 
 def test_without_winograd_an_infinity_stays_one(export, ingot, run_model, tmp_path):
