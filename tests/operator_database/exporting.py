@@ -22,6 +22,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from conformance.comparison import changed, dense_copy
 
 from .cache import Entry, Part, Sample, Variant
+from .growing import grower_of
 from .invariants import INVARIANTS
 
 # Export time grows faster than the number of inputs, and one failure retries a whole part.
@@ -50,6 +51,7 @@ class Candidate:
     sample: Sample
     function: Callable[..., list[Tensor]]  # Of the sample's tensors alone.
     eager: Evaluation
+    grow: Callable[[Tensor, list[int]], Tensor]
 
 
 class Batch(torch.nn.Module):
@@ -114,7 +116,7 @@ def _collect(entry, variant: Variant, left_out: Counter[str]) -> list[Candidate]
         sample = Sample(
             number, _describe(arguments), len(inputs), len(eager.outputs), deterministic
         )
-        candidates.append(Candidate(sample, function, eager))
+        candidates.append(Candidate(sample, function, eager, grower_of(entry.full_name)))
     return candidates
 
 
@@ -215,7 +217,10 @@ def _resize(program: ExportedProgram, candidates: list[Candidate]) -> list[Evalu
     evaluations, first = [], 0
     for candidate in candidates:
         last = first + candidate.sample.inputs
-        grown = list(map(_double, inputs[first:last], shapes[first:last]))
+        grown = [
+            candidate.grow(x, axes) if (axes := _symbolic_axes(shape)) else x
+            for x, shape in zip(inputs[first:last], shapes[first:last], strict=True)
+        ]
         evaluation = candidate.eager
         if [x.shape for x in grown] != [x.shape for x in evaluation.inputs]:
             with contextlib.suppress(Exception):
@@ -227,12 +232,12 @@ def _resize(program: ExportedProgram, candidates: list[Candidate]) -> list[Evalu
     return evaluations
 
 
-def _double(tensor: Tensor, traced_shape: torch.Size) -> Tensor:
-    """Reuses the values, which keeps them in the operator's domain."""
-    for axis, size in enumerate(traced_shape):
-        if isinstance(size, torch.SymInt) and not size.node.expr.is_number:
-            tensor = torch.cat([tensor, tensor.flip(axis)], axis)
-    return tensor
+def _symbolic_axes(traced_shape: torch.Size) -> list[int]:
+    return [
+        axis
+        for axis, size in enumerate(traced_shape)
+        if isinstance(size, torch.SymInt) and not size.node.expr.is_number
+    ]
 
 
 def _write_call(part: Part, call: int, evaluations: list[Evaluation]) -> None:
