@@ -1,4 +1,4 @@
-"""Three workloads with pretrained weights and real inputs, and their quantized forms."""
+"""Five workloads with pretrained weights and real inputs, and their quantized forms."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 
 from .artifacts import cached, cpu_field
@@ -15,7 +16,9 @@ from .models import Inputs, Model
 from .workloads import FirstOutput
 
 CHECKPOINTS = {
+    "resnet18": "timm/resnet18.a1_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
+    "mobilenet_v3": "timm/mobilenetv3_large_100.ra_in1k",
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
     "bert_base": "google-bert/bert-base-uncased",
 }
@@ -87,6 +90,14 @@ class Encoder(Pretrained):
 
         return self._quantized_onnx(quantize_dynamic)
 
+    def ctranslate2_folder(self) -> Path:
+        def make(path: Path) -> None:
+            from ctranslate2.converters import TransformersConverter
+
+            TransformersConverter(CHECKPOINTS[self.name]).convert(str(path), quantization="int8")
+
+        return cached(f"{self.name}.ctranslate2", make, version("ctranslate2"), self.variant)
+
 
 def _photos(names: Sequence[str]) -> list[Inputs]:
     from PIL import Image
@@ -102,15 +113,19 @@ def _photos(names: Sequence[str]) -> list[Inputs]:
 class Classifier(Pretrained):
     def __init__(self, name: str) -> None:
         import timm
-        import torchvision
 
-        module = torchvision.models.get_model(name)
-        module.load_state_dict(timm.create_model(CHECKPOINTS[name], pretrained=True).state_dict())
+        module = timm.create_model(CHECKPOINTS[name], pretrained=True)
         super().__init__(name, module, _photos(TEST_PHOTOS))
 
     def vector(self, inputs: Inputs, output: Tensor) -> Tensor:
         """What the logits have in common means nothing, and would flatter a cosine."""
         return output[0] - output.mean()
+
+    def calibration_files(self) -> list[str]:
+        return [
+            str(cached(f"{name}.safetensors", partial(save_file, {"0": photo})))
+            for name, (photo,) in zip(CALIBRATION_PHOTOS, _photos(CALIBRATION_PHOTOS), strict=True)
+        ]
 
     def int8_onnx_file(self) -> Path:
         from onnxruntime.quantization import QuantFormat, QuantType, quantize_static

@@ -23,6 +23,7 @@ TITLES = {
     "ingot_apart": "Ingot, one by one",
     "ingot_bf16": "Ingot, bf16",
     "ingot_int8": "Ingot, int8",
+    "ingot_calibrated": "Ingot, calibrated int8",
     "ingot_pt2e": "Ingot, PT2E int8",
     "eager": "Eager",
     "torchscript": "TorchScript",
@@ -31,6 +32,7 @@ TITLES = {
     "onnxruntime": "ONNX Runtime",
     "onnxruntime_dynamic": "ONNX Runtime, dynamic int8",
     "onnxruntime_static": "ONNX Runtime, static int8",
+    "ctranslate2": "CTranslate2, int8",
     "openvino": "OpenVINO",
     "ncnn": "ncnn",
 }
@@ -211,27 +213,76 @@ def _binding(rows: list[Row]) -> list[str]:
     return lines
 
 
-def _precision(rows: list[Row]) -> list[str]:
-    def cells(result: Result, row: list[Result]) -> list[str]:
-        def speed_over(rival: float | None) -> str:
-            return ratio_text(rival / result.median_us if rival and result.median_us else None)
+def _speed_over(row: list[Result], contender: str, rival: str) -> str:
+    ours, theirs = _time_of(row, contender), _time_of(row, rival)
+    return ratio_text(theirs / ours if ours and theirs else None)
 
-        peer = next(each.median_us for each in row if each.is_peer)
+
+def _precision(rows: list[Row]) -> list[str]:
+    by_threads = races(rows)
+    has_peers = any(Result(**row).is_peer for row in rows)
+
+    def cells(result: Result) -> list[str]:
+        name = result.contender
+        figures = []
+        for race in by_threads.values():
+            row = race[result.model]
+            peer = next((each.contender for each in row if each.is_peer), "")
+            figures += [
+                _time(next(each for each in row if each.contender == name)),
+                _speed_over(row, name, "ingot") * (name != "ingot"),
+            ]
+            is_integer = name in ("ingot_int8", "ingot_calibrated", "ingot_pt2e")
+            figures += [_speed_over(row, name, peer) * is_integer] * has_peers
+        title = "Ingot, float32" if name == "ingot" else TITLES[name]
         return [
             result.model,
-            "Ingot, float32" if result.contender == "ingot" else TITLES[result.contender],
-            _time(result),
-            speed_over(_time_of(row, "ingot")) * (result.contender != "ingot"),
-            speed_over(peer) * (result.contender in ("ingot_int8", "ingot_pt2e")),
+            title,
+            *figures,
             "" if result.error is None else f"{1 - result.error:.5f}",
         ]
 
-    titles = ["Contender", "Time", "Speed over Ingot's float32", "Speed over ONNX Runtime"]
+    titles = ["Contender"]
+    for threads in by_threads:
+        titles += [threads_text(threads), "Over float32", *["Over ONNX Runtime"] * has_peers]
+    first = next(iter(by_threads.values()))
+    body = (cells(result) for row in first.values() for result in row)
+    table = _table([*titles, "Lowest cosine"], body)
+    return ["Median microseconds per call:", "", *table, "", *_absences(first)]
+
+
+def _narrow(rows: list[Row]) -> list[str]:
+    precisions = "fp16", "bf16", "int8", "int4"
     lines = []
     for threads, race in races(rows).items():
-        body = (cells(result, row) for row in race.values() for result in row)
-        lines += [f"Median microseconds per call, {threads_text(threads)}:", ""]
-        lines += [*_table([*titles, "Lowest cosine"], body), "", *_absences(race), ""]
+        body = (
+            [model, *(_speed_over(row, f"ingot_{each}", "ingot") for each in precisions)]
+            for model, row in race.items()
+        )
+        lines += [
+            f"Speed over float32, {threads_text(threads)}:",
+            "",
+            *_table(precisions, body),
+            "",
+        ]
+    return lines
+
+
+def _torchao(rows: list[Row]) -> list[str]:
+    rivals = {"ingot_narrow": "`--precision`", "ingot_fp32": "float32", "eager": "torchao in eager"}
+    lines = []
+    for threads, race in races(rows).items():
+        body = (
+            [model, _time(row[0]), *(_speed_over(row, "ingot", rival) for rival in rivals)]
+            for model, row in race.items()
+        )
+        titles = ["Time", *(f"Speed over {title}" for title in rivals.values())]
+        lines += [
+            f"Median microseconds per call, {threads_text(threads)}:",
+            "",
+            *_table(titles, body),
+            "",
+        ]
     return lines
 
 
@@ -290,6 +341,8 @@ def markdown(suite: str, rows: list[Row]) -> str:
         "ceilings": _ceilings,
         "build": _build,
         "memory": _memory,
-        "precision": _precision,
+        **dict.fromkeys(("precision", "precision_avx2"), _precision),
+        **dict.fromkeys(("narrow", "narrow_avx2"), _narrow),
+        "torchao": _torchao,
     }
     return "\n".join(printers.get(suite, _times)(rows)).strip()

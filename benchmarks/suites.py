@@ -1,5 +1,6 @@
 """The suites. Each gives rows that JSON can hold, and report.py prints."""
 
+import math
 import os
 import runpy
 import sys
@@ -12,9 +13,10 @@ from typing import Any
 
 import torch
 
-from . import contenders, costs, precision
+from . import contenders, costs, precision, torchao_layers
 from .artifacts import NotRun
 from .contenders import PEERS, Contender, SetUp
+from .driving import Driver, build
 from .everyday import EVERYDAY, Net
 from .further import FURTHER
 from .measuring import FLOAT64_TOLERANCE, TOLERANCE, AnyModel, describe, measure
@@ -34,6 +36,7 @@ AVX2_CAPS = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",  # OpenVINO's too.
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
+PLAIN_AVX2 = {"INGOT_ISA": "avx2", "INGOT_DOT_PRODUCTS": "0"}
 
 
 @dataclass
@@ -156,8 +159,41 @@ def reduced_precision(names: Sequence[str], settings: Settings) -> Iterator[Row]
     for name in names:
         print(f"precision: {name}", file=sys.stderr, flush=True)
         model, entrants = precision.entry(name)
+        if PLAIN_AVX2.items() <= os.environ.items():  # No peer can be held to that.
+            entrants = {key: each for key, each in entrants.items() if key.startswith("ingot")}
         tolerance, error = precision.TOLERANCE, precision.cosine_distance
         yield from _race(model, entrants, settings, (1, 2), tolerance=tolerance, error=error)
+
+
+def _ingot_at(precision: str, model: Model) -> SetUp:
+    def set_up(_: Model, threads: int) -> Contender:
+        driver = Driver(build(model.archive(), "--precision", precision), model.inputs, threads)
+        return Contender(driver.start, driver.median_us, driver.close)
+
+    return set_up
+
+
+def narrow(model: Model, settings: Settings) -> Iterator[Row]:
+    """Only times count here: random weights say nothing of accuracy."""
+    entrants: dict[str, SetUp] = {"ingot": contenders.ingot}
+    entrants |= {
+        f"ingot_{each}": _ingot_at(each, model) for each in ("fp16", "bf16", "int8", "int4")
+    }
+    return _race(model, entrants, settings, rounds=7, tolerance=math.inf)
+
+
+def torchao(names: Sequence[str], settings: Settings) -> Iterator[Row]:
+    for name in names:
+        print(f"torchao: {name}", file=sys.stderr, flush=True)
+        quantized, wide = torchao_layers.models(name)
+        width = torchao_layers.SCHEMES[name.split(".")[0]]
+        entrants: dict[str, SetUp] = {
+            "ingot": contenders.ingot,
+            "ingot_narrow": _ingot_at(width, wide),
+            "ingot_fp32": _ingot_at("fp32", wide),
+            "eager": contenders.eager,
+        }
+        yield from _race(quantized, entrants, settings, tolerance=0.5)
 
 
 def forces(names: Sequence[str], settings: Settings) -> Iterator[Row]:
@@ -229,6 +265,10 @@ SUITES = {
     "padding": Suite(_in_turn(padding), ("padded_sentences",)),
     "forces": Suite(forces, ("50_edges", "40000_edges")),
     "precision": Suite(reduced_precision, tuple(CHECKPOINTS)),
+    "precision_avx2": Suite(reduced_precision, tuple(CHECKPOINTS), PLAIN_AVX2),
+    "narrow": Suite(_in_turn(narrow), (*TWELVE, *EVERYDAY)),
+    "narrow_avx2": Suite(_in_turn(narrow), (*TWELVE, *EVERYDAY), PLAIN_AVX2),
+    "torchao": Suite(torchao, torchao_layers.NAMES),
     "dynamic": Suite(_in_turn(dynamic)),
     "avx2": Suite(_in_turn(avx2), variables=AVX2_CAPS),
     "binding": Suite(_in_turn(binding), tuple(SMALL)),

@@ -33,6 +33,8 @@ foreach(folder frontend weights analysis cli)
   target_link_libraries(ingot_${folder} PRIVATE nlohmann_json::nlohmann_json)
 endforeach()
 
+target_link_libraries(ingot_cli PRIVATE CLI11::CLI11)
+
 add_executable(ingot cli/main.cpp)
 target_link_libraries(ingot PRIVATE ingot_cli CLI11::CLI11)
 add_executable(Ingot::ingot ALIAS ingot)

@@ -14,6 +14,7 @@ PARTS: dict[str, Callable[[], str]] = {
     "generation": generating.speeds,
     "perplexity": generating.perplexities,
     "cache": generating.cache_cost,
+    "narrow_caches": generating.narrow_caches,
     "transcription": transcribing.speeds,
 }
 

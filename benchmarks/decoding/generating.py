@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..contenders import Contender
 from ..driving import Build, Driver, build
-from ..measuring import TOLERANCE, measure
+from ..measuring import TOLERANCE, Result, measure
 from ..models import Model
 from ..precision import cosine_distance
 from ..report import ratio_text, rows_text
@@ -22,6 +22,7 @@ from . import smollm2
 
 RIVALS = {"int8": "Q8_0", "int4": "Q4_0"}
 PREFILL_TOKENS, DECODE_POSITION = 512, 128
+CACHE_POSITION = 3584
 SCORED_PASSAGES = 8
 # Of the cosine to eager's scores. At 4 bits this small model is that far off in both runtimes.
 QUANTIZED_TOLERANCE = 0.2
@@ -31,7 +32,7 @@ class Step(Model):
     """Appends `count` tokens of a passage to a cache that holds the `start` before them."""
 
     def __init__(self, start: int, count: int) -> None:
-        self.start, self.tokens = start, smollm2.passages()[0, : start + count]
+        self.start, self.tokens = start, smollm2.passages().flatten()[: start + count]
         super().__init__("smollm2", (smollm2.eager(), (self.tokens[None],)))
         self.expected = [self.module(*self.inputs)[-1]]
 
@@ -41,7 +42,9 @@ def _centred_distance(got: list[Tensor], want: list[Tensor]) -> float:
 
 
 def _ingot(built: Build, step: Step, threads: int) -> Contender:
-    calls = torch.arange(len(step.tokens)).tensor_split([step.start])
+    calls = torch.arange(len(step.tokens)).tensor_split(
+        [*range(0, step.start, PREFILL_TOKENS), step.start]
+    )
     inputs = [x for where in calls if len(where) for x in (step.tokens[None, where], where)]
     driver = Driver(built, tuple(inputs), threads)
     return Contender(driver.start, driver.median_us, driver.close)
@@ -73,16 +76,25 @@ def _llama(file_type: str, fuses_attention: bool, step: Step, threads: int) -> C
     return Contender(outputs, partial(median_us, call), llama.close)
 
 
+def _measure(
+    step: Step,
+    threads: int,
+    entrants: dict[str, Callable[[Step, int], Contender]],
+    tolerance: float,
+) -> list[Result]:
+    results = measure(step, threads, entrants, 5, 0.25, tolerance, _centred_distance)
+    if failed := [f"{each.contender}: {each.failure}" for each in results if each.failure]:
+        raise RuntimeError("; ".join(failed))
+    return results
+
+
 def _times(
     step: Step,
     threads: int,
     entrants: dict[str, Callable[[Step, int], Contender]],
     tolerance: float = QUANTIZED_TOLERANCE,
 ) -> list[float]:
-    results = measure(step, threads, entrants, 5, 0.25, tolerance, _centred_distance)
-    if failed := [f"{each.contender}: {each.failure}" for each in results if each.failure]:
-        raise RuntimeError("; ".join(failed))
-    return [result.median_us or math.nan for result in results]
+    return [result.median_us or math.nan for result in _measure(step, threads, entrants, tolerance)]
 
 
 def _build(archive: Path, precision: str) -> Build:
@@ -122,6 +134,28 @@ def cache_cost() -> str:
     return "\n".join([heading, "", *rows_text(titles, rows)])
 
 
+def narrow_caches() -> str:
+    step = Step(CACHE_POSITION, 1)
+    precisions = "archive", "fp16", "bf16", "int8"
+    archive = smollm2.decoding_archive()
+    entrants: dict[str, Callable[[Step, int], Contender]] = {
+        f"ingot_{each}": partial(
+            _ingot, build(archive, "--precision", "int8", "--cache-precision", each)
+        )
+        for each in precisions
+    }
+    rows = [
+        [each, f"{result.median_us or math.nan:,.0f}", f"{1 - (result.error or 0):.5f}"]
+        for each, result in zip(
+            precisions, _measure(step, 1, entrants, QUANTIZED_TOLERANCE), strict=True
+        )
+    ]
+    heading = f"A step at position {CACHE_POSITION:,}, with int8 weights and 1 thread:"
+    return "\n".join(
+        [heading, "", *rows_text(["`--cache-precision`", "Microseconds", "Cosine"], rows)]
+    )
+
+
 def _perplexity(scores_of: Callable[[Tensor], Tensor]) -> float:
     losses = [
         torch.nn.functional.cross_entropy(scores_of(passage)[:-1], passage[1:])
@@ -156,6 +190,11 @@ def perplexities() -> str:
         built = _build(smollm2.scoring_archive(), precision)
         ours = _perplexity(partial(_ingot_scores, built))
         rows.append([f"Ingot, {precision}", *cells(ours), _megabytes(built.weights)])
+        if precision == "int4":
+            calibration = "--calibrate", *smollm2.calibration_files()
+            built = build(smollm2.scoring_archive(), "--precision", precision, *calibration)
+            ours = _perplexity(partial(_ingot_scores, built))
+            rows.append(["Ingot, calibrated int4", *cells(ours), _megabytes(built.weights)])
         llama = _load_llama(file_type, torch.get_num_threads(), logits_all=True)
         theirs = _perplexity(partial(_llama_scores, llama))
         size = _megabytes(smollm2.gguf_file(file_type))

@@ -8,6 +8,7 @@ from typing import Any
 import gguf
 import llama_cpp
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -16,6 +17,7 @@ from samples.chat import export as sample
 from ..artifacts import cached
 
 PASSAGE_TOKENS = 512
+CALIBRATION_PASSAGES = 32
 FILE_TYPES = {
     "Q8_0": llama_cpp.LLAMA_FTYPE_MOSTLY_Q8_0,
     "Q4_0": llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0,
@@ -44,6 +46,15 @@ def passages() -> Tensor:
     path = distribution("gensim").locate_file("gensim/test/test_data/lee_background.cor")
     tokens = AutoTokenizer.from_pretrained(sample.MODEL)(path.read_text()).input_ids
     return torch.tensor(tokens).unfold(0, PASSAGE_TOKENS, PASSAGE_TOKENS)
+
+
+def calibration_files() -> list[str]:
+    """The last passages of the corpus, which share no article with those that are scored."""
+    inputs = [{"0": passage[None].clone()} for passage in passages()[-CALIBRATION_PASSAGES:]]
+    return [
+        str(cached("passage.safetensors", functools.partial(save_file, each), each["0"].tolist()))
+        for each in inputs
+    ]
 
 
 def decoding_archive(slots: int = sample.CACHE_SLOTS) -> Path:

@@ -1,6 +1,6 @@
 # ingot_add_model(<name> MODEL <file.pt2> [TARGET cpu|cuda] [PRECISION <precision>]
 #                 [STANDALONE] [SINGLE_FILE] [EMBED_WEIGHTS] [C_API] [NO_WINOGRAD]
-#                 [KEEP <module>[=<precision>]...] [KERNELS <header>...]
+#                 [KEEP <module>[=<precision>]...] [CALIBRATE <file>...] [KERNELS <header>...]
 #                 [OP_LIBRARIES <file or target>...] [SHARE_STATE <name of a buffer>...]
 #                 [SEPARATE_STATE <name of a buffer>...] [OPTIONS <option of `ingot compile`>...])
 #
@@ -18,7 +18,7 @@ cmake_policy(VERSION 3.20...3.24)
 function(ingot_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "STANDALONE;SINGLE_FILE;EMBED_WEIGHTS;C_API;NO_WINOGRAD"
                         "MODEL;TARGET;PRECISION"
-                        "KEEP;KERNELS;OP_LIBRARIES;SHARE_STATE;SEPARATE_STATE;OPTIONS")
+                        "KEEP;CALIBRATE;KERNELS;OP_LIBRARIES;SHARE_STATE;SEPARATE_STATE;OPTIONS")
   _ingot_check_arguments()
   string(MAKE_C_IDENTIFIER "${name}" identifier)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/ingot_models/${identifier}")
@@ -140,6 +140,11 @@ function(_ingot_collect_options)
     list(APPEND options "--separate-state=${buffer}")
   endforeach()
   set(inputs "")
+  foreach(file IN LISTS arg_CALIBRATE)
+    cmake_path(ABSOLUTE_PATH file NORMALIZE)
+    list(APPEND options "--calibrate=${file}")
+    list(APPEND inputs "${file}")
+  endforeach()
   foreach(library IN LISTS arg_OP_LIBRARIES)
     if(TARGET "${library}")
       list(APPEND options --op-library "$<TARGET_FILE:${library}>")

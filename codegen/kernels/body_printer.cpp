@@ -280,6 +280,7 @@ std::string BodyPrinter::begin_call(const Kernel& kernel, const Invocation& invo
         [&](bool* flag) { return number(boolean(*flag)); },
         [&](Pointer* pointer) { return address(pointer->buffer, pointer->offset).text; },
         [](Cell* cell) { return enumerator_of(*cell); },
+        [](CacheType* type) { return enumerator_of(*type); },
         [](FourierKind* kind) { return enumerator_of(*kind); },
         [&](Window* /*window*/) {
           return labelled({"input", "output", "kernel", "stride", "padding", "dilation"});

@@ -22,6 +22,10 @@ Invocation narrow(std::string_view name, Precision precision, bool multiplies = 
           "ingot::Narrow" + type_name_for(name)};
 }
 
+Invocation with_levels(std::string_view name) {
+  return {fmt::format("{}_levels", name), "ingot::Levels" + type_name_for(name)};
+}
+
 /// The template arguments of a kernel in ingot/cpu/fixed_kernels.h.
 std::string fixed_arguments(Fixed fixed, Sym columns, Sym runs, Sym length, Sym row_stride,
                             Sym line) {
@@ -52,11 +56,13 @@ Invocation host_invocation(const Call& call) {
   const Overloaded adjust{
       [&](const Gemm& gemm) {
         if (is_narrow(gemm.precision)) named = narrow(Gemm::kName, gemm.precision);
+        if (gemm.factors) named = with_levels(Gemm::kName);
         if (gemm.is_small_row) named.function = "gemm_row";
         if (gemm.fixed != Fixed::kNo) named.function = fixed_name(gemm);
       },
       [&](const Convolution& conv) {
         if (is_narrow(conv.precision)) named = narrow(Convolution::kName, conv.precision);
+        if (conv.factors) named = with_levels(Convolution::kName);
         if (conv.fixed != Fixed::kNo) named.function = fixed_name(conv);
         if (conv.line_weight) named.function = "winograd_line";
       },
@@ -89,6 +95,11 @@ std::string kernel_name(const Call& call) {
 std::string enumerator_of(Cell cell) {
   constexpr std::array kNames = {"kLstm", "kGru", "kTanh", "kRelu"};
   return fmt::format("ingot::Cell::{}", kNames.at(fmt::underlying(cell)));
+}
+
+std::string enumerator_of(CacheType type) {
+  constexpr std::array kNames = {"kFloat16", "kBFloat16", "kInt8"};
+  return fmt::format("ingot::CacheType::{}", kNames.at(fmt::underlying(type)));
 }
 
 std::string enumerator_of(FourierKind kind) {

@@ -21,6 +21,7 @@ Invocation host_invocation(const Call& call);
 std::string kernel_name(const Call& call);
 
 std::string enumerator_of(Cell cell);
+std::string enumerator_of(CacheType type);
 std::string enumerator_of(FourierKind kind);
 
 }  // namespace ingot::compiler

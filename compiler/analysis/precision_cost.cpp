@@ -5,11 +5,9 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <limits>
 
-#include "compiler/analysis/comparison.h"
 #include "compiler/analysis/figures.h"
-#include "compiler/host/call_files.h"
+#include "compiler/analysis/switched_model.h"
 #include "compiler/host/requests.h"
 #include "compiler/ir/error.h"
 #include "compiler/ir/precision.h"
@@ -35,93 +33,12 @@ double default_tolerance(Precision precision) {
   return precision == Precision::kInt8 ? 0.15 : 0.5;
 }
 
-struct Result {
-  std::string label;
-  Deviation deviation;
-};
-
-/// Of the mutated inputs, then of the outputs.
-std::vector<Result> results_of(const Evaluation& actual, const Evaluation& expected,
-                               const Signature& signature) {
-  std::vector<Result> results;
-  for (std::size_t i = 0; const KeyedPort& input : keyed_ports(signature.inputs)) {
-    if (input.port->is_mutated) {
-      results.push_back({fmt::format("input {:?}", input.port->name),
-                         deviation_of(actual.inputs[i], expected.inputs[i])});
-    }
-    ++i;
-  }
-  for (std::size_t i = 0; const KeyedPort& output : keyed_ports(signature.outputs)) {
-    results.push_back(
-        {fmt::format("output {:?}", output.port->name.empty() ? output.key : output.port->name),
-         deviation_of(actual.outputs[i], expected.outputs[i])});
-    ++i;
-  }
-  return results;
-}
-
-/// One build of the model in which any choice of layers can be narrow, with the real kernels.
-class SwitchedModel {
- public:
-  SwitchedModel(const ModelOptions& model, RunnerSettings settings,
-                const std::vector<RequestedCall>& calls)
-      : compilation_(compile(read_model(model), with_switches(model.pipeline))),
-        loaded_(compilation_, model.name, settings),
-        calls_(calls),
-        wide_(run(std::vector<bool>(layers().size()))) {}
-
-  const std::vector<std::vector<std::string>>& layers() const { return compilation_.switches; }
-  /// The results with no layer narrow.
-  const std::vector<Evaluation>& wide() const { return wide_; }
-
-  /// The largest error of any result, against `wide`.
-  double error_with(const std::vector<bool>& narrow) {
-    std::vector<Evaluation> evaluations;
-    try {
-      evaluations = run(narrow);
-    } catch (const UserError&) {
-      return std::numeric_limits<double>::infinity();  // The error has tripped a model's check.
-    }
-    double error = 0;
-    for (std::size_t k = 0; k < calls_.size(); ++k) {
-      const Signature& signature = compilation_.model->methods[calls_[k].method].signature;
-      for (const Result& result : results_of(evaluations[k], wide_[k], signature))
-        error = std::max(error, result.deviation.error);
-    }
-    return error;
-  }
-
- private:
-  static PipelineOptions with_switches(PipelineOptions options) {
-    options.has_precision_switches = true;
-    options.dump_folder.clear();
-    return options;
-  }
-
-  std::vector<Evaluation> run(const std::vector<bool>& narrow) {
-    HostTensor switches{DType::kBool, {std::ssize(narrow)}};
-    for (const bool is_set : narrow) switches.bytes.push_back(static_cast<std::byte>(is_set));
-    loaded_.reset();
-    std::vector<Evaluation> evaluations;
-    for (RequestedCall call : calls_) {
-      call.inputs.push_back(switches);
-      evaluations.push_back(perform(loaded_, std::move(call)));
-    }
-    return evaluations;
-  }
-
-  Compilation compilation_;
-  LoadedModel loaded_;
-  const std::vector<RequestedCall>& calls_;
-  std::vector<Evaluation> wide_;
-};
-
 void print_worst_layers(SwitchedModel& model, std::size_t shown) {
-  const std::size_t count = model.layers().size();
+  const std::size_t count = model.switches().size();
   std::vector<double> alone(count);
   std::vector<std::size_t> order;
   for (std::size_t layer = 0; layer < count; ++layer) {
-    if (model.layers()[layer].empty()) continue;
+    if (model.switches()[layer].layers.empty()) continue;
     std::vector<bool> narrow(count);
     narrow[layer] = true;
     alone[layer] = model.error_with(narrow);
@@ -139,7 +56,7 @@ void print_worst_layers(SwitchedModel& model, std::size_t shown) {
   for (const std::size_t layer : order) {
     narrow[layer] = false;
     fmt::print("  {:<9.1e}{:<9.1e}{}\n", alone[layer], model.error_with(narrow),
-               printable(fmt::to_string(fmt::join(model.layers()[layer], ", "))));
+               printable(fmt::to_string(fmt::join(model.switches()[layer].layers, ", "))));
   }
 }
 
@@ -152,16 +69,17 @@ class CostReport {
         calls_(calls_to_verify(*original_, options, calls)) {}
 
   /// Returns the largest error, labelled with its call and result.
-  Result print_results(const Compilation& compilation) {
+  LabelledDeviation print_results(const Compilation& compilation) {
     LoadedModel loaded(compilation, options_.name, settings_);
     Evaluator evaluator(*original_);
-    Result worst;
+    LabelledDeviation worst;
     for (const RequestedCall& call : calls_) {
       const Evaluation actual = perform(loaded, call);
       expected_.push_back(evaluator.call(original_->methods[call.method], call.inputs));
       signatures_.push_back(compilation.plan.program.functions[call.method].signature);
       fmt::print("{}: the generated code against libtorch\n", call.label);
-      for (const Result& result : results_of(actual, expected_.back(), signatures_.back())) {
+      for (const LabelledDeviation& result :
+           deviations_of(actual, expected_.back(), signatures_.back())) {
         fmt::print("  {}: {}\n", result.label, result.deviation.text);
         if (result.deviation.error > worst.deviation.error)
           worst = {fmt::format("{}: {}", call.label, result.label), result.deviation};
@@ -178,7 +96,8 @@ class CostReport {
     print_worst_layers(model, shown);
     double error = 0;
     for (std::size_t k = 0; k < calls_.size(); ++k) {
-      for (const Result& result : results_of(model.wide()[k], expected_[k], signatures_[k]))
+      for (const LabelledDeviation& result :
+           deviations_of(model.reference[k], expected_[k], signatures_[k]))
         error = std::max(error, result.deviation.error);
     }
     return error;
@@ -199,10 +118,11 @@ class CostReport {
 bool report_precision_cost(const ModelOptions& model, const CallOptions& calls,
                            const VerifyOptions& options) {
   const Precision requested = narrowest_of(model.pipeline);
-  if (!is_narrow(requested)) return false;
-  const Compilation compilation = compile(read_model(model), model.pipeline);
+  const Precision of_cache = model.pipeline.cache_precision;
+  if (!is_narrow(requested) && !is_narrow(of_cache)) return false;
+  const Compilation compilation = compile_quietly(model);
   // A layer may be wider than was asked for, and then deserves no more allowance than it needs.
-  Precision narrowest = Precision::kArchive;
+  Precision narrowest = of_cache;
   for (const WeightedLayer& layer : compilation.plan.program.layers)
     narrowest = std::max(narrowest, std::min(layer.precision, requested));
   if (!is_narrow(narrowest)) return false;
@@ -210,8 +130,8 @@ bool report_precision_cost(const ModelOptions& model, const CallOptions& calls,
 
   const double tolerance = options.tolerance.value_or(default_tolerance(narrowest));
   CostReport report(model, calls);
-  const Result worst = report.print_results(compilation);
-  const double unexplained = report.print_layers(options.worst_layers);
+  const LabelledDeviation worst = report.print_results(compilation);
+  const double unexplained = report.print_layers(is_narrow(requested) ? options.worst_layers : 0);
   if (worst.deviation.error <= tolerance) return true;
   throw UserError(fmt::format(
       "{} is beyond the tolerance of {}: {}; {}", worst.label, tolerance, worst.deviation.text,

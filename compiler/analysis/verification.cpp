@@ -81,6 +81,7 @@ class Verifier {
   std::vector<Checks> run_both(std::size_t probes) const {
     const std::unique_ptr<Model> reference = read_with_probes(probes);
     PipelineOptions pipeline = options_.pipeline;
+    pipeline.is_calibrated = false;  // No layer is narrow here.
     if (probes > 0) {
       pipeline.standalone = false;  // A probe may bring dead code to life, which may need libtorch.
       pipeline.dump_folder.clear();

@@ -159,6 +159,7 @@ Evaluator::~Evaluator() = default;
 
 Evaluation Evaluator::call(const Method& method, const std::vector<HostTensor>& inputs) {
   Interpreter interpreter(model_.is_pure);
+  interpreter.intercept = intercept;
   // Aliases, since operators such as `t_` change a tensor's shape in place.
   for (const auto& [value, tensor] : tensors_->contents)
     interpreter.tensors[value] = tensor.alias();

@@ -2,6 +2,7 @@
 // generate.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -9,6 +10,8 @@
 #include "compiler/ir/model.h"
 
 namespace ingot::compiler {
+
+class Interpreter;
 
 /// Ports of kind kAbsent have no entry in either list. A scalar is a tensor of rank 0.
 struct Evaluation {
@@ -26,6 +29,9 @@ class Evaluator {
   /// `inputs` has an entry for each input port that is not kAbsent. State carries over from call to
   /// call. Throws UserError if the inputs do not fit the signature or an operator raises.
   Evaluation call(const Method& method, const std::vector<HostTensor>& inputs);
+
+  /// That of the Interpreter which runs each call.
+  std::function<bool(const Node&, Interpreter&)> intercept;
 
  private:
   struct Tensors;

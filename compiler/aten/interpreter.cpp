@@ -11,6 +11,7 @@
 #include <algorithm>
 
 #include "compiler/aten/boxing.h"
+#include "compiler/aten/packed_int4.h"
 #include "compiler/ir/error.h"
 
 namespace ingot::compiler {
@@ -117,6 +118,7 @@ void Interpreter::run(const Node& node) {
   };
   TensorList results;
   try {
+    if (intercept && intercept(node, *this)) return;
     results = compute(node);
   } catch (const UserError&) {
     throw;
@@ -177,6 +179,9 @@ TensorList Interpreter::compute(const Node& node) {
   if (node.op == "ingot.scan") return run_scan(node);
   if (node.op == "ingot.write") return {run_write(node)};
   if (node.op == "ingot.is_computable") return {c10::scalar_to_tensor(true)};
+  if (node.op == "ingot.attention") return {run_attention(node)};
+  if (node.op == "ingot.unpack_int4")
+    return {unpack_int4(lookup(node, "self")[0], lookup(node, "factors")[0])};
   return run_operator(node);
 }
 
@@ -241,6 +246,22 @@ TensorList Interpreter::run_scan(const Node& node) {
                           : at::stack(rows[i]));
   }
   return carried;
+}
+
+at::Tensor Interpreter::run_attention(const Node& node) {
+  const Graph& map = region(node, "scores");
+  const at::Tensor products =
+      lookup(node, "query")[0]
+          .matmul(lookup(node, "transposed_key")[0])
+          .mul(number_of(bindings.evaluate(std::get<Expr>(*node.find("scale")))));
+  const at::Tensor scores =
+      call(map, {products.reshape(bindings.evaluate(map.inputs[0]->type.shape))})[0].reshape(
+          products.sizes());
+  at::Tensor weights = scores.softmax(-1);
+  if (holds(*node.find("is_safe")))
+    weights = weights.masked_fill(scores.isneginf().all(-1, true), 0);
+  const at::Tensor values = lookup(node, "value")[0];
+  return weights.to(values.scalar_type()).matmul(values);
 }
 
 /// Whether a chain of views aliases depends on layouts that a pure graph no longer has, so the

@@ -33,6 +33,8 @@ class Interpreter {
   /// A Python scalar is a tensor of rank 0.
   std::unordered_map<const Value*, at::Tensor> tensors;
   Bindings bindings;
+  /// If set, it sees each node first, and returns true if it has defined the results itself.
+  std::function<bool(const Node&, Interpreter&)> intercept;
 
  private:
   TensorList lookup(const Node& node, std::string_view name) const;
@@ -42,6 +44,7 @@ class Interpreter {
   TensorList run_operator(const Node& node);
   TensorList run_while(const Node& node);
   TensorList run_scan(const Node& node);
+  at::Tensor run_attention(const Node& node);
   at::Tensor run_write(const Node& node);
 
   bool is_pure_;

@@ -7,6 +7,7 @@
 #include <limits>
 #include <span>
 
+#include "compiler/ir/error.h"
 #include "compiler/ir/precision.h"
 
 namespace ingot::compiler {
@@ -69,7 +70,10 @@ void encode_rows(const Weight& weight, const at::Tensor& matrix, std::byte* enco
 
 }  // namespace
 
-void encode_levels(const at::Tensor& matrices, const at::Tensor& zero_points, std::byte* encoded) {
+void encode_levels(const at::Tensor& given, const at::Tensor& zero_points, std::byte* encoded) {
+  // Unsigned levels count 128 less.
+  const at::Tensor matrices =
+      given.scalar_type() == c10::kByte ? given.bitwise_xor(128).view(c10::kChar) : given;
   const Index k = matrices.size(1), n = matrices.size(2);
   const at::Tensor dense_zero_points = zero_points.contiguous();
   for (Index i = 0; i < matrices.size(0); ++i) {
@@ -80,17 +84,30 @@ void encode_levels(const at::Tensor& matrices, const at::Tensor& zero_points, st
   }
 }
 
-void NarrowEncoder::encode(const Weight& weight, const at::Tensor& matrices, std::byte* encoded) {
+void encode_small_levels(const at::Tensor& matrices, const std::string& name, std::byte* encoded) {
+  const at::Tensor codes =
+      matrices.scalar_type() == c10::kByte ? matrices.view(c10::kChar) : matrices.add(8);
+  if (codes.min().item<int>() < 0 || codes.max().item<int>() > 15)
+    throw UserError(name + " has 4-bit integers in the archive, but here it has larger ones");
+  const Index k = codes.size(1), n = codes.size(2);
+  for (Index i = 0; i < codes.size(0); ++i) {
+    encode_nibbles({codes[i].const_data_ptr<std::int8_t>(), k, n, codes.stride(1), codes.stride(2)},
+                   encoded + i * nibble_bytes(k, n));
+  }
+}
+
+void NarrowEncoder::encode(const Weight& weight, const at::Tensor& matrices, std::byte* encoded,
+                           const float* feedback) {
   if (!threads_) threads_.emplace(default_thread_count());
   if (weight.encoding != Encoding::kPanels)
     return encode_rows(weight, matrices[0], encoded, *threads_);
   const Index bytes = narrow_bytes(narrow_type(weight.precision), weight.rows, weight.columns);
   for (Index matrix = 0; matrix < weight.matrices; ++matrix)
-    encode_panels(weight.precision, matrices[matrix], encoded + matrix * bytes);
+    encode_panels(weight.precision, matrices[matrix], encoded + matrix * bytes, feedback);
 }
 
-void NarrowEncoder::encode_panels(Precision precision, const at::Tensor& matrix,
-                                  std::byte* encoded) {
+void NarrowEncoder::encode_panels(Precision precision, const at::Tensor& matrix, std::byte* encoded,
+                                  const float* feedback) {
   const NarrowType type = narrow_type(precision);
   const Index k = matrix.size(0),
               step = ingot::round_up(ingot::ceil_div(kPieceElements, k), kPanelWidth);
@@ -103,7 +120,7 @@ void NarrowEncoder::encode_panels(Precision precision, const at::Tensor& matrix,
       MatrixView<float> part = whole;
       part.values += column * whole.n_stride;
       part.n = std::min(kPanelWidth, whole.n - column);
-      encode_narrow(type, part, encoded + narrow_bytes(type, k, first + column));
+      encode_narrow(type, part, encoded + narrow_bytes(type, k, first + column), feedback);
     });
   }
 }

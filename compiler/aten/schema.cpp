@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/aten/affine_quantization.h"
 #include "compiler/aten/boxing.h"
 #include "compiler/aten/quantization.h"
 #include "compiler/ir/context.h"
@@ -120,6 +121,7 @@ std::optional<c10::OperatorHandle> find_operator(std::string_view op) {
   const auto dot = op.rfind('.');
   if (dot == std::string_view::npos) return std::nullopt;
   if (is_quantization_operator(op)) define_quantization_operators();
+  if (op.starts_with("torchao.")) define_affine_operators();
   const std::string_view overload = op.substr(dot + 1);
   return c10::Dispatcher::singleton().findSchema(
       {qualified(op.substr(0, dot)), std::string(overload == "default" ? "" : overload)});

@@ -120,24 +120,30 @@ at::Tensor transform_line_filters(const at::Tensor& filters) {
 class Encoder {
  public:
   /// A dense tensor, which is valid until the next call.
-  at::Tensor encode(const Weight& weight, WeightsGraph& graph) {
+  at::Tensor encode(const Weight& weight, WeightsGraph& graph, const float* feedback) {
     const Weight* packed = std::exchange(packed_, nullptr);
     const at::Tensor flat = graph.take(weight.source).contiguous();
     at::Tensor view =
         flat.as_strided(weight.sizes, weight.strides, flat.storage_offset() + weight.offset);
     const c10::ScalarType type = scalar_type_of(weight.buffer->dtype);
+    if (weight.encoding == Encoding::kPairSums && is_narrow(weight.precision)) {
+      pack(view.reshape({1, weight.rows, weight.columns}).to(c10::kFloat).to(c10::kHalf), type);
+      return pair_sums_of_scratch(weight);
+    }
     if (is_narrow(weight.precision) && weight.encoding != Encoding::kDense) {
       at::Tensor encoded = allocate({weight.buffer->elements().hint()}, type);
       const at::Tensor matrices = view.reshape({weight.matrices, weight.rows, weight.columns});
       auto* bytes = static_cast<std::byte*>(encoded.mutable_data_ptr());
-      if (weight.encoding == Encoding::kQuantizedPanels) {
+      if (weight.encoding == Encoding::kQuantizedPanels && weight.precision == Precision::kInt4) {
+        encode_small_levels(matrices, weight.source->name, bytes);
+      } else if (weight.encoding == Encoding::kQuantizedPanels) {
         const at::Tensor zero_points =
             weight.parameters.empty()
                 ? at::empty({weight.matrices * weight.columns}, c10::kInt).zero_()
                 : graph.take(weight.parameters[0]);
         encode_levels(matrices, zero_points, bytes);
       } else {
-        narrow_.encode(weight, matrices, bytes);
+        narrow_.encode(weight, matrices, bytes, feedback);
       }
       return encoded;
     }
@@ -225,16 +231,16 @@ void check_folded_scales(const Model& model) {
   }
 }
 
-void encode_weights(
-    const Model& model, const std::vector<Weight>& weights,
-    const std::function<void(std::size_t index, std::span<const std::byte>)>& sink) {
+void encode_weights(const Model& model, const std::vector<Weight>& weights,
+                    const std::function<void(std::size_t index, std::span<const std::byte>)>& sink,
+                    const float* feedback) {
   WeightsGraph graph(model, weights);
   Encoder encoder;
   for (std::size_t index = 0; index < weights.size(); ++index) {
     const Weight& weight = weights[index];
     at::Tensor encoded;
     try {
-      encoded = encoder.encode(weight, graph);
+      encoded = encoder.encode(weight, graph, feedback);
     } catch (const c10::Error& error) {
       throw UserError(fmt::format("cannot compute {}: {}", weight.source->name, cause_of(error)));
     }

@@ -18,7 +18,7 @@ void build_command(const ModelOptions& model, const std::filesystem::path& weigh
   using nlohmann::json;
   require_replaceable(weights, input_files(model));
   require_own_weights(weights);
-  const Compilation compilation = compile(read_model(model), model.pipeline);
+  const Compilation compilation = compile_quietly(model);
   FileReplacement file;
   write_weights(compilation.weights(), file.add(weights));
   const bool is_standalone = libtorch_operators(compilation.plan.program).empty();

@@ -54,7 +54,7 @@ GeneratedSource source_of(const Plan& plan, const ModelOptions& model,
 void compile_command(const ModelOptions& model, const CompileOptions& options) {
   const fs::path stem = options.folder / model.name;
   require_room(stem, model, options);
-  const Compilation compilation = compile(read_model(model), model.pipeline);
+  const Compilation compilation = compile_quietly(model);
   if (options.embeds_weights) require_embeddable(compilation.plan);
 
   make_folder(options.folder);

@@ -32,7 +32,7 @@ Profiles take_profiles(const Compilation& compilation, const ModelOptions& model
 
 void inspect_command(const ModelOptions& model, const CallOptions& calls,
                      const InspectOptions& options) try {
-  const Compilation compilation = compile(read_model(model), model.pipeline);
+  const Compilation compilation = compile_quietly(model);
   const Profiles profiles =
       options.profiles ? take_profiles(compilation, model, calls) : Profiles();
   if (options.as_json) {

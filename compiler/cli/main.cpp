@@ -12,9 +12,9 @@
 
 #include "codegen/text/identifiers.h"
 #include "compiler/cli/commands.h"
+#include "compiler/cli/precision_options.h"
 #include "compiler/ir/context.h"
 #include "compiler/ir/error.h"
-#include "compiler/ir/precision.h"
 #include "compiler/system/configuration.h"
 #include "compiler/system/progress.h"
 #include "compiler/system/signals.h"
@@ -104,22 +104,14 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
   command->add_option_function<std::string>("--target", set_target, "What the code runs on")
       ->default_str("cpu")
       ->check(CLI::IsMember(targets_by_name()));
-  const auto set_precision = [&model](const std::string& name) {
-    model.pipeline.precision = precisions_by_name().at(name);
-  };
-  command->add_option_function<std::string>("--precision", set_precision, "Of the layers' weights")
-      ->default_str("archive")
-      ->check(CLI::IsMember(precisions_by_name()));
-  command
-      ->add_option("--keep", model.pipeline.kept_modules, "In float32, or in the precision given")
-      ->type_name("MODULE[=PRECISION]")
-      ->allow_extra_args(false);
+  add_precision_options(*command, model);
   command->add_option("--dump", model.pipeline.dump_folder, "Write the program after each stage")
       ->type_name("FOLDER");
-  command->parse_complete_callback([&model] {
+  command->parse_complete_callback([&model, command] {
     if (model.name.empty())
       model.name = global_identifier_for(
           identifier_for(model.archive.stem().string()).substr(0, kMaxNameLength));
+    settle_precisions(*command, model);
   });
   return command;
 }

@@ -5,6 +5,7 @@
 
 #include "compiler/cli/commands.h"
 #include "compiler/frontend/refuse.h"
+#include "compiler/host/calibration.h"
 #include "compiler/host/own_files.h"
 #include "compiler/host/requests.h"
 #include "compiler/system/files.h"
@@ -52,7 +53,11 @@ void repack_command(const ModelOptions& model, const RepackOptions& options) {
   std::vector<std::string> kept;
   if (has_checkpoint)
     kept = load_checkpoint(*compilation.model, compilation.plan, names, checkpoint);
-  if (migrates) take_weights_from(options.checkpoints[0], compilation);
+  if (migrates) {
+    take_weights_from(options.checkpoints[0], compilation);
+  } else {
+    calibrate(compilation, model);
+  }
 
   if (destination.has_parent_path()) make_folder(destination.parent_path());
   FileReplacement file;

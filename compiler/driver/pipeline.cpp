@@ -7,6 +7,7 @@
 #include "compiler/driver/user_kernels/stubs.h"
 #include "compiler/ir/bounds.h"
 #include "compiler/ir/error.h"
+#include "compiler/ir/precision.h"
 #include "compiler/lowering/lower.h"
 #include "compiler/operators/table.h"
 #include "compiler/passes/graph/graph_passes.h"
@@ -58,6 +59,15 @@ class Stages {
   ProgressLine progress_;
 };
 
+/// A device's kernels would take a 16-bit weight to mean that the input may be rounded too.
+void allow_widening(Model& model, const PrecisionPolicy& policy, const Target& target) {
+  for (const StoredTensor& tensor : model.tensors) {
+    if (precision_of(policy, *tensor.value) != Precision::kArchive ||
+        (target.is_device && is_floating(tensor.value->type.dtype)))
+      model.may_widen.insert(tensor.value);
+  }
+}
+
 }  // namespace
 
 std::map<std::string, Target> targets_by_name() {
@@ -67,6 +77,8 @@ std::map<std::string, Target> targets_by_name() {
 Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options) {
   if (options.guards_arena && options.target.is_device)
     throw UserError("--guard-arena is for the CPU; for CUDA, use compute-sanitizer");
+  if (options.target.is_device && (options.is_calibrated || is_narrow(options.cache_precision)))
+    throw UserError("--calibrate and --cache-precision are for the CPU");
   Stages stages(options.dump_folder);
   stages.check("read_archive", *model);
   const std::uint64_t identity = graph_hash(*model);
@@ -94,24 +106,34 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   if (options.allows_folding) stages.run("merge_tied_tensors", merge_tied_tensors, *model);
   // Modules have their own names and tensors only until they are folded and merged.
   lowering.precision = choose_precisions(*model, options.precision, options.kept_modules);
+  allow_widening(*model, lowering.precision, options.target);
   // Dropout and other identities would hide the patterns that the next passes look for.
   stages.run("simplify_graph", simplify_graph, *model);
+  stages.run("unpack_products", unpack_products, *model);
   stages.run(options.target.graph_passes, *model);
   stages.run("fuse_attention", fuse_attention, *model);
+  if (is_narrow(options.cache_precision)) {
+    narrow_caches(*model, options.cache_precision);
+    stages.check("narrow_caches", *model);
+  }
   stages.run("pick_rows_early", pick_rows_early, *model);
   if (options.allows_folding) stages.run("fold_batch_norms", fold_batch_norms, *model);
-  if (options.allows_winograd && !options.target.is_device)
-    split_wide_filters(*model, lowering.precision);
+  if (options.allows_winograd && !options.target.is_device) split_wide_filters(*model);
   stages.check("split_wide_filters", *model);
-  if (!options.has_precision_switches) merge_projections(*model, lowering.precision);
+  if (!options.switched_precision) merge_projections(*model, lowering.precision);
   stages.check("merge_projections", *model);
   // The passes above leave their arithmetic on parameters for this one to collect.
   stages.run("extract_weights", extract_weights, *model);
 
   PrecisionSwitches switches;
-  if (options.has_precision_switches) {
-    switches = add_precision_switches(*model, lowering.precision);
+  if (options.switched_precision) {
+    switches = add_precision_switches(*model, lowering.precision, *options.switched_precision);
     stages.check("add_precision_switches", *model);
+  }
+  std::vector<FixedScales> fixed_scales;
+  if (options.is_calibrated) {
+    fixed_scales = fix_activation_scales(*model, lowering.precision);
+    stages.check("fix_activation_scales", *model);
   }
 
   Program program = lower(*model, lowering);
@@ -135,8 +157,9 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   plan.graph_hash = identity;
   Recipes recipes;
   for (Weight& weight : plan.program.weights) weight.recipe = recipes.of(*weight.source);
-  auto layers = switched_layers(switches, plan.program.layers);
-  return {std::move(model), std::move(plan), std::move(sources), std::move(layers)};
+  name_switches(switches, plan.program.layers);
+  return {std::move(model), std::move(plan), std::move(sources), std::move(switches),
+          std::move(fixed_scales)};
 }
 
 std::string kernel_stubs(Model& model, const Target& target,

@@ -1,15 +1,19 @@
 // From an archive to a Plan: every pass of the compiler, in order.
 #pragma once
 
+#include <deque>
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "compiler/ir/model.h"
 #include "compiler/ir/plan.h"
+#include "compiler/passes/graph/precision_passes.h"
+#include "compiler/targets/cpu/passes.h"
 #include "compiler/targets/cpu/target.h"
 #include "compiler/weights/migration.h"
 #include "compiler/weights/weights_writer.h"
@@ -27,8 +31,13 @@ struct PipelineOptions {
   Precision precision = Precision::kArchive;
   /// Modules that get another precision: each is "PATTERN" for float32, or "PATTERN=PRECISION".
   std::vector<std::string> kept_modules;
-  /// Gives each method one more input, which says which layers take their precision in that call.
-  bool has_precision_switches = false;
+  /// Of the state that holds attention's keys and values.
+  Precision cache_precision = Precision::kArchive;
+  /// Whether `calibrate` will follow, so that convolutions may have fixed scales.
+  bool is_calibrated = false;
+  /// If set, each method has one more input, which says which layers take their precision in that
+  /// call. The others have this one.
+  std::optional<Precision> switched_precision;
   /// C++ headers whose marked functions implement operators.
   std::vector<std::filesystem::path> kernel_headers;
   /// More arguments for the parser of those headers, such as -I and -D.
@@ -48,8 +57,10 @@ struct Compilation {
   std::unique_ptr<Model> model;
   Plan plan;
   KernelSources kernels;
-  /// With precision switches: the names of the narrow layers that each one controls, if any.
-  std::vector<std::vector<std::string>> switches;
+  PrecisionSwitches switches;
+  std::vector<FixedScales> fixed_scales;
+  /// What calibration has encoded, and `ready_entries` points into.
+  std::deque<std::vector<std::byte>> calibrated_entries;
   /// After a migration: the old file, and what the new one takes from it as it is.
   std::optional<ShippedFile> old_weights;
   ReadyEntries ready_entries;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/frontend/refuse.h"
+#include "compiler/frontend/subclasses.h"
 #include "compiler/ir/limits.h"
 
 namespace ingot::compiler {
@@ -97,15 +98,24 @@ TensorStore::TensorStore(ZipFile& zip, const std::vector<std::string>& pickles,
 }
 
 SavedTensor TensorStore::load(const std::string& name) {
-  for (const auto& file : pickles_) {
-    if (const Pickled* value = file->root().find(name)) return file->tensor(*value, name);
+  // What follows the name of a pickled tensor is a path through the attributes of a subclass.
+  for (std::size_t end = name.size(); end != 0 && end != std::string::npos;
+       end = name.rfind('.', end - 1)) {
+    const std::string outer = name.substr(0, end);
+    const std::string_view path = std::string_view(name).substr(end);
+    for (const auto& file : pickles_) {
+      if (const Pickled* value = file->root().find(outer))
+        return file->tensor(inner_tensor(*value, path, name), name);
+    }
+    if (const auto found = payloads_.find(outer);
+        found != payloads_.end() && found->second.is_pickled) {
+      TorchSaveFile pickle(zip_.read(found->second.file));
+      return pickle.tensor(inner_tensor(pickle.root(), path, name), name);
+    }
+    if (payloads_.contains(outer)) break;
   }
   if (!payloads_.contains(name)) refuse("the archive is incomplete: it has no data for {}", name);
   const auto& [file, is_pickled, meta] = payloads_.at(name);
-  if (is_pickled) {
-    TorchSaveFile pickle(zip_.read(file));
-    return pickle.tensor(pickle.root(), name);
-  }
   if (!meta.dtype || !meta.is_dense) refuse("{} has a type or layout that is not supported", name);
   SavedTensor tensor{*meta.dtype, fixed_sizes(meta.sizes), fixed_sizes(meta.strides),
                      fixed_size(meta.storage_offset), zip_.read(file)};
@@ -140,8 +150,10 @@ std::string Package::method_name(const std::string& model) const {
 }
 
 exported::Program Package::program(const std::string& model) {
-  return exported::parse_program(
+  exported::Program program = exported::parse_program(
       zip_.read_document(is_flat_ ? kFlatProgram : "models/" + model + ".json"));
+  unwrap_subclasses(program);
+  return program;
 }
 
 TensorStore Package::tensors(const std::string& model) {

@@ -92,6 +92,26 @@ HostTensor to_dense(const SavedTensor& tensor) {
   return dense;
 }
 
+const Pickled& inner_tensor(const Pickled& tensor, std::string_view path, const std::string& name) {
+  const Pickled* value = &tensor;
+  while (!path.empty()) {
+    const std::string_view attribute = path.substr(1, path.find('.', 1) - 1);
+    path.remove_prefix(attribute.size() + 1);
+    if (value->text.starts_with("torch._utils._rebuild_parameter")) value = &value->item(0);
+    // (rebuild, type, arguments, state), where the state is a dict, or that and the slots.
+    const Pickled* found = nullptr;
+    if (value->text == "torch._tensor._rebuild_from_type_v2") {
+      found = value->item(3).find(attribute);
+      for (const Pickled* part : value->item(3).items) {
+        if (found == nullptr) found = part->find(attribute);
+      }
+    }
+    if (found == nullptr) refuse("the archive is incomplete: it has no data for {}", name);
+    value = found;
+  }
+  return *value;
+}
+
 TorchSaveFile::TorchSaveFile(Bytes bytes)
     : zip_(std::move(bytes)), root_(&unpickle(zip_.read_document("data.pkl"), store_)) {}
 
@@ -109,7 +129,10 @@ SavedTensor TorchSaveFile::tensor(const Pickled& value, const std::string& name)
   }
   const bool names_dtype = rebuild == "torch._utils._rebuild_tensor_v3";
   if (!names_dtype && rebuild != "torch._utils._rebuild_tensor_v2") {
-    refuse("{} is a tensor subclass or is not dense; replace it by a plain tensor", name);
+    refuse(
+        "{} is not dense, or is a tensor subclass that the graph uses as a whole; replace it by a "
+        "plain tensor, or save the program after run_decompositions()",
+        name);
   }
   // (storage, offset, sizes, strides, requires_grad, hooks, [dtype], [flags]), and the storage is
   // ("storage", class, key, device, size).

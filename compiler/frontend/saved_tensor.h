@@ -27,6 +27,10 @@ bool is_empty(const SavedTensor& tensor);
 void check_bounds(const SavedTensor& tensor, const std::string& name);
 HostTensor to_dense(const SavedTensor& tensor);
 
+/// Follows `path`, as in ".qdata", through the attributes of a pickled tensor subclass. Refuses one
+/// that is not there, calling it `name`.
+const Pickled& inner_tensor(const Pickled& tensor, std::string_view path, const std::string& name);
+
 /// What torch.save writes: a zip of one pickle and the storages that it refers to.
 class TorchSaveFile {
  public:

@@ -10,6 +10,7 @@
 #include "compiler/frontend/archive.h"
 #include "compiler/frontend/refuse.h"
 #include "compiler/frontend/sample_inputs.h"
+#include "compiler/host/calibration.h"
 #include "compiler/host/call_files.h"
 #include "compiler/ir/error.h"
 #include "compiler/system/progress.h"
@@ -55,12 +56,19 @@ void refuse_if_inconsistent(const ModelOptions& model, const std::exception& err
 std::vector<std::filesystem::path> input_files(const ModelOptions& options) {
   std::vector<std::filesystem::path> files = options.operator_libraries;
   std::ranges::copy(options.pipeline.kernel_headers, std::back_inserter(files));
+  std::ranges::copy(options.calibration.inputs, std::back_inserter(files));
   files.push_back(options.archive);
   return files;
 }
 
-Compilation compile_archive(const ModelOptions& options) {
+Compilation compile_quietly(const ModelOptions& options) {
   Compilation compilation = compile(read_model(options), options.pipeline);
+  calibrate(compilation, options);
+  return compilation;
+}
+
+Compilation compile_archive(const ModelOptions& options) {
+  Compilation compilation = compile_quietly(options);
   print_warnings(*compilation.model);
   return compilation;
 }

@@ -14,15 +14,6 @@ namespace ingot::compiler {
 
 struct StoredName;
 
-/// What every command that compiles takes.
-struct ModelOptions {
-  std::filesystem::path archive;
-  std::string name;
-  std::vector<std::filesystem::path> operator_libraries;
-  StateSharing state_sharing;
-  PipelineOptions pipeline;
-};
-
 /// What every command that calls the model takes.
 struct CallOptions {
   std::vector<std::filesystem::path> inputs;
@@ -32,6 +23,19 @@ struct CallOptions {
   bool allows_tf32 = false;
 };
 
+/// What every command that compiles takes.
+struct ModelOptions {
+  std::filesystem::path archive;
+  std::string name;
+  std::vector<std::filesystem::path> operator_libraries;
+  StateSharing state_sharing;
+  PipelineOptions pipeline;
+  /// The real inputs of --calibrate, if any.
+  CallOptions calibration;
+  /// Of --max-error, which has the choice of precisions added to the pipeline's.
+  std::optional<double> max_error;
+};
+
 /// Loads the operator libraries and reads the archive.
 std::unique_ptr<Model> read_model(const ModelOptions& options,
                                   std::vector<StoredName>* names = nullptr);
@@ -39,7 +43,9 @@ std::unique_ptr<Model> read_model(const ModelOptions& options,
 /// The archive, and the other files that the options name.
 std::vector<std::filesystem::path> input_files(const ModelOptions& options);
 
-/// Reads and compiles the archive, and prints its warnings.
+/// Reads, compiles and calibrates the archive.
+Compilation compile_quietly(const ModelOptions& options);
+/// The same, and prints its warnings.
 Compilation compile_archive(const ModelOptions& options);
 
 /// Makes the weights come from a weights file of any released format, and not from the archive.

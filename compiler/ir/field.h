@@ -29,7 +29,8 @@ struct Window {
 
 /// A member, under the name that the support library has for it.
 struct Field {
-  using Member = std::variant<Sym*, Expr*, Pointer*, Shape*, Window*, bool*, Cell*, FourierKind*>;
+  using Member =
+      std::variant<Sym*, Expr*, Pointer*, Shape*, Window*, bool*, Cell*, CacheType*, FourierKind*>;
 
   /// One that is not `needed` has its default value, or none that matters.
   template <typename T>

@@ -16,6 +16,8 @@
 //                                              input. `src` has the view's shape and type.
 //   ingot.is_computable(self)                  In the weights graph: whether libtorch could compute
 //                                              `self`, which is zeros if not.
+//   ingot.unpack_int4(self, factors)           In the weights graph: the codes in the operands of
+//                                              _weight_int4pack_mm_for_cpu, as [outputs, inputs].
 //
 // Once mutation is removed:
 //   - A result may have another dtype than its operator computes, as `add_` keeps that of `self`.

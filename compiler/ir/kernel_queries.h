@@ -10,10 +10,11 @@ namespace ingot::compiler {
 
 using Kernel =
     std::variant<Gemm, Convolution, WinogradConvolution, DepthwiseConvolution, QuantizedConvolution,
-                 Lookup, LayerNorm, Softmax, Attention, Recurrent, Fourier, SortRows, SelectRanked,
-                 SelectTop, SortRecords, SearchRows, RunningTotal, RealProduct, FactorLu,
-                 FactorCholesky, SolveTriangular, ExchangeRows, FactorQr, ApplyReflections,
-                 DecomposeHermitian, DecomposeSingular, Exponentiate, ByteFilter, SuppressOverlaps>;
+                 QuantizedDepthwiseConvolution, Lookup, LayerNorm, Softmax, Attention, Recurrent,
+                 Fourier, SortRows, SelectRanked, SelectTop, SortRecords, SearchRows, RunningTotal,
+                 RealProduct, FactorLu, FactorCholesky, SolveTriangular, ExchangeRows, FactorQr,
+                 ApplyReflections, DecomposeHermitian, DecomposeSingular, Exponentiate, ByteFilter,
+                 SuppressOverlaps>;
 
 /// The constants and functions of a kernel's type, with defaults for those that it leaves out.
 struct KernelFacts {

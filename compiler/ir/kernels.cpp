@@ -4,6 +4,19 @@
 
 namespace ingot::compiler {
 
+Fields WeightFactors::fields() {
+  const auto has_type = [](const std::optional<Pointer>& pointer, DType dtype) {
+    return pointer && pointer->buffer->dtype == dtype;
+  };
+  return {{"bits", bits},
+          {"least_level", least_level},
+          {"group_size", group_size},
+          {has_type(scales, DType::kBFloat16) ? "half_scales" : "scales", scales},
+          {has_type(zero_points, DType::kInt8) ? "byte_zero_points" : "zero_points", zero_points},
+          {has_type(offsets, DType::kBFloat16) ? "half_offsets" : "offsets", offsets},
+          {"has_whole_input", has_whole_input, has_whole_input}};
+}
+
 Fields Gemm::fields() {
   const bool has_outer = outer_batches != 1, has_inner = inner_batches != 1;
   Fields all = {{"m", m},
@@ -22,7 +35,9 @@ Fields Gemm::fields() {
                 {"b_column_stride", b.column_stride},
                 {"b_outer_stride", b.outer_stride, has_outer},
                 {"b_inner_stride", b.inner_stride, has_inner},
-                {"pair_sums", pair_sums}};
+                {"pair_sums", pair_sums},
+                {"keeps_input", keeps_input, keeps_input}};
+  if (factors) all = all + factors->fields();
   if (result) all = all + Fields{{"result", result->start}, {"result_row_stride", result->stride}};
   for (Rows& term : terms) {
     const bool is_bias = term.stride == 0;
@@ -73,11 +88,20 @@ Fields Attention::fields() {
     all = all + Fields{{is_additive ? "additive_mask" : "keep_mask", mask->start},
                        {"mask_strides", mask->strides}};
   }
-  return all + Fields{{"causal", is_causal, is_causal},   {"query", query.start},
-                      {"query_strides", query.strides},   {"key", key.start},
-                      {"key_strides", key.strides},       {"value", value.start},
-                      {"value_strides", value.strides},   {"output", output.start},
-                      {"output_strides", output.strides}, {"key_limits", key_limits}};
+  all = all +
+        Fields{
+            {"causal", is_causal, is_causal}, {"query", query.start},
+            {"query_strides", query.strides}, {narrow_type ? "narrow_key" : "key", key.start},
+            {"key_strides", key.strides},     {narrow_type ? "narrow_value" : "value", value.start},
+            {"value_strides", value.strides}, {"narrow_type", narrow_type}};
+  if (key_scales) {
+    all = all + Fields{{"key_scales", key_scales->start},
+                       {"value_scales", value_scales->start},
+                       {"scale_strides", key_scales->strides}};
+  }
+  return all + Fields{{"output", output.start},
+                      {"output_strides", output.strides},
+                      {"key_limits", key_limits}};
 }
 
 Fields Recurrent::fields() {

@@ -27,6 +27,15 @@ struct Rows {
 /// sums.
 enum class Fixed : std::uint8_t { kNo, kThroughMemory, kInRegisters };
 
+/// What an archive's own integer weights stand for: see ingot::LevelFactors.
+struct WeightFactors {
+  Sym bits = 8, least_level, group_size;
+  std::optional<Pointer> scales, zero_points, offsets;
+  bool has_whole_input = false;
+
+  Fields fields();
+};
+
 struct Gemm {
   static constexpr std::string_view kName = "gemm";
   static constexpr bool kFetchesResult = true;
@@ -40,6 +49,8 @@ struct Gemm {
   bool is_small_row = false;
   Fixed fixed = Fixed::kNo;
   std::optional<Pointer> pair_sums;
+  bool keeps_input = false;
+  std::optional<WeightFactors> factors;
   /// In place of an epilogue, a library stores the product plus these terms.
   std::optional<Rows> result;
   std::vector<Rows> terms;
@@ -75,15 +86,22 @@ struct Convolution {
   std::optional<Pointer> result;
   Fixed fixed = Fixed::kNo;
   std::optional<Pointer> pair_sums, line_weight;
+  /// For a narrow weight.
+  bool keeps_input = false, allows_winograd = false;
+  std::optional<WeightFactors> factors;
 
   Sym flops() const { return sizes.flops(); }
   Sym column_groups() const { return sizes.groups; }
   Fields fields() {
-    return sizes.fields() + Fields{{"input", input},
-                                   {"weight", weight},
-                                   {"result", result},
-                                   {"pair_sums", pair_sums},
-                                   {"line_weight", line_weight}};
+    return sizes.fields() +
+           Fields{{"input", input},
+                  {"weight", weight},
+                  {"result", result},
+                  {"pair_sums", pair_sums},
+                  {"line_weight", line_weight},
+                  {"keeps_input", keeps_input, keeps_input},
+                  {"allows_winograd", allows_winograd, allows_winograd}} +
+           (factors ? factors->fields() : Fields());
   }
 };
 
@@ -133,6 +151,7 @@ struct QuantizedConvolution {
   Pointer input, weight;
   bool is_unsigned = false;
   std::optional<Expr> padding_level;
+  bool allows_winograd = false;
 
   Sym flops() const { return sizes.flops(); }
   Sym column_groups() const { return sizes.groups; }
@@ -140,7 +159,33 @@ struct QuantizedConvolution {
     return sizes.fields() + Fields{{"input", input},
                                    {"weight", weight},
                                    {"is_unsigned", is_unsigned},
-                                   {"padding_level", padding_level}};
+                                   {"padding_level", padding_level},
+                                   {"allows_winograd", allows_winograd, allows_winograd}};
+  }
+};
+
+struct QuantizedDepthwiseConvolution {
+  static constexpr std::string_view kName = "quantized_depthwise_convolution";
+
+  ConvolutionSizes sizes;
+  Pointer input, weight, weight_zero_points;
+  bool is_unsigned = false;
+  Expr zero_level;
+  Sym group_inputs = 1, group_outputs = 1;
+
+  Sym flops() const { return sizes.flops(); }
+  Fields fields() {
+    return {{"batch", sizes.batch},
+            {"channels", sizes.output_channels},
+            {"height", sizes.height},
+            {"width", sizes.width},
+            {"input", input},
+            {"is_unsigned", is_unsigned},
+            {"zero_level", zero_level},
+            {"weight", weight},
+            {"weight_zero_points", weight_zero_points},
+            {"group_inputs", group_inputs, group_inputs != 1},
+            {"group_outputs", group_outputs, group_outputs != 1}};
   }
 };
 
@@ -209,6 +254,10 @@ struct Attention {
   std::optional<Heads> mask;
   Heads query, key, value, output;
   std::optional<Pointer> key_limits;
+  /// Set if the keys and values are narrower than the query. Bytes have a scale for each row, and
+  /// both of those have the same strides.
+  std::optional<CacheType> narrow_type;
+  std::optional<Heads> key_scales, value_scales;
 
   Sym flops() const { return 2 * batch * heads * queries * keys * (head_size + value_size); }
   Fields fields();

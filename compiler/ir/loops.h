@@ -207,6 +207,7 @@ enum class Encoding : std::uint8_t {
   kIntegerRows,
   kRowScales,
   /// An archive's own int8 matrices, in panels. A parameter, if any, is each column's zero point.
+  /// At Precision::kInt4, their bytes have only 16 values, and take half the room.
   kQuantizedPanels,
   /// What Winograd's inner product needs beside the panels of one matrix: ingot/cpu/pair_sums.h.
   kPairSums,
@@ -242,6 +243,8 @@ struct PrecisionPolicy {
   std::unordered_map<const Value*, Precision> exceptions;
   /// The stored tables of embeddings that are also the weight of a product.
   std::unordered_set<const Value*> tied_tables;
+  /// The stored bytes that hold just 4-bit integers: from -8 to 7, or unsigned from 0 to 15.
+  std::unordered_set<const Value*> nibble_tensors;
 };
 
 /// What a product, convolution or embedding with a stored weight has come to.

@@ -50,6 +50,14 @@ std::string to_string(const Model& model) {
   return text;
 }
 
+Value* Model::make_tensor(std::string name, const TensorType& type) {
+  const auto zero = std::make_shared<const std::vector<std::byte>>(size_of(type.dtype));
+  Value* value = store.make_value(std::move(name), type);
+  value->strides = Shape(type.shape.size(), 0);
+  tensors.push_back({.value = value, .storage = *zero, .keep_alive = zero, .is_made = true});
+  return value;
+}
+
 void verify(const Model& model) {
   verify(model.weights);
   for (const Method& method : model.methods) {

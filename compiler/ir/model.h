@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,6 +32,8 @@ struct StoredTensor {
   std::string ambiguous_name;
   /// Where the tensors lay that it also stands for, and where it lay in the exporting process.
   std::vector<Extent> other_extents;
+  /// Whether a pass has made it, so that no checkpoint has it.
+  bool is_made = false;
 
   Extent extent() const;
 };
@@ -62,10 +65,14 @@ struct Model {
   std::map<const Value*, Value*> twins;
   /// The factors that have been multiplied into the weights of layers.
   std::vector<const Value*> folded_scales;
+  /// The narrow stored tensors that folding may widen, as their layers get another precision.
+  std::set<const Value*> may_widen;
   /// Set once mutation is removed. From then on no value aliases another, and strides mean nothing.
   bool is_pure = false;
   std::vector<std::string> warnings;
 
+  /// Adds a stored tensor of zeros.
+  Value* make_tensor(std::string name, const TensorType& type);
   /// Adds the warning, unless it is there.
   void warn(const std::string& warning);
 };

@@ -88,6 +88,8 @@ Shape Packing::shape() const {
   if (encoding == Encoding::kIntegerRows) return {rows, is_int4 ? ceil_div(columns, 2) : columns};
   if (encoding == Encoding::kRowScales)
     return {rows, is_int4 ? ceil_div(columns, kInt4RowGroup) : Sym(1)};
+  if (encoding == Encoding::kQuantizedPanels && is_int4)
+    return {matrices, nibble_bytes(rows.hint(), columns.hint())};
   if (is_narrow(precision))
     return {matrices, narrow_bytes(narrow_type(precision), rows.hint(), columns.hint())};
   Sym count = matrices;
@@ -96,6 +98,7 @@ Shape Packing::shape() const {
 }
 
 DType Packing::dtype(DType of_tensor) const {
+  if (precision == Precision::kFloat32 || encoding == Encoding::kPairSums) return DType::kFloat32;
   if (!is_narrow(precision)) return of_tensor;
   if (encoding == Encoding::kDense)
     return precision == Precision::kFloat16 ? DType::kFloat16 : DType::kBFloat16;

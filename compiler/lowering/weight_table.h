@@ -14,7 +14,7 @@ namespace ingot::compiler {
 struct Packing {
   Encoding encoding = Encoding::kPanels;
   Sym matrices = 1, rows, columns;
-  Precision precision = Precision::kArchive;
+  Precision precision = Precision::kArchive;  ///< Which keeps the type of the tensor.
   std::vector<const Value*> parameters;
 
   /// Of the encoded buffer.

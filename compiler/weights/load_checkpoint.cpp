@@ -66,7 +66,7 @@ class Loader {
     check_methods_agree();
     warn_of_stale_constants();
     for (StoredTensor& stored : model_.tensors) {
-      if (!needed_.contains(stored.value)) continue;
+      if (stored.is_made || !needed_.contains(stored.value)) continue;
       if (!contents_.contains(stored.value)) {
         refuse("{:?} shares memory with a tensor of another type", stored.value->name);
       }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <vector>
 
 #include "cpu/narrow_layout.h"
 
@@ -65,19 +66,33 @@ void read_rotated(const MatrixView<float>& matrix, Index depth, Index column, Qu
   walsh_hadamard<kDepthBlock>(block);
 }
 
-/// What one unit of each column is worth, so that its largest magnitude is 127.
-Quad column_scales(const MatrixView<float>& matrix, Index column) {
+/// The largest squared norm of the weights that meet in one short sum.
+Quad largest_energy(const Quad* block) {
+  Quad energies[2 * kDepthBlock / kShortSumDepth] = {};
+  for (Index p = 0; p < kDepthBlock; ++p)
+    energies[p / kShortSumDepth * 2 + p % 4 / 2] += block[p] * block[p];
+  Quad largest{};
+  for (const Quad energy : energies) largest = larger(energy, largest);
+  return largest;
+}
+
+/// What one unit of each column is worth, so that its magnitudes reach 127 or its norms `norm`.
+Quad column_scales(const std::vector<Quad>& values, float norm) {
   Quad largest{};
   Quad zero_if_finite{};
-  for (Index depth = 0; depth < matrix.k; depth += kDepthBlock) {
-    Quad block[kDepthBlock];
-    read_rotated(matrix, depth, column, block);
-    for (const Quad value : block) {
-      largest = larger(larger(value, -value), largest);
-      zero_if_finite += value * 0.0F;
-    }
+  for (const Quad value : values) {
+    largest = larger(larger(value, -value), largest);
+    zero_if_finite += value * 0.0F;
   }
-  return larger(largest / 127, Quad{} + std::numeric_limits<float>::min()) + zero_if_finite;
+  const Quad unit = larger(largest / 127, Quad{} + std::numeric_limits<float>::min());
+  Quad energy = Quad{} + norm * norm;
+  for (std::size_t depth = 0; depth < values.size(); depth += kDepthBlock) {
+    Quad block[kDepthBlock];
+    for (Index p = 0; p < kDepthBlock; ++p) block[p] = values[depth + p] / unit;
+    energy = larger(largest_energy(block), energy);
+  }
+  for (Index j = 0; j < kQuadColumns; ++j) energy[j] = __builtin_sqrtf(energy[j]);
+  return -unit * (energy / norm) + zero_if_finite;
 }
 
 /// Sixteen evenly spaced bytes.
@@ -119,37 +134,95 @@ Levels choose_levels(const Quad* group) {
   return best;
 }
 
-void write_int4_block(const Quad* block, std::byte* words) {
-  for (Index group = 0; group < kDepthBlock / kInt4Group; ++group) {
-    const Levels levels = choose_levels(block + group * kInt4Group);
-    add_field(words, levels.step, 8 * group);
-    add_field(words + kLineBytes, levels.offset, 8 * group);
-    for (Index p = group * kInt4Group; p < (group + 1) * kInt4Group; ++p) {
-      add_field(words + (2 + p / 8) * kLineBytes, levels.code(block[p]), p % 4 * 8 + (p & 4));
-    }
+/// Four columns of one panel, on their way to integers.
+struct QuadColumns {
+  std::byte* words = nullptr;  ///< Theirs in the panel's first line.
+  std::vector<Quad> rotated;
+  Quad scales{};
+  /// For the depths that are done: the weights as they were rounded, and what that has lost.
+  std::vector<Quad> rounded, errors;
+
+  /// On the scale of the bytes, which are 128 above the weights.
+  Quad wanted(Index p) const { return rotated[p] / scales + 128; }
+};
+
+void write_int8_group(QuadColumns& columns, Index first) {
+  for (Index p = first; p < first + kInt4Group; ++p) {
+    const Quad byte = nearest(clamped(columns.wanted(p), 1, 255));
+    add_field(columns.words + kInt8Layout.header_bytes + p / 4 * kLineBytes, byte, p % 4 * 8);
+    columns.rounded[p] = byte - 128;
   }
 }
 
+void write_int4_group(QuadColumns& columns, Index first, const float* feedback) {
+  const auto depths = static_cast<Index>(columns.rotated.size());
+  Quad wanted[kInt4Group];
+  for (Index i = 0; i < kInt4Group; ++i) wanted[i] = columns.wanted(first + i);
+  const auto pass_on = [&](Index q, Index from) {
+    for (Index i = from; i < kInt4Group; ++i)
+      wanted[i] -= columns.errors[q] * feedback[(first + i) * depths + q];
+  };
+  for (Index q = 0; feedback != nullptr && q < first; ++q) pass_on(q, 0);
+  Quad reachable[kInt4Group];
+  for (Index i = 0; i < kInt4Group; ++i) reachable[i] = clamped(wanted[i], 1, 255);
+  const Levels levels = choose_levels(reachable);
+  std::byte* block = columns.words + kInt4Layout.offset(first - first % kDepthBlock);
+  add_field(block, levels.step, first % kDepthBlock / kInt4Group * 8);
+  add_field(block + kLineBytes, levels.offset, first % kDepthBlock / kInt4Group * 8);
+  for (Index i = 0, p = first; i < kInt4Group; ++i, ++p) {
+    const Quad code = levels.code(wanted[i]);
+    add_field(block + (2 + p % kDepthBlock / 8) * kLineBytes, code, p % 4 * 8 + (p & 4));
+    columns.rounded[p] = levels.offset + levels.step * code - 128;
+    columns.errors[p] = wanted[i] - 128 - columns.rounded[p];
+    if (feedback != nullptr) pass_on(p, i + 1);
+  }
+}
+
+/// Whether the columns keep to kMaxWeightNorm. Those that do not are given larger units.
+bool confirm_scales(QuadColumns& columns) {
+  Quad energy{};
+  for (std::size_t depth = 0; depth < columns.rounded.size(); depth += kDepthBlock)
+    energy = larger(largest_energy(&columns.rounded[depth]), energy);
+  bool fits = true;
+  for (Index j = 0; j < kQuadColumns; ++j) {
+    if (energy[j] <= kMaxWeightNorm * kMaxWeightNorm || __builtin_isnan(columns.scales[j]))
+      continue;
+    columns.scales[j] *= 1.08F * __builtin_sqrtf(energy[j]) / kMaxWeightNorm;
+    fits = false;
+  }
+  return fits;
+}
+
 void encode_integers(NarrowType type, const MatrixView<float>& matrix, Index column,
-                     std::byte* panel) {
-  const NarrowLayout layout = layout_of(type);
-  std::memset(panel, 0, layout.panel_bytes(matrix.k));
+                     const float* feedback, std::byte* panel) {
+  const Index depths = round_up(matrix.k, kDepthBlock);
+  // Rounding 16 weights to bytes adds at most 2 to their norm. To 4 bits, it seldom adds a tenth.
+  const float norm = type == NarrowType::kInt8 ? kMaxWeightNorm - 2 : 0.9F * kMaxWeightNorm;
+  QuadColumns quads[kPanelWidth / kQuadColumns];
   for (Index j = 0; j < kPanelWidth; j += kQuadColumns) {
-    const Quad scales = column_scales(matrix, column + j);
-    std::memcpy(panel + j * 4, &scales, sizeof scales);
-    const Quad inverse = 1 / scales;
-    for (Index depth = 0; depth < matrix.k; depth += kDepthBlock) {
-      Quad block[kDepthBlock];
-      read_rotated(matrix, depth, column + j, block);
-      for (Quad& value : block) value = clamped(value * inverse + 128, 1, 255);
-      std::byte* words = panel + layout.offset(depth) + j * 4;
-      if (type == NarrowType::kInt4) {
-        write_int4_block(block, words);
-        continue;
+    QuadColumns& columns = quads[j / kQuadColumns];
+    columns.words = panel + j * 4;
+    columns.rotated = columns.rounded = columns.errors = std::vector<Quad>(depths);
+    for (Index depth = 0; depth < depths; depth += kDepthBlock)
+      read_rotated(matrix, depth, column + j, &columns.rotated[depth]);
+    columns.scales = column_scales(columns.rotated, norm);
+  }
+  for (bool fits = false; !fits;) {
+    std::memset(panel, 0, layout_of(type).panel_bytes(matrix.k));
+    // All columns take a group in turn, while its feedback is in cache.
+    for (Index first = 0; first < depths; first += kInt4Group) {
+      for (QuadColumns& columns : quads) {
+        if (type == NarrowType::kInt8) {
+          write_int8_group(columns, first);
+        } else {
+          write_int4_group(columns, first, feedback);
+        }
       }
-      for (Index p = 0; p < kDepthBlock; ++p) {
-        add_field(words + p / 4 * kLineBytes, nearest(block[p]), p % 4 * 8);
-      }
+    }
+    fits = true;
+    for (QuadColumns& columns : quads) {
+      std::memcpy(columns.words, &columns.scales, sizeof columns.scales);
+      fits &= confirm_scales(columns);
     }
   }
 }
@@ -158,12 +231,22 @@ void encode_integers(NarrowType type, const MatrixView<float>& matrix, Index col
 
 Index narrow_bytes(NarrowType type, Index k, Index n) { return layout_of(type).matrix_bytes(k, n); }
 
-void encode_narrow(NarrowType type, const MatrixView<float>& matrix, void* encoded) {
-  const bool is_integer = type == NarrowType::kInt8 || type == NarrowType::kInt4;
+void encode_narrow(NarrowType type, const MatrixView<float>& matrix, void* encoded,
+                   const float* feedback) {
   for (Index column = 0; column < matrix.n; column += kPanelWidth) {
     std::byte* panel = static_cast<std::byte*>(encoded) + narrow_bytes(type, matrix.k, column);
-    (is_integer ? encode_integers : encode_halves)(type, matrix, column, panel);
+    if (type == NarrowType::kInt8 || type == NarrowType::kInt4) {
+      encode_integers(type, matrix, column, feedback, panel);
+    } else {
+      encode_halves(type, matrix, column, panel);
+    }
   }
+}
+
+void rotate_depths(float* values, Index count) {
+  static_assert(kRotatedDepths == kDepthBlock);
+  for (Index p = 0; p < count; ++p) values[p] *= kRotationFactors.values[p % kDepthBlock];
+  for (Index p = 0; p < count; p += kDepthBlock) walsh_hadamard<kDepthBlock>(values + p);
 }
 
 void encode_quantized(const MatrixView<std::int8_t>& matrix, const std::int32_t* zero_points,
@@ -177,6 +260,20 @@ void encode_quantized(const MatrixView<std::int8_t>& matrix, const std::int32_t*
     for (Index p = 0; p < round_up(matrix.k, kDepthBlock); ++p) {
       words[(1 + p / 4) * kLineBytes + p % 4] =
           static_cast<std::byte>(element_or_zero(matrix, p, column) + 128);
+    }
+  }
+}
+
+Index nibble_bytes(Index k, Index n) { return kNibbleLayout.matrix_bytes(k, n); }
+
+void encode_nibbles(const MatrixView<std::int8_t>& codes, void* encoded) {
+  std::memset(encoded, 0, nibble_bytes(codes.k, codes.n));
+  for (Index column = 0; column < codes.n; ++column) {
+    const Index j = column % kPanelWidth;
+    std::byte* words = static_cast<std::byte*>(encoded) + nibble_bytes(codes.k, column - j) + j * 4;
+    for (Index p = 0; p < codes.k; ++p) {
+      words[p / 8 * kLineBytes + p % 4] |=
+          static_cast<std::byte>(element_or_zero(codes, p, column) << (p & 4));
     }
   }
 }

@@ -12,15 +12,15 @@ constexpr testing::NarrowKernels kNarrowKernels[] = {
 #include <ingot/cpu/narrow_arguments.h>
 #include <ingot/narrow_weights.h>
 #include <ingot/scalar.h>
-#include <ingot/thread_pool.h>
 
 #include <algorithm>
 #include <array>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
-#include "kernel_rig.h"
+#include "narrow_rig.h"
 
 namespace ingot::testing {
 struct NarrowKernels {
@@ -70,77 +70,14 @@ void for_each_path(Mode mode, const Check& check) {
   }
 }
 
-struct Outcome {
-  std::vector<float> values;
-  const char* fault = nullptr;
-
-  /// By bits.
-  bool operator==(const Outcome& other) const {
-    return std::ranges::equal(values, other.values, {}, bit_cast<int, float>, bit_cast<int, float>);
-  }
-};
-
-template <typename Arguments>
-Outcome run(void (*kernel)(Context&, const Arguments&, Epilogue), const Arguments& arguments,
-            Index rows, Index columns, int threads = 1) {
-  constexpr Index kScratchFloats = kScratchBytesPerThread / sizeof(float);
-  static ThreadPool pools[] = {ThreadPool(1), ThreadPool(2), ThreadPool(3)};
-  static const Floats kScratch(3 * kScratchFloats);
-  float* scratch = kScratch.data() + (3 - threads) * kScratchFloats;
-  std::fill_n(scratch, threads * kScratchFloats, NAN);
-  Context context(&pools[threads - 1], reinterpret_cast<std::byte*>(scratch));
-  std::vector<float> values(rows * columns);
-  std::vector<int> visits(rows * columns);
-  kernel(context, arguments, [&](const Block& block) {
-    for (Index row = block.row_begin; row < block.row_end; ++row) {
-      for (Index column = block.column_begin; column < block.column_end; ++column) {
-        values.at(row * columns + column) = block.row(row)[column - block.column_begin];
-        ++visits[row * columns + column];
-      }
-    }
-  });
-  REQUIRE(std::ranges::count(visits, 1) == rows * columns);
-  return {values, context.fault()};
-}
-
 NarrowGemm dense_gemm(const float* a, const void* b, Index m, Index n, Index k) {
   return {.m = m, .n = n, .k = k, .a = a, .a_row_stride = k, .b = b};
 }
 
-/// `a` is [m][k] and `b` is [n][k].
-std::vector<double> product(const float* a, const float* b, Index m, Index n, Index k) {
-  std::vector<double> result(m * n);
-  for (Index i = 0; i < m * n; ++i) {
-    for (Index p = 0; p < k; ++p) result[i] += double{a[i / n * k + p]} * b[i % n * k + p];
-  }
-  return result;
-}
-
-/// NaN if an error is.
-double largest_error(const std::vector<float>& actual, const std::vector<double>& expected) {
-  double largest = 0;
-  for (std::size_t i = 0; i < actual.size(); ++i) {
-    const double error = std::abs(actual[i] - expected[i]);
-    if (std::isnan(error) || error > largest) largest = error;
-  }
-  return largest;
-}
-
-template <typename Expected>
-double relative_error(const std::vector<float>& actual, const std::vector<Expected>& expected) {
-  double error = 0;
-  double size = 0;
-  for (std::size_t i = 0; i < actual.size(); ++i) {
-    error += std::pow(actual[i] - expected[i], 2);
-    size += std::pow(expected[i], 2);
-  }
-  return std::sqrt(error / size);
-}
-
 double float_tolerance(Index k) { return 1e-7 * static_cast<double>(k + 8); }
 
-/// Six deviations of a sum of weights in [-1, 1] times errors within half a step of 2.2 / 127.
-double quantized_tolerance(Index k) { return 6 * 0.58 * 0.005 * std::sqrt(k); }
+/// Six deviations of a sum of weights in [-1, 1] times errors within half a step of 2.7 / 127.
+double quantized_tolerance(Index k) { return 6 * 0.58 * 0.0062 * std::sqrt(k); }
 
 void check_gemm(Mode mode, Index m, Index n, Index k) {
   CAPTURE(m, n, k);
@@ -162,35 +99,6 @@ void check_gemm(Mode mode, Index m, Index n, Index k) {
     const NarrowGemm last = dense_gemm(a.data() + (m - 1) * k, gemm.b, 1, n, k);
     REQUIRE(run(kernels.gemm, last, 1, n) == Outcome{{all.values.end() - n, all.values.end()}});
   });
-}
-
-Window window(Index input, Index kernel, Index stride = 1, Index padding = 0, Index dilation = 1) {
-  const Index output = floor_div(input + 2 * padding - dilation * (kernel - 1) - 1, stride) + 1;
-  return {input, output, kernel, stride, padding, dilation};
-}
-
-/// [group][output pixel][tap][input channel].
-std::vector<float> unfolded(const NarrowConvolution& c, Index m, Index k) {
-  const Index channels = c.input_channels / c.groups;
-  std::vector<float> patches(c.groups * m * k);
-  for (Index i = 0; i < std::ssize(patches); ++i) {
-    Index pixel = i / k % m;
-    Index tap = i % k / channels;
-    Index source = i / k / m * channels + i % channels;
-    Index stride = c.input_channels;
-    bool inside = true;
-    for (const Window& axis : {c.width, c.height, c.depth}) {
-      const Index position =
-          pixel % axis.output * axis.stride - axis.padding + tap % axis.kernel * axis.dilation;
-      inside = inside && position >= 0 && position < axis.input;
-      source += position * stride;
-      stride *= axis.input;
-      pixel /= axis.output;
-      tap /= axis.kernel;
-    }
-    if (inside) patches[i] = c.input[source + pixel * stride];
-  }
-  return patches;
 }
 
 void check_convolution(NarrowConvolution c) {
@@ -277,22 +185,84 @@ TEST_CASE("narrow gemm follows the strides of both batches") {
   });
 }
 
-TEST_CASE("integer products are exact for inputs that quantize exactly, at any magnitude") {
+TEST_CASE("no sum saturates where the largest inputs meet the largest weights") {
   constexpr Index kDepth = 768;
   constexpr Index kSide = 20;
-  // A lone element rotates to 64 of the largest magnitude, where a sum of 16 bits would saturate.
+  // A lone element rotates to 64 of one magnitude. Every other row meets itself.
   const Floats values(kSide * kDepth);
-  for (Index p = 0; p < 2 * kDepth; ++p) values[p] = p % 64 != 0 ? 0.0F : p < kDepth ? 1.0F : -1.0F;
-  const std::vector<float> a = Encoded(NarrowType::kInt8, values.data(), kDepth, kSide).decoded;
+  for (Index p = 0; p < 4 * kDepth; ++p)
+    values[p] = p % 64 != p / kDepth / 2 ? 0.0F : p / kDepth % 2 == 0 ? 1.0F : -1.0F;
   for (const Mode mode : {kInt8, kInt4}) {
     const Encoded b(kTypes[mode], values.data(), kDepth, kSide);
     for_each_path(mode, [&](const NarrowKernels& kernels) {
       for (const Index m : {Index{1}, kSide}) {
-        const NarrowGemm gemm = dense_gemm(a.data(), b.memory.data(), m, kSide, kDepth);
-        CHECK(largest_error(run(kernels.gemm, gemm, m, kSide).values,
-                            product(a.data(), b.decoded.data(), m, kSide, kDepth)) < 1e-4);
+        const NarrowGemm gemm = dense_gemm(values.data(), b.memory.data(), m, kSide, kDepth);
+        CHECK(relative_error(run(kernels.gemm, gemm, m, kSide).values,
+                             product(values.data(), b.decoded.data(), m, kSide, kDepth)) < 0.01);
       }
     });
+  }
+}
+
+TEST_CASE("weights that promise no norm give the same results") {
+  constexpr Index kDepth = 128;
+  // As earlier releases wrote them: a positive scale, and here every byte at its largest.
+  const Floats memory(narrow_bytes(NarrowType::kInt8, kDepth, kPanelWidth) / 4);
+  std::fill_n(memory.data(), kPanelWidth, 0.01F);
+  std::memset(memory.data() + kPanelWidth, 255, kDepth * kPanelWidth);
+  std::vector<float> columns(kDepth * kPanelWidth);
+  decode_narrow(NarrowType::kInt8, memory.data(), kDepth, kPanelWidth, columns.data());
+  for_each_path(kInt8, [&](const NarrowKernels& kernels) {
+    const NarrowGemm gemm = dense_gemm(columns.data(), memory.data(), 7, kPanelWidth, kDepth);
+    CHECK(relative_error(run(kernels.gemm, gemm, 7, kPanelWidth).values,
+                         product(columns.data(), columns.data(), 7, kPanelWidth, kDepth)) < 0.01);
+  });
+}
+
+TEST_CASE("feedback makes the errors of 4-bit weights cancel") {
+  constexpr Index kDepth = 128;
+  const Floats matrix(kPanelWidth * kDepth);
+  // Each error is taken from the next weight, so a column's rotated weights keep their sum.
+  std::vector<float> feedback(kDepth * kDepth);
+  for (Index p = 1; p < kDepth; ++p) feedback[p * kDepth + p - 1] = -1;
+  const auto drift = [&](const float* given) {
+    const Floats memory(narrow_bytes(NarrowType::kInt4, kDepth, kPanelWidth) / 4);
+    encode_narrow(NarrowType::kInt4, {matrix.data(), kDepth, kPanelWidth, 1, kDepth}, memory.data(),
+                  given);
+    std::vector<float> errors(kPanelWidth * kDepth);
+    decode_narrow(NarrowType::kInt4, memory.data(), kDepth, kPanelWidth, errors.data());
+    for (Index i = 0; i < std::ssize(errors); ++i) errors[i] -= matrix[i];
+    rotate_depths(errors.data(), std::ssize(errors));
+    double total = 0;
+    for (auto column = errors.begin(); column != errors.end(); column += kDepth)
+      total += std::abs(std::accumulate(column, column + kDepth, 0.0));
+    return total;
+  };
+  CHECK(drift(feedback.data()) < drift(nullptr) / 4);
+}
+
+TEST_CASE("narrow filters are transformed for Winograd's algorithm as they are read") {
+  for (const auto [batch, channels, n, side] :
+       {std::array{1, 64, 40, 30}, {2, 192, 70, 13}, {1, 320, 16, 8}}) {
+    NarrowConvolution c{batch, 1, channels, n, {}, window(side, 3, 1, 1), window(side + 3, 3)};
+    const Index m = batch * c.height.output * c.width.output, k = 9 * channels;
+    const Floats input(batch * c.height.input * c.width.input * channels);
+    c.input = input.data();
+    c.keeps_input = c.allows_winograd = true;
+    for (const Mode mode : {kBf16, kFp16Weights, kInt8}) {
+      const Encoded weight(kTypes[mode], Floats(n * k).data(), k, n);
+      c.weight = weight.memory.data();
+      input[channels] = mode == kInt8 ? 1 : 1e4F;  // Its tile is computed directly.
+      const std::vector<double> expected =
+          product(unfolded(c, m, k).data(), weight.decoded.data(), m, n, k);
+      for_each_path(mode, [&](const NarrowKernels& kernels) {
+        const Outcome result = run(kernels.convolution, c, m, n);
+        CHECK(largest_error(result.values, expected) <
+              (mode == kInt8 ? quantized_tolerance(k) : 0.05));
+        CHECK(relative_error(result.values, expected) < (mode == kInt8 ? 0.015 : 1e-5));
+        if (mode == kInt8) CHECK(run(kernels.convolution, c, m, n, 3) == result);
+      });
+    }
   }
 }
 

@@ -27,6 +27,28 @@ Tensor stack(Operator& op) {
   return concatenate(op.build, parts, dim);
 }
 
+/// Cuts each part into equal chunks along `dim`, filled up with zeros, and joins those of each
+/// number.
+Tensor join_chunks(Operator& op) {
+  std::vector<Tensor> parts = converted_parts(op);
+  const int dim = op.dim("dim", parts.at(0).rank());
+  const Sym chunks = op.size("num_chunks");
+  for (Tensor& part : parts) {
+    const Tensor source = op.build.reused(part);
+    const Sym length = ceil_div(source.size(dim), chunks);
+    const Tensor padded(source.dtype(), with(source.shape(), dim, length * chunks),
+                        [&](const Indices& index) {
+                          return branch(less(index[dim], source.size(dim)), source.at(index),
+                                        constant(source.body().dtype(), 0));
+                        });
+    Shape shape = source.shape().without_last(source.rank() - dim);
+    shape.insert(shape.end(),
+                 {chunks, length * element_count(source.shape().without_first(dim + 1))});
+    part = reshape(padded, shape);
+  }
+  return concatenate(op.build, parts, dim + 1);
+}
+
 /// hstack and its relatives, which first give every part a least rank.
 Tensor stack_by_name(Operator& op) {
   std::vector<Tensor> parts = converted_parts(op);
@@ -197,6 +219,7 @@ Tensor concatenate(Builder& build, std::vector<Tensor> parts, int dim) {
 void add_arranging_rules(OperatorTable& table) {
   table.add("cat concat concatenate", kNeverRaises, cat);
   table.add("stack", kNeverRaises, stack);
+  table.add("_chunk_cat", join_chunks);
   table.add("hstack vstack row_stack dstack column_stack", stack_by_name);
   table.add("repeat tile", repeat);
   table.add("repeat_interleave.self_int", repeat_each);

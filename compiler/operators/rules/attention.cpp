@@ -9,6 +9,7 @@
 #include "compiler/operators/kernel_choices.h"
 #include "compiler/operators/rules/attention.h"
 #include "compiler/operators/rules/matmul.h"
+#include "compiler/operators/rules/random.h"
 #include "compiler/operators/rules/reductions.h"
 #include "compiler/operators/rules/softmax.h"
 #include "compiler/operators/table.h"
@@ -95,9 +96,16 @@ Tensor scores_of(Builder& build, const AttentionLayer& operands) {
           }};
 }
 
-Tensor attend_in_steps(Builder& build, const AttentionLayer& operands) {
-  return matmul(build, softmax(build, scores_of(build, operands), 3, operands.kind),
-                per_query_head(build, operands.value, operands.query.size(1)));
+Tensor attend_in_steps(Builder& build, const AttentionLayer& operands, double dropout) {
+  Tensor weights = softmax(build, scores_of(build, operands), 3, operands.kind);
+  if (dropout != 0) {
+    weights =
+        map_as(build, weights.dtype(), {weights, kept_elements(build, weights.shape(), dropout)},
+               [&](Expr weight, Expr is_kept) {
+                 return weight * is_kept * (dropout < 1 ? 1 / (1 - dropout) : 0);
+               });
+  }
+  return matmul(build, weights, per_query_head(build, operands.value, operands.query.size(1)));
 }
 
 Tensor attend(Operator& op, const AttentionLayer& operands) {
@@ -105,13 +113,14 @@ Tensor attend(Operator& op, const AttentionLayer& operands) {
   const bool fits =
       known_le(operands.query.size(3), largest) && known_le(operands.value.size(3), largest);
   const bool is_empty = operands.query.elements() == 0 || operands.value.elements() == 0;
-  if (suits_kernels(operands.query) && fits && !is_empty) {
+  const double dropout = op.has("dropout_p") ? op.real("dropout_p") : 0;
+  if (suits_kernels(operands.query) && fits && !is_empty && dropout == 0) {
     const Builder::Checkpoint checkpoint = op.build.checkpoint();
     if (const Tensor output = attend_in_kernel(op.build, operands))
       return reshape(output, op.shape());
     op.build.roll_back(checkpoint);
   }
-  return reshape(attend_in_steps(op.build, operands), op.shape());
+  return reshape(attend_in_steps(op.build, operands, dropout), op.shape());
 }
 
 /// Broadcasts the leading dimensions to those of the result, and makes them two.
@@ -140,8 +149,6 @@ Tensor apply_mask(Builder& build, const Tensor& scores, const Tensor& mask) {
 }
 
 AttentionLayer read_attention(Operator& op) {
-  if (op.real("dropout_p") != 0)
-    decline("dropout in attention is not supported: export in eval mode");
   const Tensor query = op.tensor("query"), key = op.tensor("key"), value = op.tensor("value");
   const Sym queries = query.size(-2), keys = key.size(-2), head_size = query.size(-1);
   const bool is_grouped = key.rank() >= 3 && value.rank() >= 3 && key.size(-3) == value.size(-3) &&
@@ -180,6 +187,8 @@ Results lower_attention(Operator& op) {
 
 Results attention_gradients(Operator& op) {
   Builder& build = op.build;
+  if (op.real("dropout_p") != 0)
+    decline("the gradient of dropout in attention is not supported: export in eval mode");
   const AttentionLayer layer = read_attention(op);
   const Sym heads = layer.query.size(1), key_heads = layer.key.size(1);
   const Tensor g = build.reused(widen(op.self()));
@@ -235,13 +244,13 @@ Tensor call_attention(Builder& build, Attention kernel, const AttentionLayer& la
   kernel.value_size = layer.value.size(3);
   kernel.scale = cast(DType::kFloat32, layer.scale);
   kernel.is_causal = layer.is_causal;
-  const auto stored = [&](const Tensor& tensor) {
-    const Strided view = build.with_unit_stride(convert(tensor, dtype), 3);
+  const auto stored = [&](const Tensor& tensor, bool converts) {
+    const Strided view = build.with_unit_stride(converts ? convert(tensor, dtype) : tensor, 3);
     return Heads{view.reading(), without(view.strides, 3)};
   };
-  kernel.query = stored(query);
-  kernel.key = stored(layer.key);
-  kernel.value = stored(layer.value);
+  kernel.query = stored(query, true);
+  kernel.key = stored(layer.key, !kernel.narrow_type);
+  kernel.value = stored(layer.value, !kernel.narrow_type);
   // Heads side by side, as the projection that follows wants them.
   const Strided output =
       build.allocate(dtype, with(query.shape(), 3, kernel.value_size), {0, 2, 1, 3});

@@ -37,7 +37,7 @@ struct MappedScores {
 };
 
 /// Gives `kernel` its sizes, its operands in `dtype` and its output, emits it and returns the
-/// output.
+/// output. Keys and values keep their type if the kernel has a `narrow_type`.
 Tensor call_attention(Builder& build, Attention kernel, const AttentionLayer& layer, DType dtype,
                       std::optional<Epilogue> score_map = {});
 

@@ -2,6 +2,7 @@
 #include "compiler/operators/rules/convolution.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/operators/kernel_choices.h"
 #include "compiler/operators/rules/matmul.h"
@@ -104,6 +105,28 @@ bool transposes(const Operator& op) {
 }
 
 }  // namespace
+
+bool ConvolutionLayer::has_small_groups() const {
+  const auto inputs = weight.size(-2).constant(), outputs = weight.size(-1).constant();
+  const auto is_power = [](std::int64_t count) {
+    return std::has_single_bit(static_cast<std::uint64_t>(count));
+  };
+  return groups() != 1 && windows.size() <= 2 && inputs && outputs && is_power(*inputs) &&
+         is_power(*outputs) && *inputs <= *outputs && *outputs < kPanelWidth;
+}
+
+Tensor ConvolutionLayer::weight_by_tap() const {
+  return permute(weight,
+                 dims_moving(weight.rank(), 0, weight.rank() - (weight.size(-1) == 1 ? 1 : 2)));
+}
+
+bool ConvolutionLayer::is_plain_3x3() const {
+  const auto is_plain = [](const Window& w) {
+    return w.kernel == 3 && w.stride == 1 && w.dilation == 1;
+  };
+  return groups() == 1 && windows.size() >= 2 &&
+         std::all_of(windows.end() - 2, windows.end(), is_plain);
+}
 
 ConvolutionSizes ConvolutionLayer::sizes() const {
   ConvolutionSizes sizes{batch(), groups(),      weight.size(-2) * groups(), outputs(), {},

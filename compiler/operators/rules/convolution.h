@@ -37,6 +37,12 @@ struct ConvolutionLayer {
                     Sym group) const;
 
   bool is_depthwise() const { return weight.size(-2) == 1 && groups() != 1; }
+  /// Whether several groups fit in one vector, in a way that the depthwise kernels take.
+  bool has_small_groups() const;
+  /// The weight in the order that those kernels pack.
+  Tensor weight_by_tap() const;
+  /// Whether its last two dimensions have 3 taps, a stride of 1 and no dilation, in one group.
+  bool is_plain_3x3() const;
   ConvolutionSizes sizes() const;
   /// Emits the kernel, with the bias in its epilogue.
   Tensor computed_by(Builder& build, Kernel kernel, DType dtype) const;

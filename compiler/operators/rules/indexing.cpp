@@ -17,6 +17,17 @@ Tensor index_by_tensors(Operator& op) {
                 select_by_tensors(op.build, self.shape(), op.tensors("indices"), Negative::kWraps));
 }
 
+Tensor masked_index(Operator& op) {
+  const Tensor self = op.self(), mask = op.build.broadcast(op.tensor("mask"), op.shape());
+  const Tensor fill = full(self.dtype(), op.shape(), op.scalar("fill"));
+  if (self.elements() == 0) return fill;
+  const Tensor picked =
+      gather(op.build, self, select_clamped(op.build, self.shape(), op.tensors("indices")));
+  return {self.dtype(), op.shape(), [&](const Indices& index) {
+            return select(mask.at(index), picked.at(index), fill.at(index));
+          }};
+}
+
 Tensor index_select(Operator& op) {
   const Tensor self = at_least_1d(op.self()), index = flattened(op.tensor("index"));
   const int dim = op.dim("dim", self.rank());
@@ -65,6 +76,7 @@ void add_indexing_rules(OperatorTable& table) {
   table.add("embedding", embedding);
   table.add("index.Tensor", kPicks, index_by_tensors);
   table.add("_unsafe_index", index_by_tensors);
+  table.add("_unsafe_masked_index", masked_index);
   table.add("index_select", kPicks, index_select);
   table.add("gather", gather_along);
   table.add("take_along_dim", take_along_dim);

@@ -27,6 +27,13 @@ Expr trunc_divide(Expr a, Expr b) {
 }
 
 Results divide(Operator& op) {
+  if (op.has("rounding_mode") && op.text("rounding_mode") == "trunc" &&
+      compute_type(op.dtype()) != op.dtype()) {
+    // The quotient is rounded to a 16-bit type first, which may make it a whole number.
+    return elementwise(kCommon, [&](Expr a, Expr b) {
+      return math("trunc", cast(a.dtype(), cast(op.dtype(), a / b)));
+    })(op);
+  }
   const Rule rule =
       !op.has("rounding_mode")
           ? elementwise(kFloating, [](Expr a, Expr b) { return a / b; })

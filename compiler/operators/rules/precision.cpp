@@ -56,6 +56,28 @@ Precision choose_precision(Builder& build, const Tensor& weight, Precision narro
   return layer.precision;
 }
 
+Precision choose_paying_precision(Builder& build, const Tensor& weight,
+                                  const std::function<bool(Precision)>& pays, Precision narrowest,
+                                  const std::string& reason) {
+  const Precision wanted = std::min(wanted_precision(build, weight), narrowest);
+  if (!is_narrow(wanted) || pays(wanted)) return choose_precision(build, weight, narrowest, reason);
+  const PrecisionPolicy& policy = build.program().precision;
+  const Value& source = *stored_weight(build, weight);
+  const auto is_settled = [&](const Value* tensor) {
+    return policy.exceptions.contains(tensor) || policy.tied_tables.contains(tensor);
+  };
+  if (std::ranges::any_of(stored_sources(source), is_settled))
+    return choose_precision(build, weight, narrowest, reason);
+  return choose_precision(build, weight, precision_of_type(source.type.dtype), "faster so");
+}
+
+bool keeps_input(Builder& build, const Tensor& input, const Tensor& weight) {
+  const Value* source = stored_weight(build, weight);
+  return source != nullptr && source->type.dtype == DType::kBFloat16 &&
+         input.dtype() == DType::kFloat32 &&
+         precision_of(build.program().precision, *source) == Precision::kArchive;
+}
+
 bool is_reduced(const Tensor& weight, Precision precision) {
   return is_narrow(precision) && precision != precision_of_type(weight.dtype());
 }

@@ -17,6 +17,16 @@ Precision wanted_precision(Builder& build, const Tensor& weight);
 Precision choose_precision(Builder& build, const Tensor& weight,
                            Precision narrowest = Precision::kInt4, const std::string& reason = {});
 
+/// As `choose_precision`, but the layer keeps its own type where a narrow one would be slower:
+/// where `pays` says no, and the user has not named the layer.
+Precision choose_paying_precision(Builder& build, const Tensor& weight,
+                                  const std::function<bool(Precision)>& pays,
+                                  Precision narrowest = Precision::kInt4,
+                                  const std::string& reason = {});
+
+/// Whether a layer's bfloat16 weight is the archive's own, and meets an input that is wider.
+bool keeps_input(Builder& build, const Tensor& input, const Tensor& weight);
+
 /// Whether the precision is narrow, and is not that of the tensor's own type.
 bool is_reduced(const Tensor& weight, Precision precision);
 

@@ -1,5 +1,7 @@
 // Random numbers. Each is a pure function of the seed, of how many draws came before and of its
 // position, so results depend on neither threads nor fusion.
+#include "compiler/operators/rules/random.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -299,9 +301,7 @@ Results dropout(Operator& op) {
   }
   Shape shape = input.shape();
   for (int dim = 2; dim < input.rank() && op.name().starts_with("feature"); ++dim) shape[dim] = 1;
-  const Tensor kept = sample(op.build, DType::kBool, shape, [&](const Draw& draw, Sym position) {
-    return draw.chance(constant(DType::kFloat64, 1 - p), position);
-  });
+  const Tensor kept = kept_elements(op.build, shape, p);
   const Tensor result = map_as(op.build, input.dtype(), {input, kept}, [&](Expr x, Expr keep) {
     if (p == 1) return x * 0;
     if (!op.name().ends_with("alpha_dropout")) return x * (keep / (1 - p));
@@ -331,6 +331,12 @@ Results randomized_relu(Operator& op) {
 }
 
 }  // namespace
+
+Tensor kept_elements(Builder& build, const Shape& shape, double rate) {
+  return sample(build, DType::kBool, shape, [&](const Draw& draw, Sym position) {
+    return draw.chance(constant(DType::kFloat64, 1 - rate), position);
+  });
+}
 
 void add_random_rules(OperatorTable& table) {
   table.add("rand rand_like uniform", uniform);

@@ -73,6 +73,17 @@ Tensor fill_by_mask(Operator& op) {
           }};
 }
 
+Tensor add_where_masked(Operator& op) {
+  if (op.self().elements() == 0) return op.self();
+  const Strided target = op.updatable("self");
+  const Selection selection = select_clamped(op.build, target.shape, op.tensors("indices"));
+  const Tensor terms = op.build.map(
+      op.dtype(), {op.tensor("mask"), op.tensor("values")},
+      [](const std::vector<Expr>& x) { return select(x[0], x[1], constant(x[1].dtype(), 0)); });
+  scatter(op.build, target, selection, op.build.broadcast(terms, selection.shape), Reduction::kSum);
+  return target.tensor();
+}
+
 Tensor index_put(Operator& op) {
   if (Tensor filled = fill_by_mask(op)) return filled;
   const Strided target = op.updatable("self");
@@ -197,6 +208,7 @@ void add_scatter_rules(OperatorTable& table) {
   table.add("masked_scatter_backward", masked_scatter_gradient);
   table.add("embedding_renorm", renormalize_rows);
   table.add("index_put _unsafe_index_put _index_put_impl", index_put);
+  table.add("_unsafe_masked_index_put_accumulate", add_where_masked);
   table.add("scatter scatter_add scatter_reduce", scatter_along);
   table.add("index_add index_copy index_fill index_reduce", scatter_slices);
   table.add("put", put);

@@ -120,6 +120,20 @@ Selection select_by_tensors(Builder& build, const Shape& shape, const std::vecto
   return selection;
 }
 
+Selection select_clamped(Builder& build, const Shape& shape, std::vector<Tensor> indices) {
+  for (std::size_t dim = 0; dim < indices.size(); ++dim) {
+    const Tensor given = indices[dim];
+    if (!given) continue;
+    if (is_mask(given)) decline("the indices must be integers");
+    indices[dim] = {DType::kInt64, given.shape(), [&](const Indices& index) {
+                      const Expr place = cast(DType::kInt64, given.at(index));
+                      return minimum(maximum(place, -integer(shape.at(dim))),
+                                     integer(shape[dim] - 1));
+                    }};
+  }
+  return select_by_tensors(build, shape, indices, Negative::kWraps);
+}
+
 Selection select_slices(Builder& build, const Shape& shape, int dim, const Tensor& index,
                         Negative negative) {
   std::vector<Tensor> indices(dim);

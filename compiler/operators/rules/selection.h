@@ -35,6 +35,8 @@ struct Selection {
 /// takes as many as it has.
 Selection select_by_tensors(Builder& build, const Shape& shape, const std::vector<Tensor>& indices,
                             Negative negative);
+/// The same for integer indices, of which one past either end stands for that end.
+Selection select_clamped(Builder& build, const Shape& shape, std::vector<Tensor> indices);
 /// As `index_select`: whole slices along `dim`, whose place is taken by the dimensions of `index`.
 Selection select_slices(Builder& build, const Shape& shape, int dim, const Tensor& index,
                         Negative negative);

@@ -1,5 +1,6 @@
-// Puts each narrow layer and a twin of the archive's precision in the two sides of a branch.
+// Puts each narrow layer and a wider twin in the two sides of a branch.
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "compiler/ir/precision.h"
@@ -12,7 +13,8 @@ namespace {
 
 class Switcher {
  public:
-  Switcher(Model& model, PrecisionPolicy& policy) : model_(model), policy_(policy) {}
+  Switcher(Model& model, PrecisionPolicy& policy, Precision fallback)
+      : model_(model), policy_(policy), fallback_(fallback) {}
 
   PrecisionSwitches run() {
     Value* switches = model_.store.make_value("narrow_layers", {DType::kBool, {1}});
@@ -32,7 +34,8 @@ class Switcher {
  private:
   bool may_be_narrow(const Value& value) const {
     return value.is_weight && value.type.shape.size() > 1 && is_floating(value.type.dtype) &&
-           !stored_sources(value).empty() && is_narrow(precision_of(policy_, value));
+           !stored_sources(value).empty() &&
+           precision_of(policy_, value) > std::max(fallback_, Precision::kFloat32);
   }
 
   void add_branches(Graph& graph, Value* switches, const Users& users) {
@@ -46,7 +49,7 @@ class Switcher {
       }
       Value* is_set = GraphBuilder{model_.store, graph.nodes, node->origin}.call(
           "aten.select.int", "is_narrow", {DType::kBool, {}},
-          {{"self", switches}, {"dim", integer(0)}, {"index", integer(switch_of(weights))}});
+          {{"self", switches}, {"dim", integer(0)}, {"index", integer(switch_of(*node, weights))}});
       Graph *narrow = copy_of(*node, users), *wide = copy_of(*node, users);
       for_each_operand(*wide->nodes[0], [&](Value*& operand) {
         if (may_be_narrow(*operand)) operand = twin_of(operand);
@@ -60,11 +63,21 @@ class Switcher {
   }
 
   /// Layers that share stored tensors share a precision, and so a switch.
-  std::int64_t switch_of(const std::vector<Value*>& weights) {
+  std::int64_t switch_of(const Node& node, const std::vector<Value*>& weights) {
     const auto [entry, is_new] =
         numbers_.try_emplace(stored_sources(*weights[0]), switches_.size());
     if (is_new) switches_.emplace_back();
-    std::ranges::copy(weights, std::back_inserter(switches_[entry->second]));
+    PrecisionSwitch& found = switches_[entry->second];
+    std::ranges::copy(weights, std::back_inserter(found.weights));
+    // The sizes of a product's operands and result multiply to the square of its work.
+    double square = 1;
+    std::vector<Value*> tensors = operands_of(node);
+    tensors.push_back(node.results.at(0));
+    for (const Value* tensor : tensors) {
+      if (tensor != nullptr && tensor->type.shape.size() > 1)
+        square *= static_cast<double>(element_count(tensor->type.shape).hint());
+    }
+    found.work += std::sqrt(square);
     return static_cast<std::int64_t>(entry->second);
   }
 
@@ -87,12 +100,13 @@ class Switcher {
                                                                  weight->type, {{"self", weight}});
     twin->is_weight = true;
     model_.weights.outputs.push_back(twin);
-    policy_.exceptions[twin] = Precision::kArchive;
+    policy_.exceptions[twin] = fallback_;
     return twin;
   }
 
   Model& model_;
   PrecisionPolicy& policy_;
+  Precision fallback_;
   std::map<const Value*, Value*> twins_;
   std::map<std::vector<const Value*>, std::size_t> numbers_;
   PrecisionSwitches switches_;
@@ -100,22 +114,19 @@ class Switcher {
 
 }  // namespace
 
-PrecisionSwitches add_precision_switches(Model& model, PrecisionPolicy& policy) {
-  return Switcher(model, policy).run();
+PrecisionSwitches add_precision_switches(Model& model, PrecisionPolicy& policy,
+                                         Precision fallback) {
+  return Switcher(model, policy, fallback).run();
 }
 
-std::vector<std::vector<std::string>> switched_layers(const PrecisionSwitches& switches,
-                                                      const std::vector<WeightedLayer>& layers) {
-  std::vector<std::vector<std::string>> all;
-  for (const std::vector<const Value*>& weights : switches) {
-    std::vector<std::string>& names = all.emplace_back();
+void name_switches(PrecisionSwitches& switches, const std::vector<WeightedLayer>& layers) {
+  for (PrecisionSwitch& each : switches) {
     for (const WeightedLayer& layer : layers) {
-      if (is_narrow(layer.precision) && std::ranges::count(weights, layer.weight) > 0 &&
-          std::ranges::count(names, layer.name) == 0)
-        names.push_back(layer.name);
+      if (is_narrow(layer.precision) && std::ranges::count(each.weights, layer.weight) > 0 &&
+          std::ranges::count(each.layers, layer.name) == 0)
+        each.layers.push_back(layer.name);
     }
   }
-  return all;
 }
 
 }  // namespace ingot::compiler

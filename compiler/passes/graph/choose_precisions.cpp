@@ -89,6 +89,15 @@ std::pair<std::string, Precision> split_choice(const std::string& choice) {
   return {choice.substr(0, mark), found->second};
 }
 
+bool holds_nibbles(const StoredTensor& tensor) {
+  const TensorType& type = tensor.value->type;
+  const int shift = type.dtype == DType::kInt8 ? 8 : 0;
+  return is_byte(type.dtype) && type.shape.size() > 1 &&
+         std::ranges::all_of(tensor.storage, [&](std::byte byte) {
+           return (std::to_integer<int>(byte) + shift) % 256 < 16;
+         });
+}
+
 }  // namespace
 
 PrecisionPolicy choose_precisions(const Model& model, Precision precision,
@@ -113,6 +122,9 @@ PrecisionPolicy choose_precisions(const Model& model, Precision precision,
   }
 
   PrecisionPolicy policy{precision};
+  for (const StoredTensor& tensor : model.tensors) {
+    if (holds_nibbles(tensor)) policy.nibble_tensors.insert(tensor.value);
+  }
   for (const Value* table : looked_up) {
     if (multiplied.contains(table)) policy.tied_tables.insert(table);
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compiler/ir/limits.h"
+#include "compiler/ir/precision.h"
 #include "compiler/operators/node_queries.h"
 
 namespace ingot::compiler {
@@ -45,7 +46,36 @@ bool only_counts(const Node& node, const Constants& constants) {
          std::ranges::all_of(operands, needs_no_storage);
 }
 
-void propagate(const Node& node, Constants& constants) {
+/// The Constant::narrow_size of the node's result.
+std::int64_t narrow_size_of(const Model& model, const Node& node, const Constants& constants) {
+  const Value* self = first_operand(node);
+  const TensorType& type = node.results[0]->type;
+  if (self == nullptr || node.results.size() != 1) return 0;
+  std::int64_t size = constants.at(self).narrow_size;
+  if (is_aten(node, {"to", "_to_copy"})) {
+    const auto may_widen = [&](const Value* tensor) { return model.may_widen.contains(tensor); };
+    if (!constants.at(self).is_free && type.shape.size() > 1 && size_of(self->type.dtype) <= 2 &&
+        self->type.dtype != DType::kBool && std::ranges::none_of(stored_sources(*self), may_widen))
+      size = size_of(self->type.dtype);
+  } else if (is_aten(node, {"mul", "sub", "add"})) {
+    // Only integers come with factors. Bytes times floats are widened without a cast.
+    for (const Value* operand : operands_of(node)) {
+      const Constant& constant = constants.at(operand);
+      const auto may_widen = [&](const Value* tensor) { return model.may_widen.contains(tensor); };
+      const bool is_stored_byte = !constant.is_free && is_byte(operand->type.dtype) &&
+                                  type.shape.size() > 1 &&
+                                  std::ranges::none_of(stored_sources(*operand), may_widen);
+      if (operand->type.shape == type.shape && (constant.narrow_size == 1 || is_stored_byte))
+        return size_of(type.dtype) > 1 ? 1 : 0;
+    }
+    return 0;
+  } else if (!is_view(node)) {
+    return 0;
+  }
+  return size_of(type.dtype) > size ? size : 0;
+}
+
+void propagate(const Model& model, const Node& node, Constants& constants) {
   const std::vector<Value*> operands = operands_of(node);
   std::int64_t operand_elements = 0;
   for (const Value* operand : operands) {
@@ -53,7 +83,15 @@ void propagate(const Node& node, Constants& constants) {
     if (found == constants.end()) return;
     operand_elements += found->second.stored_elements;
   }
+  if (node.op == "ingot.unpack_int4") {
+    constants[node.results[0]] = {.stored_elements = elements_of(*node.results[0])};
+    return;
+  }
   if (!is_foldable(node)) return;
+  if (const std::int64_t size = narrow_size_of(model, node, constants)) {
+    constants[node.results[0]] = {true, operand_elements, size};
+    return;
+  }
 
   const bool is_free = operands.empty() || has_trait(node, kBroadcasts) ||
                        (is_view(node) && constants.at(operands[0]).is_free) ||
@@ -80,7 +118,7 @@ Constants find_constants(const Model& model, const Method& method) {
     constants[tensor.value] = {.stored_elements = elements_of(*tensor.value)};
   }
   for (const Value* state : model.state) constants.erase(state);
-  for_each_node(method.graph, [&](const Node& node) { propagate(node, constants); });
+  for_each_node(method.graph, [&](const Node& node) { propagate(model, node, constants); });
   return constants;
 }
 

@@ -17,6 +17,9 @@ struct Constant {
   bool is_free = false;
   /// How many elements must be stored to have it.
   std::int64_t stored_elements = 0;
+  /// If not zero, it is free as the wide form of a stored tensor whose elements have this many
+  /// bytes. Kernels read that tensor itself.
+  std::int64_t narrow_size = 0;
 };
 
 using Constants = std::unordered_map<const Value*, Constant>;

@@ -39,6 +39,10 @@ void merge_tied_tensors(Model& model);
 /// Drops identities and dead code, and merges common subexpressions.
 void simplify_graph(Model& model);
 
+/// Writes the products with packed 4-bit or 8-bit weights as ordinary ones, of weights that are
+/// dequantized.
+void unpack_products(Model& model);
+
 /// Replaces a product, a softmax and a product, with the scales and masks between them, by
 ///   ingot.attention(query, transposed_key, value, scale, scores, is_safe),
 /// unless something else reads the scores or the probabilities. The operands have the batch
@@ -55,7 +59,7 @@ void fold_batch_norms(Model& model);
 
 /// Writes a convolution of 5 x 5 to 9 x 9 taps as one of 3 x 3, where Winograd's algorithm repays
 /// it.
-void split_wide_filters(Model& model, const PrecisionPolicy& policy);
+void split_wide_filters(Model& model);
 
 /// Turns linear layers that share an input, as queries, keys and values do, into one. Those of
 /// different precisions stay apart.

@@ -26,9 +26,16 @@ std::optional<Layer> read_layer(const Node& node) {
   return std::nullopt;
 }
 
+std::optional<Layer> read_product(const Node& node) {
+  if (node.op != "aten.matmul.default") return read_layer(node);
+  return Layer{Layer::Kind::kMatmul, &node, first_operand(node), tensor_argument(node, "other")};
+}
+
 std::optional<Layer> match_layer(const Node& node, const Constants& constants) {
   std::optional<Layer> layer = read_layer(node);
   if (!layer || layer->input == nullptr || !constants.contains(layer->weight)) return std::nullopt;
+  // Whatever were derived from such a weight would be stored wide.
+  if (constants.at(layer->weight).narrow_size != 0) return std::nullopt;
   const TensorType& type = layer->result()->type;
   const auto weight_rank = std::ssize(layer->weight->type.shape);
   // The channels come just before the spatial dimensions, if there are any.

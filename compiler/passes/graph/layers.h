@@ -30,6 +30,8 @@ struct Layer {
 
 /// Only sorts the arguments: it checks nothing about them, and leaves `channel_dim` unset.
 std::optional<Layer> read_layer(const Node& node);
+/// The same, and also for `matmul`.
+std::optional<Layer> read_product(const Node& node);
 /// Only a layer whose weight and bias are constants of its result's dtype.
 std::optional<Layer> match_layer(const Node& node, const Constants& constants);
 

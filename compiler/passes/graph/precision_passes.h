@@ -15,15 +15,23 @@ namespace ingot::compiler {
 PrecisionPolicy choose_precisions(const Model& model, Precision precision,
                                   const std::vector<std::string>& kept);
 
-/// For each switch, the weights whose layers it controls.
-using PrecisionSwitches = std::vector<std::vector<const Value*>>;
+/// Keeps in 16 or 8 bits the state that attention takes its keys and values from. Each row of bytes
+/// has a scale, in state of its own. Needs attention fused. Throws UserError if there is no such
+/// state.
+void narrow_caches(Model& model, Precision precision);
 
-/// Gives every method a last input of bools. A layer that the policy would make narrow then keeps
-/// the archive's precision unless its bool is set. The model has its weights extracted.
-PrecisionSwitches add_precision_switches(Model& model, PrecisionPolicy& policy);
+struct PrecisionSwitch {
+  std::vector<const Value*> weights;  ///< Those whose layers it controls.
+  double work = 0;                    ///< About how many multiply-adds those have.
+  std::vector<std::string> layers;    ///< The names of those that lowering has made narrow.
+};
+using PrecisionSwitches = std::vector<PrecisionSwitch>;
 
-/// For each switch, the names of those of its layers that lowering has made narrow.
-std::vector<std::vector<std::string>> switched_layers(const PrecisionSwitches& switches,
-                                                      const std::vector<WeightedLayer>& layers);
+/// Gives every method a last input of bools. A layer that the policy would make narrower than
+/// `fallback` then has that precision unless its bool is set. The model has its weights extracted.
+PrecisionSwitches add_precision_switches(Model& model, PrecisionPolicy& policy, Precision fallback);
+
+/// Fills in their `layers`.
+void name_switches(PrecisionSwitches& switches, const std::vector<WeightedLayer>& layers);
 
 }  // namespace ingot::compiler

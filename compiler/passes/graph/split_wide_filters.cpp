@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/ir/precision.h"
 #include "compiler/operators/node_queries.h"
 #include "compiler/passes/graph/graph_passes.h"
 #include "compiler/passes/graph/layers.h"
@@ -91,13 +90,12 @@ void split(GraphBuilder& builder, const Layer& layer, const Shape& padding) {
 
 }  // namespace
 
-void split_wide_filters(Model& model, const PrecisionPolicy& policy) {
+void split_wide_filters(Model& model) {
   for (Method& method : model.methods) {
     const Constants constants = find_constants(model, method);
     for (Node* node : std::exchange(method.graph.nodes, {})) {
       const std::optional<Layer> layer = match_layer(*node, constants);
-      const bool is_worth =
-          layer && repays_splitting(*layer) && !is_narrow(precision_of(policy, *layer->weight));
+      const bool is_worth = layer && repays_splitting(*layer);
       const Shape padding = is_worth ? padding_of(*node, layer->weight->type.shape) : Shape();
       GraphBuilder builder{model.store, method.graph.nodes, node->origin};
       padding.empty() ? builder.nodes.push_back(node) : split(builder, *layer, padding);

@@ -1,24 +1,20 @@
 // Chooses among the CPU's kernels for a convolution.
 #include <ingot/cpu/winograd_matrices.h>
 #include <algorithm>
-#include <bit>
 #include "compiler/operators/rules/convolution.h"
 #include "compiler/operators/rules/matmul.h"
 #include "compiler/operators/rules/precision.h"
+#include "compiler/targets/cpu/dequantized.h"
 #include "compiler/targets/cpu/kernels.h"
+#include "compiler/targets/cpu/narrow_costs.h"
 
 namespace ingot::compiler {
 namespace {
 
 /// The tile of Winograd's algorithm over the last two dimensions, or zero unless that applies and
 /// pays. The taps along a third dimension count as channels.
-int winograd_tile_of(Builder& build, const ConvolutionLayer& conv, Precision precision) {
-  const auto is_plain_3 = [](const Window& w) {
-    return w.kernel == 3 && w.stride == 1 && w.dilation == 1;
-  };
-  if (!build.program().allows_winograd || is_narrow(precision) || conv.groups() != 1 ||
-      conv.windows.size() < 2 ||
-      !std::all_of(conv.windows.end() - 2, conv.windows.end(), is_plain_3) ||
+int winograd_tile_of(Builder& build, const ConvolutionLayer& conv) {
+  if (!build.program().allows_winograd || !conv.is_plain_3x3() ||
       build.weights().source_of(widen(conv.weight)) == nullptr)
     return 0;
   const ConvolutionSizes sizes = conv.sizes();
@@ -72,58 +68,70 @@ Kernel winograd_kernel(Builder& build, const ConvolutionLayer& conv, int tile) {
   return kernel;
 }
 
-/// The weight for Winograd's algorithm along the only dimension, where that applies and pays.
-std::optional<Pointer> line_weight_of(Builder& build, const ConvolutionLayer& conv) {
+/// Whether Winograd's algorithm along the only dimension applies and pays.
+bool suits_winograd_line(Builder& build, const ConvolutionLayer& conv) {
   const Window& window = conv.windows[0];
-  const Sym inputs = conv.weight.size(-2);
   const std::int64_t pixels =
       window.output.constant() ? window.output.hint() : window.output.range().max;
-  if (!build.program().allows_winograd || conv.windows.size() != 1 || conv.groups() != 1 ||
-      window.stride != 1 ||
-      !repays_winograd_line(window.kernel.hint(), inputs.hint(), conv.outputs().hint(),
-                            pixels < 4 * window.dilation.hint() ? 0 : pixels))
-    return std::nullopt;
-  Buffer* entry = build.weights().rearranged(
-      widen(conv.weight), {{Encoding::kWinogradLine, window.kernel, inputs, conv.outputs()}});
-  return entry ? std::optional(Pointer{entry}) : std::nullopt;
+  return build.program().allows_winograd && conv.windows.size() == 1 && conv.groups() == 1 &&
+         window.stride == 1 &&
+         repays_winograd_line(window.kernel.hint(), conv.weight.size(-2).hint(),
+                              conv.outputs().hint(),
+                              pixels < 4 * window.dilation.hint() ? 0 : pixels);
 }
 
-/// Whether several groups fit in one vector, in a way that the depthwise kernel takes.
-bool has_small_groups(const ConvolutionLayer& conv) {
-  const auto inputs = conv.weight.size(-2).constant(), outputs = conv.weight.size(-1).constant();
-  const auto is_power = [](std::int64_t count) {
-    return std::has_single_bit(static_cast<std::uint64_t>(count));
+Precision precision_for(Builder& build, const ConvolutionLayer& conv, bool suits_winograd) {
+  const Tensor weight = widen(conv.weight);
+  if (conv.is_depthwise() || conv.has_small_groups())
+    return choose_precision(build, weight, Precision::kFloat32,
+                            conv.is_depthwise() ? "depthwise" : "small groups");
+  const Sym inputs = weight.size(-2), outputs = weight.size(-1), taps = element_count(conv.taps());
+  const Sym pixels = element_count(conv.result_shape().without_last(1));
+  const auto pays = [&](Precision narrow) {
+    if (suits_winograd)
+      return conv.windows.size() == 2 && repays_narrow_winograd(narrow, inputs, outputs);
+    // Along a line, float32 halves the multiplications, and each short run of a patch is slow to
+    // copy.
+    if (!is_integer(narrow) && suits_winograd_line(build, conv)) return false;
+    return (known_le(kPanelWidth, inputs) || known_le(256, outputs)) &&
+           repays_narrow_product(narrow, pixels, taps * inputs, outputs);
   };
-  return conv.groups() != 1 && conv.windows.size() <= 2 && inputs && outputs && is_power(*inputs) &&
-         is_power(*outputs) && *inputs <= *outputs && *outputs < kPanelWidth;
+  return choose_paying_precision(build, weight, pays, Precision::kInt8, "a convolution");
 }
 
 Kernel kernel_for(Builder& build, const ConvolutionLayer& conv) {
   const Tensor weight = widen(conv.weight);
   const Sym taps = element_count(conv.taps()), inputs = weight.size(-2), outputs = weight.size(-1);
-  const Precision precision =
-      conv.is_depthwise() || has_small_groups(conv)
-          ? choose_precision(build, weight, Precision::kFloat32,
-                             conv.is_depthwise() ? "depthwise" : "small groups")
-          : choose_precision(build, weight, Precision::kInt8, "a convolution");
-  if (const int tile = winograd_tile_of(build, conv, precision))
-    return winograd_kernel(build, conv, tile);
+  const int tile = winograd_tile_of(build, conv);
+  const Precision precision = precision_for(build, conv, tile != 0);
+  if (tile != 0 && !is_narrow(precision)) return winograd_kernel(build, conv, tile);
   const Pointer input = build.dense(widen(conv.input)).reading();
-  if (has_small_groups(conv)) {
-    const Tensor by_tap =
-        permute(weight, dims_moving(weight.rank(), 0, weight.rank() - (outputs == 1 ? 1 : 2)));
-    return DepthwiseConvolution{
-        conv.sizes(), input,
-        build.packed(by_tap, {Encoding::kPanels, 1, taps * inputs, conv.outputs()}), inputs,
-        outputs};
+  if (conv.has_small_groups()) {
+    return DepthwiseConvolution{conv.sizes(), input,
+                                build.packed(widen(conv.weight_by_tap()),
+                                             {Encoding::kPanels, 1, taps * inputs, conv.outputs()}),
+                                inputs, outputs};
+  }
+  if (const auto levels = stored_levels(build, weight, conv.groups(), taps * inputs, outputs)) {
+    return Convolution{.sizes = conv.sizes(),
+                       .input = input,
+                       .weight = levels->codes,
+                       .precision = levels->precision,
+                       .factors = levels->factors};
   }
   Packing packing{Encoding::kPanels, conv.groups(), taps * inputs, outputs};
   if (is_narrow(precision)) packing.precision = precision;
   Convolution kernel{conv.sizes(), input, build.packed(weight, packing), precision};
-  if (is_narrow(precision)) return kernel;
-  kernel.line_weight = line_weight_of(build, conv);
+  if (is_narrow(precision)) {
+    kernel.keeps_input = keeps_input(build, conv.input, weight);
+    kernel.allows_winograd = build.program().allows_winograd && conv.is_plain_3x3();
+  } else if (suits_winograd_line(build, conv)) {
+    Buffer* entry =
+        build.weights().rearranged(weight, {{Encoding::kWinogradLine, taps, inputs, outputs}});
+    if (entry != nullptr) kernel.line_weight = {entry};
+  }
   // Each tap is copied by itself, which takes long if it has few channels.
-  if (!kernel.line_weight && known_le(2 * kPanelWidth, inputs))
+  if (!kernel.line_weight && precision <= Precision::kFloat16 && known_le(2 * kPanelWidth, inputs))
     kernel.pair_sums =
         pair_sums_of(build, weight, packing, element_count(conv.result_shape().without_last(1)));
   return kernel;

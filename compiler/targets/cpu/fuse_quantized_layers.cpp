@@ -13,9 +13,6 @@ namespace {
 /// A longer sum of products of two 9-bit differences might not fit 32 bits.
 constexpr std::int64_t kMaxDepth = 32768;
 
-/// With fewer outputs in a group, most of each tile would be idle.
-constexpr std::int64_t kMinGroupOutputs = 4;
-
 /// A float32 tensor that is a view of dequantized bytes.
 struct Quantized {
   enum class Scope : std::uint8_t { kTensor, kChannel, kRow };
@@ -156,6 +153,40 @@ std::vector<NamedArgument> weight_arguments(GraphBuilder& builder, const Quantiz
           {"weight_sums", builder.cast(sums, DType::kFloat32)}};
 }
 
+/// The node that makes `value`, if it is one of these operators and scales nothing by `alpha`.
+const Node* made_by(const Value* value, std::initializer_list<std::string_view> names) {
+  const Node* node = value != nullptr ? value->producer : nullptr;
+  return node && is_aten(*node, names) && number_argument(*node, "alpha").value_or(1) == 1
+             ? node
+             : nullptr;
+}
+
+/// The operand of which `value` is a cast to `dtype`, or null.
+Value* cast_from(const Value* value, DType dtype) {
+  const Node* node = made_by(value, {"to", "_to_copy"});
+  return node != nullptr && value->type.dtype == dtype ? first_operand(*node) : nullptr;
+}
+
+/// The two signed operands of an _int_mm. For a CPU with VNNI, torchao adds 128 to the first and
+/// then takes 128 times the sums of the second away again.
+std::pair<Value*, Value*> signed_operands(const Value* sums) {
+  if (const Node* product = made_by(sums, {"_int_mm"}))
+    return {first_operand(*product), tensor_argument(*product, "mat2")};
+  const Node* difference = made_by(sums, {"sub"});
+  const Node* product = difference ? made_by(first_operand(*difference), {"_int_mm"}) : nullptr;
+  if (product == nullptr) return {};
+  Value* weight = tensor_argument(*product, "mat2");
+  const Node* shift = made_by(cast_from(first_operand(*product), DType::kUInt8), {"add"});
+  const Node* times = made_by(tensor_argument(*difference, "other"), {"mul"});
+  const Node* total = times ? made_by(first_operand(*times), {"sum"}) : nullptr;
+  if (shift == nullptr || total == nullptr || number_argument(*shift, "other") != 128.0 ||
+      number_argument(*times, "other") != 128.0 || first_operand(*total) != weight ||
+      total->find("dim") == nullptr || *total->find("dim") != Argument(integers({0})) ||
+      total->results[0]->type.dtype != DType::kInt32)
+    return {};
+  return {cast_from(first_operand(*shift), DType::kInt32), weight};
+}
+
 std::int64_t output_dim(const Layer& layer) { return layer.kind == Layer::Kind::kMatmul ? 1 : 0; }
 
 class Fuser {
@@ -168,16 +199,12 @@ class Fuser {
       for (Graph* region : regions_of(*node)) fuse(*region);
       GraphBuilder builder{store_, graph.nodes, node->origin};
       const std::optional<Layer> layer = read_product(*node);
-      if (!layer || !fuse(builder, *layer)) graph.nodes.push_back(node);
+      if (!(layer ? fuse(builder, *layer) : fuse_byte_product(builder, *node)))
+        graph.nodes.push_back(node);
     }
   }
 
  private:
-  static std::optional<Layer> read_product(const Node& node) {
-    if (node.op != "aten.matmul.default") return read_layer(node);
-    return Layer{Layer::Kind::kMatmul, &node, first_operand(node), tensor_argument(node, "other")};
-  }
-
   bool is_stored(const Quantized& weight) const {
     const auto is_known = [&](const Argument& argument) {
       if (const auto* number = std::get_if<Expr>(&argument)) return (*number)->op == Op::kConstant;
@@ -201,12 +228,9 @@ class Fuser {
     }
     const std::int64_t axis = output_dim(layer);
     const std::int64_t outputs = shape[axis].hint(), elements = element_count(shape).hint();
-    const Expr groups = scalar_argument(*layer.node, "groups");
-    const std::int64_t group_count = groups ? integer_value(groups).value_or(outputs + 1) : 1;
     const auto* zero_point = std::get_if<Expr>(&input.zero_point);
     const DType dtype = input.levels->type.dtype;
     return elements > 0 && elements <= outputs * kMaxDepth &&
-           (group_count == 1 || outputs >= group_count * kMinGroupOutputs) &&
            (layer.bias == nullptr || layer.bias->type.shape == Shape{outputs}) &&
            (zero_point == nullptr ||
             cast(DType::kInt64, cast(dtype, *zero_point)) == *zero_point) &&
@@ -238,6 +262,21 @@ class Fuser {
       }
     }
     builder.nodes.push_back(store_.make_node(op, std::move(arguments), old.results, old.origin));
+    return true;
+  }
+
+  /// For a node that turns the sums of an _int_mm into floats, as the kernel gives them.
+  bool fuse_byte_product(GraphBuilder& builder, const Node& node) {
+    if (!is_aten(node, {"to", "_to_copy"}) ||
+        compute_type(node.results[0]->type.dtype) != DType::kFloat32)
+      return false;
+    const auto [input, weight] = signed_operands(first_operand(node));
+    if (input == nullptr || input->type.dtype != DType::kInt8 ||
+        weight->type.dtype != DType::kInt8 || !constants_.contains(weight) ||
+        constants_.at(weight).is_free || element_count(weight->type.shape) == 0)
+      return false;
+    builder.nodes.push_back(store_.make_node(
+        "ingot.byte_matmul", {{"self", input}, {"weight", weight}}, node.results, node.origin));
     return true;
   }
 

@@ -6,6 +6,7 @@
 #include "compiler/operators/rules/precision.h"
 #include "compiler/operators/rules/recurrent.h"
 #include "compiler/operators/rules/selection.h"
+#include "compiler/targets/cpu/dequantized.h"
 #include "compiler/targets/cpu/kernels.h"
 
 namespace ingot::compiler {
@@ -19,6 +20,53 @@ bool shares_panels(Builder& build, const Tensor& table) {
   const Value* source = build.weights().source_of(table);
   return table.rank() == 2 && source != nullptr && suits_kernels(table) && table.elements() != 0 &&
          std::ranges::any_of(stored_sources(*source), is_tied);
+}
+
+/// The narrow memory that keys or values are widened from, and the scales of its rows.
+struct CachedRows {
+  Tensor values;
+  std::optional<Strided> scales;
+};
+
+std::optional<CachedRows> cached_rows(const Tensor& rows) {
+  CachedRows cached;
+  if (const std::optional<Dequantized> parts = read_dequantized(rows)) {
+    if (!parts->scales || parts->zero_points || parts->offsets ||
+        parts->levels.dtype() != DType::kInt8)
+      return std::nullopt;
+    cached = {parts->levels, find_strided(parts->scales)};
+    if (!cached.scales || cached.scales->buffer->dtype != DType::kFloat32 ||
+        cached.scales->strides[3] != 0)
+      return std::nullopt;
+  } else {
+    // A model of one 16-bit type may have a cache of the other.
+    Expr read = rows.body();
+    while (read->op == Op::kCast && is_floating(read->operands[0].dtype()))
+      read = read->operands[0];
+    if (read.dtype() != DType::kFloat16 && read.dtype() != DType::kBFloat16) return std::nullopt;
+    cached.values = {read.dtype(), rows.shape(), [&](const Indices&) { return read; }};
+  }
+  const std::optional<Strided> view = find_strided(cached.values);
+  return view && view->strides[3] == 1 ? std::optional(cached) : std::nullopt;
+}
+
+/// Lets the kernel read a cache as it is stored. Keys that are as many as the queries are fresh,
+/// and are better computed as floats.
+void read_narrow_cache(AttentionLayer& layer, Attention& kernel) {
+  const std::optional<CachedRows> key = cached_rows(layer.key), value = cached_rows(layer.value);
+  if (layer.key.size(2) == layer.query.size(2) || !key || !value ||
+      key->values.dtype() != value->values.dtype())
+    return;
+  if (key->scales) {
+    if (key->scales->strides != value->scales->strides) return;
+    kernel.key_scales = {key->scales->reading(), without(key->scales->strides, 3)};
+    kernel.value_scales = {value->scales->reading(), without(value->scales->strides, 3)};
+  }
+  kernel.narrow_type = key->scales                              ? CacheType::kInt8
+                       : key->values.dtype() == DType::kFloat16 ? CacheType::kFloat16
+                                                                : CacheType::kBFloat16;
+  layer.key = key->values;
+  layer.value = value->values;
 }
 
 }  // namespace
@@ -36,8 +84,10 @@ Tensor cpu_attention(Builder& build, const AttentionLayer& operands, const Mappe
                                  load(mapped.block, offset));
     score_map = Epilogue{row, key, mapped.block, {mapped.block, offset, score}};
   }
-  return call_attention(build, {.hidden_rows_are_nan = operands.kind == SoftmaxKind::kPlain},
-                        operands, DType::kFloat32, score_map);
+  AttentionLayer layer = operands;
+  Attention kernel{.hidden_rows_are_nan = operands.kind == SoftmaxKind::kPlain};
+  read_narrow_cache(layer, kernel);
+  return call_attention(build, kernel, layer, DType::kFloat32, score_map);
 }
 
 bool cpu_recurrent(Builder& build, const Sweep& sweep) {

@@ -87,6 +87,10 @@ KernelRows rows_of(Attention& attention) {
                    operand(a.key, a.key_heads, a.keys, a.head_size),
                    operand(a.value, a.key_heads, a.keys, a.value_size),
                    operand(a.output, a.heads, a.queries, a.value_size)}};
+  if (a.key_scales) {
+    rows.operands.push_back(operand(*a.key_scales, a.key_heads, a.keys, 1));
+    rows.operands.push_back(operand(*a.value_scales, a.key_heads, a.keys, 1));
+  }
   const Sym limits = a.heads * a.queries;
   if (a.key_limits) rows.operands.push_back({&*a.key_limits, limits, limits});
   return rows;
@@ -218,6 +222,11 @@ bool LinedStep::examine_call() {
   if (const auto* winograd = std::get_if<WinogradConvolution>(&call.kernel);
       winograd && rows.window)
     unit_ = winograd->tile.hint();
+  const auto allows_winograd = [](const auto& kernel) {
+    if constexpr (requires { kernel.allows_winograd; }) return kernel.allows_winograd;
+    return false;
+  };
+  if (rows.window && std::visit(allows_winograd, call.kernel)) unit_ = 4;
   for (const Pointer* pointer : pointers_of(step_)) {
     const auto operand = std::ranges::find(rows.operands, pointer, &RowOperand::pointer);
     const bool is_lined =

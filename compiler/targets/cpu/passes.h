@@ -17,7 +17,29 @@ namespace ingot::compiler {
 /// The input's parameters are numbers, or tensors with one element or one for each row. The weight
 /// is int8. Each output has a float32 scale, an int32 zero point, and the float32 sum of its
 /// weights less that zero point.
+///
+/// An _int_mm with a stored weight whose sums become floats is ingot.byte_matmul(self, weight).
 void fuse_quantized_layers(Model& model);
+
+/// How a convolution's input is rounded to bytes. The tensors are stored, and all zero until
+/// calibration fills them. `zero_level` is one byte, and the others have a float for each channel.
+struct FixedScales {
+  const Node* node;  ///< The ingot.to_levels, which has the channels along `dim`.
+  std::int64_t dim;
+  const Value *steps, *inverse_steps, *zero_level;
+  const Value* mean_steps;  ///< The channel's mean value, over its step.
+};
+
+/// Gives the int8 convolutions inputs that are bytes, on scales that are fixed ahead of time.
+/// Whatever else reads such an input reads those bytes too. The model has its weights extracted.
+/// This adds
+///
+///   ingot.to_levels(self, inverse_steps, zero_level, dim)
+///   ingot.from_levels(self, steps, zero_level, dim)
+///
+/// and nodes of ingot.quantized_convolution that also have the real_op, real_weight and real_bias
+/// that they stand for, and its other arguments.
+std::vector<FixedScales> fix_activation_scales(Model& model, const PrecisionPolicy& policy);
 
 /// Computes only the tokens of a padded batch that some output depends on.
 void skip_padding(Program& program);

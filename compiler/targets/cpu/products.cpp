@@ -4,7 +4,9 @@
 
 #include "compiler/operators/rules/matmul.h"
 #include "compiler/operators/rules/precision.h"
+#include "compiler/targets/cpu/dequantized.h"
 #include "compiler/targets/cpu/kernels.h"
+#include "compiler/targets/cpu/narrow_costs.h"
 
 namespace ingot::compiler {
 namespace {
@@ -12,9 +14,22 @@ namespace {
 /// `b` is [outer, inner, k, n].
 void set_right_operand(Builder& build, const Tensor& b, Gemm& gemm) {
   Packing packing{Encoding::kPanels, b.size(0) * b.size(1), b.size(2), b.size(3)};
-  if (const Precision precision = choose_precision(build, b); is_narrow(precision)) {
+  const auto pays = [&](Precision narrow) {
+    return repays_narrow_product(narrow, gemm.m, gemm.k, gemm.n);
+  };
+  const auto encoded = [&](Pointer start) {
+    return MatrixBatch{.start = start, .outer_stride = b.size(1), .inner_stride = 1};
+  };
+  if (const auto levels =
+          stored_levels(build, b, packing.matrices, packing.rows, packing.columns)) {
+    gemm.precision = levels->precision;
+    gemm.b = encoded(levels->codes);
+    gemm.factors = levels->factors;
+  } else if (const Precision precision = choose_paying_precision(build, b, pays);
+             is_narrow(precision)) {
     gemm.precision = packing.precision = precision;
-    gemm.b = {.start = build.packed(b, packing), .outer_stride = b.size(1), .inner_stride = 1};
+    gemm.b = encoded(build.packed(b, packing));
+    if (precision == Precision::kFloat16) gemm.pair_sums = pair_sums_of(build, b, packing, gemm.m);
   } else if (Buffer* entry = build.weights().rearranged(b, packing)) {
     const Sym matrix = element_count(without(packing.shape(), 0));
     gemm.b = {.start = {entry}, .outer_stride = matrix * b.size(1), .inner_stride = matrix};
@@ -83,6 +98,37 @@ Tensor real_product(Builder& build, const Product& product, const Shape& batch) 
   return product.with_bias(c.tensor());
 }
 
+bool is_dequantized_weight(Builder& build, const Tensor& tensor) {
+  const std::optional<Dequantized> parts = read_dequantized(tensor);
+  return parts && build.weights().source_of(parts->levels) != nullptr;
+}
+
+/// For an input that has been rounded to bytes with a scale for each row. Their differences from
+/// the zero point are multiplied, and the scale is applied to the sums.
+Tensor product_of_whole_rows(Builder& build, const Product& product) {
+  const std::optional<Dequantized> input = read_dequantized(product.a);
+  const int last = product.a.rank() - 1;
+  const auto is_whole = [](Expr zero) {
+    while (zero->op == Op::kCast && is_floating(zero.dtype())) zero = zero->operands[0];
+    return is_byte(zero.dtype());
+  };
+  if (!input || !input->scales || input->offsets || !is_constant_along(input->scales, last) ||
+      !is_constant_along(input->zero_points, last) ||
+      (input->zero_points && !is_whole(input->zero_points.body())) ||
+      product.a.rank() != std::ssize(product.shape))
+    return {};
+  const Tensor steps(DType::kFloat32, product.a.shape(), [&](const Indices& index) {
+    const Expr level = cast(DType::kFloat32, input->levels.at(index));
+    return input->zero_points ? level - cast(DType::kFloat32, input->zero_points.at(index)) : level;
+  });
+  const Tensor scales = build.reused(select(input->scales, last, 0));
+  Gemm gemm = gemm_of(build, steps, product.b);
+  if (gemm.factors) gemm.factors->has_whole_input = true;
+  return build.kernel(gemm, product.dtype, product.shape, [&](Expr sum, const Indices& index) {
+    return product.add_bias(sum * cast(DType::kFloat32, scales.at(index.without_last(1))), index);
+  });
+}
+
 /// Whether a loop is done with each matrix before a kernel has started on it.
 bool is_tiny(const Product& product) {
   constexpr std::int64_t kMinWork = 256;
@@ -131,7 +177,13 @@ Tensor cpu_product(Builder& build, Product& product) {
   if (!is_floating(dtype)) return {};
   if (!product.shares_b()) product.broadcast_operands(build);
   if (!is_float32) return real_product(build, product, two_levels_of(product.b));
-  return product.computed_by(build, gemm_of(build, product.a, product.b));
+  if (product.shares_b() && is_dequantized_weight(build, product.b)) {
+    if (const Tensor result = product_of_whole_rows(build, product)) return result;
+  }
+  Gemm gemm = gemm_of(build, product.a, product.b);
+  gemm.keeps_input =
+      gemm.precision == Precision::kBFloat16 && keeps_input(build, product.a, product.b);
+  return product.computed_by(build, gemm);
 }
 
 }  // namespace ingot::compiler

@@ -193,7 +193,8 @@ class RowFinder {
 
   bool examine_attention(const Call& call) {
     const auto& attention = std::get<Attention>(call.kernel);
-    if (attention.batch != tokens_.batch || attention.is_causal) return false;
+    if (attention.batch != tokens_.batch || attention.is_causal || attention.narrow_type)
+      return false;
     const Expr mask =
         call.epilogue ? mask_of(*call.epilogue, attention, tokens_.sequence, 0, 0, tokens_.position)
                       : Expr();

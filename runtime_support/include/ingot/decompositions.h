@@ -99,10 +99,16 @@ struct Diagonals {
   template <typename Sweep>
   void diagonalize(Index size, double negligible, const Sweep& sweep) const {
     constexpr Index kMostSweepsForEach = 60;
+    // Between equal values, a sweep's own rounding leaves this much beside the diagonal.
+    constexpr double kRounding = 2 * std::numeric_limits<double>::epsilon();
+    const auto joins = [&](Index k) {
+      return std::abs(e[k]) >
+             std::max(negligible, kRounding * (std::abs(d[k]) + std::abs(d[k + 1])));
+    };
     Index budget = kMostSweepsForEach * size;
     for (Index last = size - 1; last > 0;) {
       Index first = last;
-      while (first > 0 && std::abs(e[first - 1]) > negligible) --first;
+      while (first > 0 && joins(first - 1)) --first;
       e[last] = 0;
       if (first > 0) e[first - 1] = 0;
       if (first == last) {

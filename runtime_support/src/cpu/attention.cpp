@@ -9,7 +9,10 @@
 #include <ingot/cpu/for_each_target.h>
 #else
 #include "cpu/attention_products.h"
+#include "cpu/half_vectors.h"
 #include "cpu/multiply.h"
+//
+#include "cpu/attention_operands.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
@@ -69,11 +72,12 @@ struct Task {
   Index group;  ///< How many query heads share a key head.
   Index head;   ///< A key head, counted over the whole batch.
   Band span;    ///< Of all that head's rows and keys.
-  Rows<const float> keys, values;
+  attention_detail::HeadRows keys, values;
   const float** queries;
   Index* limits;  ///< For each row, where the keys that it sees end.
   Rows<float> scores;
   float *packed_keys, *packed_values;
+  float* widened;  ///< Room for a block of narrow keys or values.
   Index block_keys;
   Gathered gathered;
 
@@ -249,20 +253,13 @@ void attend_packed(const Task& task, const Band& band, const Band& block) {
   multiply(values);
 }
 
-/// The rows of one head lie too far apart for the hardware to see them coming.
-INGOT_INLINE void prefetch_rows(Rows<const float> rows, Index begin, Index end, Index size) {
-  for (Index row = begin; row < end; ++row) {
-    for (Index j = 0; j < size; j += kPanelWidth) prefetch_line(rows[row] + j);
-  }
-}
-
 /// A vector's worth of keys at a time, so that each comes from memory once for all the rows.
 void attend_in_place(const Task& task, const Band& band, Index limit) {
   const Attention& attention = task.attention;
   for (Index j = 0; j < band.keys; j += kLanes) {
     const Index count = min(band.keys - j, kLanes);
-    const Rows<const float> keys{task.keys[band.key + j], task.keys.stride};
-    prefetch_rows(task.values, band.key + j, band.key + j + count, attention.value_size);
+    const Rows<const float> keys = task.keys.floats(band.key + j, count, task.widened);
+    task.values.prefetch(band.key + j, band.key + j + count);
     for (Index i = 0; i < band.rows; ++i) {
       const float* query = task.queries[band.row + i];
       store(task.scores[i] + j,
@@ -273,21 +270,22 @@ void attend_in_place(const Task& task, const Band& band, Index limit) {
   for (Index j = 0; j < band.keys; j += kPanelWidth) {
     const Index count = min(band.keys - j, kPanelWidth);
     const Index ahead = band.key + band.keys + j;
-    prefetch_rows(task.keys, ahead, min(ahead + count, limit), attention.head_size);
+    task.keys.prefetch(ahead, min(ahead + count, limit));
+    const Rows<const float> values = task.values.floats(band.key + j, count, task.widened);
     for (Index i = 0; i < band.rows; ++i) {
-      attention_detail::add_values(task.scores[i] + j,
-                                   {task.values[band.key + j], task.values.stride}, count,
-                                   attention.value_size, task.gathered.weighted(band.row + i));
+      attention_detail::add_values(task.scores[i] + j, values, count, attention.value_size,
+                                   task.gathered.weighted(band.row + i));
     }
   }
 }
 
 void pack_block(const Task& task, const Band& block) {
   const Attention& attention = task.attention;
-  pack({task.keys[block.key], attention.head_size, block.keys, 1, task.keys.stride},
-       attention.scale, task.packed_keys);
-  pack({task.values[block.key], block.keys, attention.value_size, task.values.stride, 1}, 1,
-       task.packed_values);
+  const Rows<const float> keys = task.keys.floats(block.key, block.keys, task.widened);
+  pack({keys.values, attention.head_size, block.keys, 1, keys.stride}, attention.scale,
+       task.packed_keys);
+  const Rows<const float> values = task.values.floats(block.key, block.keys, task.widened);
+  pack({values.values, block.keys, attention.value_size, values.stride, 1}, 1, task.packed_values);
 }
 
 /// Takes the bands that are `pending` through one block of the keys before `limit`.
@@ -307,8 +305,8 @@ void attend_block(const Task& task, const Band& block, Index limit, const bool* 
     }
     if (!std::exchange(is_packed, true)) pack_block(task, block);
     const Index end = min(ahead + keys_per_band, limit);
-    prefetch_rows(task.keys, ahead, end, attention.head_size);
-    prefetch_rows(task.values, ahead, end, attention.value_size);
+    task.keys.prefetch(ahead, end);
+    task.values.prefetch(ahead, end);
     ahead = end;
     attend_packed(task, band, block);
   }
@@ -407,12 +405,9 @@ void attend_span(const Attention& attention, const ScoreMap* map, Index head, co
   Index limits[kMaxTaskRows];
   for_each_row(attention, attention.query_strides, head, span,
                [&](Index i, Index offset) { queries[i] = attention.query + offset; });
-  const auto rows_of = [&](const float* values, const HeadStrides& strides) {
-    const Index batch = head / attention.key_heads;
-    return Rows<const float>{
-        values + batch * strides.batch + head % attention.key_heads * strides.head, strides.row};
-  };
-  const Index feature_limit = kOperandFloats / max(attention.head_size, gathered.value_floats);
+  // Narrow ones take a third part of the room for two.
+  const Index features = max(round_up(attention.head_size, kPanelWidth), gathered.value_floats);
+  const Index feature_limit = kOperandFloats / features / (attention.narrow_key != nullptr ? 2 : 1);
   const Index block_keys = min(kMaxBlockKeys, feature_limit & -kPanelWidth);
   float* scores = scratch + kOperandFloats;
   float* packed_keys = scores + kBandRows * kScoreStride;
@@ -421,13 +416,14 @@ void attend_span(const Attention& attention, const ScoreMap* map, Index head, co
           attention.heads / attention.key_heads,
           head,
           span,
-          rows_of(attention.key, attention.key_strides),
-          rows_of(attention.value, attention.value_strides),
+          attention_detail::head_rows(attention, head, true),
+          attention_detail::head_rows(attention, head, false),
           queries,
           limits,
           {scores, kScoreStride},
           packed_keys,
           packed_keys + block_keys * attention.head_size,
+          packed_keys + block_keys * (attention.head_size + gathered.value_floats),
           block_keys,
           gathered});
 }

@@ -24,7 +24,8 @@ struct CpuFeatures {
 #endif
 
 struct DotProducts {
-  bool avx2_int8 = false, avx512_int8 = false, avx512_bf16 = false, neon_int8 = false;
+  bool avx2_int8 = false, avx512_int8 = false, avx512_bf16 = false;
+  bool neon_int8 = false, neon_int8_matrices = false, neon_bf16 = false;
   std::atomic<bool> allowed{true}, pairs{false};
 
   DotProducts() {
@@ -33,13 +34,24 @@ struct DotProducts {
     const unsigned second = first.eax >= 1 ? CpuFeatures(1).eax : 0;
     avx512_int8 = (first.ecx >> 11 & 1) != 0;
     avx2_int8 = (second >> 4 & 1) != 0;
-    avx512_bf16 = (second >> 5 & 1) != 0;
     __builtin_cpu_init();
     pairs = __builtin_cpu_is("amd");
-#elif defined(__ARM_FEATURE_DOTPROD)
-    neon_int8 = true;
+    // Intel issues one of these in two cycles, against four FMAs.
+    avx512_bf16 = (second >> 5 & 1) != 0 && __builtin_cpu_is("amd");
 #elif defined(__aarch64__) && defined(__linux__)
     neon_int8 = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+    // HWCAP2_I8MM and HWCAP2_BF16, which older headers lack.
+    neon_int8_matrices = (getauxval(AT_HWCAP2) >> 13 & 1) != 0;
+    neon_bf16 = (getauxval(AT_HWCAP2) >> 14 & 1) != 0;
+#endif
+#ifdef __ARM_FEATURE_DOTPROD
+    neon_int8 = true;
+#endif
+#ifdef __ARM_FEATURE_MATMUL_INT8
+    neon_int8_matrices = true;
+#endif
+#ifdef __ARM_FEATURE_BF16_VECTOR_ARITHMETIC
+    neon_bf16 = true;
 #endif
     const char* setting = std::getenv("INGOT_DOT_PRODUCTS");
     allowed = setting == nullptr || std::strcmp(setting, "0") != 0;
@@ -64,7 +76,12 @@ bool uses_int8_dot_products(Isa isa) {
 
 bool uses_bf16_dot_products(Isa isa) {
   const DotProducts& cpu = dot_products();
-  return cpu.allowed && isa == Isa::kAvx512 && cpu.avx512_bf16;
+  return cpu.allowed &&
+         ((isa == Isa::kAvx512 && cpu.avx512_bf16) || (isa == Isa::kNeon && cpu.neon_bf16));
+}
+
+bool uses_int8_matrix_products(Isa isa) {
+  return isa == Isa::kNeon && uses_int8_dot_products(isa) && dot_products().neon_int8_matrices;
 }
 
 bool uses_paired_products() { return dot_products().pairs; }

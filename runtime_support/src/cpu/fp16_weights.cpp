@@ -1,51 +1,74 @@
 // Weights in float16, widened for float32 arithmetic.
 #ifndef INGOT_TARGET
+#include <ingot/cpu/pair_sums.h>
+#include <ingot/cpu/winograd_matrices.h>
+
 #include "cpu/narrow_patches.h"
 #define INGOT_TARGET_SOURCE "cpu/fp16_weights.cpp"
 #include <ingot/cpu/for_each_target.h>
 #else
+#include "cpu/filter_source.h"
+#include "cpu/half_vectors.h"
 #include "cpu/narrow_tile.h"
+#include "cpu/paired_product.h"
+//
+#include "cpu/half_winograd.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
 
 struct WidenedFp16 : FloatRows {
   static INGOT_INLINE Vec right(const std::byte* line, int vector, int part) {
-    using Halves = std::uint16_t __attribute__((vector_size(kLanes * 2)));
-    Halves halves;
-    __builtin_memcpy(&halves, line + (part * kPanelWidth + vector * kLanes) * 2, sizeof halves);
-#if INGOT_TARGET == INGOT_ISA_AVX512
-    Vec wide;
-    __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "v"(halves));
-    return wide;
-#elif INGOT_TARGET == INGOT_ISA_AVX2
-    using Signed = std::int16_t __attribute__((vector_size(16)));
-    Vec wide;
-    __asm__("vcvtph2ps %1, %0" : "=x"(wide) : "x"(reinterpret_cast<Signed>(halves)));
-    return wide;
-#elif INGOT_TARGET == INGOT_ISA_NEON
-    return vcvt_f32_f16(vreinterpret_f16_u16(halves));
-#else
-    const Bits bits = __builtin_convertvector(halves, Bits);
-    const auto magnitude = reinterpret_cast<Mask>(bits & 0x7fff);
-    const Bits moved = ((bits & 0x7fff) << 13) + 0x38000000U;
-    const Vec normal =
-        select(magnitude >= 0x7c00, from_bits(moved + 0x38000000U), from_bits(moved));
-    const Vec subnormal = __builtin_convertvector(magnitude, Vec) * 0x1p-24F;
-    return from_bits(to_bits(select(magnitude < 0x400, subnormal, normal)) | (bits & 0x8000) << 16);
-#endif
+    return load_float16(line + (part * kPanelWidth + vector * kLanes) * 2);
   }
 };
+
+void widen_fp16(const void* halves, Index count, float* floats) {
+#pragma GCC unroll 4
+  for (Index i = 0; i < count; i += kLanes)
+    store(floats + i, load_float16(static_cast<const std::byte*>(halves) + i * 2));
+}
+
+Gemm as_paired(const NarrowProduct& product, const float* pair_sums) {
+  Gemm gemm{product.m, product.n, product.k};
+  gemm.b = static_cast<const float*>(product.b);
+  gemm.destination = product.destination;
+  gemm.pair_sums = pair_sums;
+  return gemm;
+}
 
 }  // namespace
 
 void gemm_fp16_weights(Context& context, const NarrowGemm& arguments, Epilogue epilogue) {
-  run_narrow_gemm(context, kHalfFormat<WidenedFp16>, arguments, epilogue);
+  const NarrowGemm& g = arguments;
+  const Gemm paired =
+      as_paired({g.m, g.n, g.k, 1, 1, g.b, 0, 0, false, g.destination}, g.pair_sums);
+  if (!takes_paired_product(paired))
+    return run_narrow_gemm(context, kHalfFormat<WidenedFp16>, arguments, epilogue);
+  const auto in_place = [&](Index row, const PairedPass& pass, float* /*room*/) {
+    const float* values = g.a + row * g.a_row_stride + pass.start;
+    const Index ahead = min(2, g.m - 1 - row) * g.a_row_stride;
+    for (Index j = 0; j < pass.length; j += kPanelWidth) prefetch_line(values + ahead + j);
+    return values;
+  };
+  paired_product(context, paired, in_place, epilogue, widen_fp16);
 }
 
 void convolution_fp16_weights(Context& context, const NarrowConvolution& arguments,
                               Epilogue epilogue) {
-  run_narrow_convolution(context, kHalfFormat<WidenedFp16>, arguments, epilogue);
+  if (try_half_winograd<WidenedFp16>(context, arguments, 1, epilogue)) return;
+  const Gemm paired = as_paired(product_of(arguments), arguments.pair_sums);
+  if (!takes_paired_product(paired))
+    return run_narrow_convolution(context, kHalfFormat<WidenedFp16>, arguments, epilogue);
+  const auto patch = [&](Index pixel, const PairedPass& pass, float* room) {
+    alignas(RowRun) std::byte runs_room[2 * kMaxRowRuns * sizeof(RowRun)];
+    const auto copy = [&](Index /*row*/, Index origin, RowRuns runs) {
+      write_runs(arguments.input + origin, runs, FloatWriter{reinterpret_cast<std::byte*>(room)});
+    };
+    for_each_patch(arguments, {0, pixel, 1, pass.start, pass.length, nullptr, runs_room}, copy);
+    return room;
+  };
+  paired_product(context, paired, patch, epilogue, widen_fp16);
 }
 
 void lookup_fp16(Context& context, const NarrowLookup& arguments, Epilogue epilogue) {

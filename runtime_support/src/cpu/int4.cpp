@@ -8,6 +8,8 @@
 #else
 #include "cpu/narrow_tile.h"
 //
+#include "cpu/arm_matrices.h"
+//
 #include "cpu/int8_arithmetic.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
@@ -105,13 +107,13 @@ void multiply_int4_strip(const NarrowStrip& strip) {
     expand_panel(strip.b + panel * strip.b_stride, blocks,
                  strip.workspace + panel * expanded.b_stride);
   }
-  multiply_narrow_strip<Int8Arithmetic<Steps> >(expanded);
+  int8_format().multiply(expanded);
 }
 
 NarrowFormat int4_format() {
   NarrowFormat format = int8_format();
   format.layout = kInt4Layout;
-  format.multiply = multiply_int4_strip<PlainSteps>;
+  format.multiply = multiply_int4_strip<BytePairSteps>;
   if (has_int8_dot_products()) format.multiply = multiply_int4_strip<DotProductSteps>;
   return format;
 }

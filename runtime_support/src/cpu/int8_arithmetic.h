@@ -1,5 +1,5 @@
 // The arithmetic of cpu/narrow_tile.h on 8-bit integers. Included inside each target region, after
-// that file and ingot/cpu/dot_products.h, so it has no guard.
+// that file, cpu/arm_matrices.h and ingot/cpu/dot_products.h, so it has no guard.
 //
 // A packed row starts with its signed bytes. Weights are unsigned, 128 above their value, as x86's
 // dot product wants one operand; a row's sums start from what cancels that. All sums are exact.
@@ -16,6 +16,41 @@ INGOT_INLINE bool has_int8_dot_products() {
 
 INGOT_INLINE Vec add_words(Vec a, Vec b) { return from_bits(to_bits(a) + to_bits(b)); }
 
+using Shorts = std::int16_t __attribute__((vector_size(kLanes * 4)));
+using UnsignedShorts = std::uint16_t __attribute__((vector_size(kLanes * 4)));
+
+INGOT_INLINE Vec add_halves(Vec a, Vec b) {
+  return reinterpret_cast<Vec>(reinterpret_cast<UnsignedShorts>(a) +
+                               reinterpret_cast<UnsignedShorts>(b));
+}
+
+/// The nearest signed bytes to four vectors of values that are in their range, in order.
+INGOT_INLINE Vec nearest_bytes(Vec (&values)[4]) {
+#if INGOT_TARGET == INGOT_ISA_AVX512 || INGOT_TARGET == INGOT_ISA_AVX2
+#pragma GCC unroll 4
+  for (Vec& value : values) __asm__("vcvtps2dq %0, %0" : "+v"(value));
+  __asm__("vpackssdw %1, %0, %0" : "+v"(values[0]) : "v"(values[1]));
+  __asm__("vpackssdw %1, %0, %0" : "+v"(values[2]) : "v"(values[3]));
+  __asm__("vpacksswb %1, %0, %0" : "+v"(values[0]) : "v"(values[2]));
+  // Those work within each 128 bits.
+  const Mask lanes = lane_numbers(LaneSequence{});
+  Vec ordered;
+  __asm__("vpermd %1, %2, %0"
+          : "=v"(ordered)
+          : "v"(values[0]), "v"(lanes % (kLanes / 4) * 4 + lanes / (kLanes / 4)));
+  return ordered;
+#else
+  std::byte bytes[sizeof(Vec)];
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    // The sum rounds to a whole number, whose low byte is the result.
+    const Vec shifted = pin(values[i]) + 0x1.8p23F;
+    store_raw(bytes + i * kLanes, low_bytes(reinterpret_cast<Mask>(shifted), LaneSequence{}));
+  }
+  return load_raw(bytes);
+#endif
+}
+
 /// Byte `index` of each word, as a signed number.
 INGOT_INLINE Mask signed_byte(Bits words, int index) {
   return reinterpret_cast<Mask>(words << (24 - 8 * index)) >> 24;
@@ -24,7 +59,7 @@ INGOT_INLINE Mask signed_byte(Bits words, int index) {
 /// A row is a plane of words for each part, then its start and its scale.
 template <int kPlanes>
 struct Int8Rows {
-  static constexpr int kParts = kPlanes;
+  static constexpr int kParts = kPlanes, kRunLines = 0;
   static constexpr Index kLineDepth = 4;
   static constexpr Index kStart = kPlanes * kInt8PassDepth, kScale = kStart + 4;
   static constexpr Index kRowBytes = kStart + kLineBytes;
@@ -74,6 +109,40 @@ struct Int8Arithmetic : Steps {
 };
 
 #if INGOT_TARGET == INGOT_ISA_AVX512 || INGOT_TARGET == INGOT_ISA_AVX2
+/// Adds to each word the two products of its signed halves.
+template <bool kDotProducts>
+INGOT_INLINE Vec add_short_products(Vec sum, Vec left, Vec right) {
+  if constexpr (kDotProducts) {
+#if INGOT_TARGET == INGOT_ISA_AVX512
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(right), "v"(left));
+#else
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(right), "x"(left));
+#endif
+  } else {
+    Vec products;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(products)
+            : "v"(left), "v"(right));
+  }
+  return sum;
+}
+
+/// Adds to each half of a word the two products of its signed and unsigned bytes. Those two
+/// saturate together, and the sum wraps around.
+INGOT_INLINE Vec add_byte_products(Vec sum, Vec signed_bytes, Vec unsigned_bytes) {
+  Vec products;
+  __asm__("vpmaddubsw %2, %3, %1\n\tvpaddw %1, %0, %0"
+          : "+v"(sum), "=&v"(products)
+          : "v"(signed_bytes), "v"(unsigned_bytes));
+  return sum;
+}
+
+/// The sum of the signed halves of each word.
+INGOT_INLINE Vec join_halves(Vec halves) {
+  __asm__("vpmaddwd %1, %0, %0" : "+v"(halves) : "vm"(from_bits(Bits{} + 0x00010001U)));
+  return halves;
+}
+
 // Assembly spares the dot product a target region of its own.
 struct DotProductSteps : Int8Rows<1> {
   static constexpr bool kIsBiased = true;
@@ -93,8 +162,6 @@ struct DotProductSteps : Int8Rows<1> {
 /// Even and odd bytes as 16-bit numbers, since the multiplication of bytes saturates.
 struct PlainSteps : Int8Rows<2> {
   static constexpr bool kIsBiased = true;
-  using Shorts = std::int16_t __attribute__((vector_size(kLanes * 4)));
-  using UnsignedShorts = std::uint16_t __attribute__((vector_size(kLanes * 4)));
 
   static INGOT_INLINE Vec left_part(Bits words, int part) {
     return reinterpret_cast<Vec>(reinterpret_cast<Shorts>(part == 0 ? words << 8 : words) >> 8);
@@ -104,11 +171,38 @@ struct PlainSteps : Int8Rows<2> {
     return reinterpret_cast<Vec>(part == 0 ? pairs & 255 : pairs >> 8);
   }
   static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
-    Vec products;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-            : "+v"(sum), "=&v"(products)
-            : "v"(left), "v"(right));
-    return sum;
+    return add_short_products<false>(sum, left, right);
+  }
+};
+
+/// For rows in which the two bytes of no half of a word add up to more than 128, either way. Then
+/// nothing saturates. Such a row ends with a start for each of its runs.
+struct BytePairSteps : DotProductSteps {
+  static constexpr Index kRunStarts = DotProductSteps::kRowBytes;
+  static constexpr Index kRowBytes = kRunStarts + 2 * kLineBytes;
+  static_assert(kInt8PassDepth / kShortSumDepth * 4 <= 2 * kLineBytes);
+
+  static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
+    __asm__("vpmaddubsw %1, %0, %0" : "+v"(right) : "v"(left));
+    return add_words(sum, join_halves(right));
+  }
+};
+
+/// For such rows that keep to kMaxInputNorm, and panels that suit short sums. A sum may wrap on its
+/// way, but ends in range.
+struct ShortSumSteps : BytePairSteps {
+  static constexpr int kRunLines = kShortSumDepth / kLineDepth;
+
+  static INGOT_INLINE Vec start(const std::byte* /*row*/) { return Vec{}; }
+  static INGOT_INLINE Vec run_start(const std::byte* row, Index run) {
+    return broadcast_word(row + kRunStarts + run * 4);
+  }
+  static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
+    return add_byte_products(sum, left, right);
+  }
+  static INGOT_INLINE void end_run(Vec& total, Vec sum) {
+    sum = join_halves(sum);
+    __asm__("vpaddd %0, %1, %1\n\tvmovups %1, %0" : "+m"(total), "+v"(sum));
   }
 };
 #else
@@ -137,24 +231,26 @@ struct DotProductSteps : Int8Rows<1> {
     return from_bits(words ^ 0x80808080U);
   }
   static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
-#ifdef __ARM_FEATURE_DOTPROD
-    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left), "w"(right));
-#else
-    // The same, encoded here: an assembler for Armv8.0 knows no SDOT, and `.arch` would take the
-    // user's own extensions from the rest of the file.
-    __asm__(
-        ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,"
-        "30,31\n.set .Lingot_v\\n,\\n\n.endr\n"
-        ".inst 0x4e809400 + .Lingot_%0 + 32 * .Lingot_%1 + 65536 * .Lingot_%2"
-        : "+w"(sum)
-        : "w"(left), "w"(right));
-#endif
-    return sum;
+    return add_by_instruction<kSdot>(sum, left, right);
   }
 };
 #else
 using DotProductSteps = PlainSteps;
 #endif
+
+/// Only x86 has a use for bounds.
+using BytePairSteps = PlainSteps;
+using ShortSumSteps = PlainSteps;
 #endif
+
+/// A strip by the CPU's dot products, or by its products of small matrices.
+template <typename Arithmetic>
+void multiply_by_dot_products(const NarrowStrip& strip) {
+#if INGOT_TARGET == INGOT_ISA_NEON
+  if (uses_int8_matrix_products(Isa::kNeon))
+    return multiply_matrix_strip<Arithmetic, kSmmla>(strip);
+#endif
+  multiply_narrow_strip<Arithmetic>(strip);
+}
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

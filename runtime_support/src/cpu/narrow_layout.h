@@ -9,8 +9,9 @@
 //   int4      A line of scales, then ten lines for 64 depths, which expand to 16 lines of int8:
 //             steps and offsets, each [16 columns][4 groups], and eight lines of codes whose low
 //             and high nibbles are two consecutive lines. A byte is offset + step * code.
+//   nibbles   Just such lines of codes, for an archive's own levels.
 //
-// The integer types hold each block of 64 depths rotated, and kernels rotate their input alike,
+// int8 and int4 hold each block of 64 depths rotated, and kernels rotate their input alike,
 // which leaves the product unchanged. That spreads an outlier over its block at an eighth of its
 // size, so that one scale serves a whole row or column.
 #ifndef INGOT_SRC_CPU_NARROW_LAYOUT_H
@@ -46,6 +47,15 @@ struct NarrowLayout {
 constexpr NarrowLayout kHalfLayout{2, 0, 32 * kLineBytes};
 constexpr NarrowLayout kInt8Layout{kDepthBlock, kLineBytes, 16 * kLineBytes};
 constexpr NarrowLayout kInt4Layout{kDepthBlock, kLineBytes, 10 * kLineBytes};
+constexpr NarrowLayout kNibbleLayout{kDepthBlock, 0, 8 * kLineBytes};
+
+/// Without a dot product, x86 is fastest with sums of 16 bits. In a run of this many depths, one
+/// such sum takes the first two bytes of each word, and another the last two. By Cauchy's
+/// inequality it cannot overflow if its weights and its inputs have no more than these norms. A
+/// column whose weights keep to theirs says so with a negative scale.
+constexpr Index kShortSumDepth = 32;
+constexpr int kMaxWeightNorm = 200, kMaxInputNorm = 163;
+static_assert(kMaxWeightNorm * kMaxInputNorm <= 32767);
 
 /// The rotation multiplies by these, then takes the Walsh-Hadamard transform. The signs keep a
 /// block's mean from becoming an outlier itself: they are a bent function, which has a flat
@@ -81,6 +91,12 @@ inline Value read_as(const std::byte* address) {
   Value value{};
   __builtin_memcpy(static_cast<void*>(&value), address, sizeof value);
   return value;
+}
+
+inline bool suits_short_sums(const std::byte* panel) {
+  std::uint64_t signs = 0x8000000080000000;
+  for (Index i = 0; i < kLineBytes; i += 8) signs &= read_as<std::uint64_t>(panel + i);
+  return signs == 0x8000000080000000;
 }
 
 /// Writes `count` elements of one column of `panel` from `depth` on, where a block starts. There is

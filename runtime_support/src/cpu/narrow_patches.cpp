@@ -6,10 +6,6 @@
 namespace ingot::INGOT_ABI {
 namespace {
 
-/// A run has at least one element, and a line at most four depths.
-constexpr Index kMaxRowRuns = 4 * kPassLines;
-static_assert(2 * kMaxRowRuns * sizeof(RowRun) <= kNarrowWorkspaceBytes);
-
 /// Where a patch's first tap lies in an image, perhaps in its padding.
 struct PatchCorner {
   Index z = 0, y = 0, x = 0;
@@ -93,6 +89,16 @@ NarrowProduct product_of(const NarrowConvolution& convolution) {
   return product;
 }
 
+bool suits_narrow_winograd(const NarrowConvolution& convolution) {
+  const NarrowConvolution& c = convolution;
+  const auto is_plain = [](const Window& window) {
+    return window.kernel == 3 && window.stride == 1 && window.dilation == 1;
+  };
+  return c.allows_winograd && c.groups == 1 && is_plain(c.height) && is_plain(c.width) &&
+         c.depth.input == 1 && c.depth.output == 1 && c.depth.kernel == 1 && c.depth.padding == 0 &&
+         min(c.input_channels, c.output_channels) >= 16;
+}
+
 void for_each_patch(const NarrowConvolution& convolution, const PackRequest& request,
                     FunctionRef<void(Index row, Index origin, RowRuns runs)> visit) {
   const Window& depth = convolution.depth;
@@ -126,7 +132,8 @@ void run_narrow_convolution(Context& context, const NarrowFormat& format,
                             const NarrowConvolution& convolution, Epilogue epilogue) {
   const auto pack = [&](const PackRequest& request) {
     for_each_patch(convolution, request, [&](Index row, Index origin, RowRuns runs) {
-      format.pack_row(convolution.input + origin, runs, request.packed + row * format.row_bytes);
+      format.pack_row(format, convolution.input + origin, runs,
+                      request.packed + row * format.row_bytes);
     });
   };
   multiply_narrow(context, format, product_of(convolution), pack, epilogue);

@@ -6,8 +6,17 @@
 
 namespace ingot::INGOT_ABI {
 
+/// A run has at least one element, and a line at most four depths. for_each_patch keeps two lists
+/// of runs in its request's workspace.
+constexpr Index kMaxRowRuns = 4 * kPassLines;
+static_assert(2 * kMaxRowRuns * sizeof(RowRun) <= kNarrowWorkspaceBytes);
+
 /// The product that has a batch for each group and a row for each output pixel.
 NarrowProduct product_of(const NarrowConvolution& convolution);
+
+/// Whether it is a 3x3 convolution of a plane, with stride 1, that allows Winograd's algorithm and
+/// has enough channels for it.
+bool suits_narrow_winograd(const NarrowConvolution& convolution);
 
 /// Calls `visit(row, origin, runs)` for each row that `request` asks of that product, counted from
 /// its first. The runs' offsets count from element `origin` of the input, which is not read here.

@@ -92,6 +92,7 @@ class NarrowTask {
                          batch % product.inner_batches * product.b_inner_stride;
     b_ = static_cast<const std::byte*>(product.b) +
          matrix * format.layout.matrix_bytes(product.k, product.n);
+    first_panel_ = matrix * ceil_div(product.n, kPanelWidth);
     result_row_ = request_.first_row + (product.side_by_side ? 0 : batch * product.m);
     result_column_ = product.side_by_side ? batch * product.n : 0;
   }
@@ -128,10 +129,14 @@ class NarrowTask {
     strip.c_row_stride = sums_row_stride(right - left);
     strip.accumulate = request_.depth > 0;
     strip.workspace = request_.workspace;
+    strip.factors = format_.factors;
+    strip.depth = request_.depth;
+    strip.k = product_.k;
     for (Index column = left; column < right; column += kStripColumns) {
       strip.panels = min(ceil_div(right - column, kPanelWidth), kStripPanels);
       strip.b = b_ + offset_in_b(column, request_.depth);
       strip.scales = b_ + column / kPanelWidth * panel_bytes_;
+      strip.first_panel = first_panel_ + column / kPanelWidth;
       strip.c = sums_ + (column - left);
       Index next = offset_in_b(column + kStripColumns, request_.depth);
       if (column + kStripColumns >= right) {
@@ -153,7 +158,7 @@ class NarrowTask {
   float* sums_;
   PackRequest request_;
   const std::byte* b_ = nullptr;
-  Index panel_bytes_ = 0;
+  Index panel_bytes_ = 0, first_panel_ = 0;
   Index first_column_ = 0, end_column_ = 0;
   Index result_row_ = 0, result_column_ = 0;
 };
@@ -178,7 +183,7 @@ void run_narrow_gemm(Context& context, const NarrowFormat& format, const NarrowG
                      request.batch % gemm.inner_batches * gemm.a_inner_stride;
     const RowRun whole{request.depth, request.length};
     for (Index i = 0; i < request.rows; ++i) {
-      format.pack_row(a + (request.first_row + i) * gemm.a_row_stride, {&whole, 1},
+      format.pack_row(format, a + (request.first_row + i) * gemm.a_row_stride, {&whole, 1},
                       request.packed + i * format.row_bytes);
     }
   };

@@ -36,6 +36,9 @@ struct NarrowStrip {
   Index next_bytes_per_line = kLineBytes;
   Destination destination;  ///< If set, each tile first prefetches its own part of this.
   std::byte* workspace = nullptr;
+  /// For an archive's own levels: their factors, and where in those the strip starts.
+  const LevelFactors* factors = nullptr;
+  Index first_panel = 0, depth = 0, k = 0;
 };
 
 /// Consecutive elements of a row of A, from `offset` on.
@@ -59,8 +62,10 @@ struct NarrowFormat {
   Index pass_depth;  ///< At most; a multiple of kDepthBlock.
   Index row_bytes;   ///< From one packed row to the next.
   Index tile_rows;
-  void (*pack_row)(const float* values, RowRuns runs, std::byte* packed);
+  void (*pack_row)(const NarrowFormat& format, const float* values, RowRuns runs,
+                   std::byte* packed);
   void (*multiply)(const NarrowStrip& strip);
+  const LevelFactors* factors = nullptr;
 };
 
 /// Asks for one pass of some rows of A.

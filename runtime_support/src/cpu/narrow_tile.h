@@ -11,6 +11,9 @@
 //   Vec right(line, vector, part)    the same part of one vector of a panel's columns
 //   Vec add_product(sum, left, right)
 //   Vec finish(sum, row, scales, earlier)
+//   kRunLines                        if not zero, the sums are short, and last this many lines:
+//   Vec run_start(row, run)          what they start from
+//   void end_run(total, sum)         adds one to a long sum
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 /// 6x64 on AVX-512, 5x16 on AVX2 and NEON, and 2x16 elsewhere.
@@ -98,6 +101,28 @@ INGOT_INLINE void add_line(Vec (&sums)[kRows][kVectors], const std::byte* a, con
   }
 }
 
+/// Adds kRunLines lines to `totals`, for which no registers are left.
+template <typename Arithmetic, int kRows, int kVectors>
+INGOT_INLINE void add_run(Vec (&totals)[kRows][kVectors], const std::byte* a, Index step,
+                          const std::byte* b, Index b_stride) {
+  Vec sums[kRows][kVectors];
+#pragma GCC unroll 16
+  for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 16
+    for (Vec& sum : sums[i])
+      sum = Arithmetic::run_start(a + i * Arithmetic::kRowBytes, step / Arithmetic::kRunLines);
+  }
+#pragma GCC unroll 8
+  for (int line = 0; line < Arithmetic::kRunLines; ++line)
+    add_line<Arithmetic>(sums, a + Arithmetic::word(step + line, 0), b + line * kLineBytes,
+                         b_stride);
+#pragma GCC unroll 16
+  for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 16
+    for (int j = 0; j < kVectors; ++j) Arithmetic::end_run(totals[i][j], sums[i][j]);
+  }
+}
+
 template <typename Arithmetic, bool kAccumulate, int kRows, int kVectors>
 INGOT_INLINE void finish_tile(const Vec (&sums)[kRows][kVectors], const NarrowStrip& strip,
                               Index row, Index panel) {
@@ -143,11 +168,19 @@ void multiply_tiles(const NarrowStrip& strip, NarrowTiles& tiles) {
 #pragma GCC unroll 16
       for (Vec& sum : sums[i]) sum = Arithmetic::start(a + i * Arithmetic::kRowBytes);
     }
+    constexpr int kLines = Arithmetic::kRunLines > 0 ? Arithmetic::kRunLines : 1;
 #pragma GCC unroll 1
-    for (Index step = 0; step < steps; ++step, b += kLineBytes, prefetch += prefetch_step) {
+    for (Index step = 0; step < steps; step += kLines, b += kLines * kLineBytes) {
+#pragma GCC unroll 8
+      for (int line = 0; line < kLines; ++line, prefetch += prefetch_step) {
 #pragma GCC unroll 4
-      for (int j = 0; j < kPanels; ++j) prefetch_line(prefetch + j * panel_bytes);
-      add_line<Arithmetic>(sums, a + Arithmetic::word(step, 0), b, b_stride);
+        for (int j = 0; j < kPanels; ++j) prefetch_line(prefetch + j * panel_bytes);
+      }
+      if constexpr (Arithmetic::kRunLines > 0) {
+        add_run<Arithmetic>(sums, a, step, b, b_stride);
+      } else {
+        add_line<Arithmetic>(sums, a + Arithmetic::word(step, 0), b, b_stride);
+      }
     }
     if (strip.accumulate) {
       finish_tile<Arithmetic, true>(sums, strip, row, tiles.panel);
@@ -196,6 +229,7 @@ void multiply_narrow_strip(const NarrowStrip& strip) {
 struct FloatSums {
   static constexpr Index kLineDepth = 2, kDepthUnit = kLineDepth;
   static constexpr Index kPassDepth = kLineDepth * kPassLines;
+  static constexpr int kRunLines = 0;
 
   static INGOT_INLINE Vec start(const std::byte* /*row*/) { return Vec{}; }
   static INGOT_INLINE Vec finish(Vec sum, const std::byte* /*row*/, const std::byte* /*scales*/,
@@ -213,7 +247,8 @@ struct FloatRows : FloatSums {
   static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
     return pinned_fma(left, right, sum);
   }
-  static void pack_row(const float* values, RowRuns runs, std::byte* packed) {
+  static void pack_row(const NarrowFormat& /*format*/, const float* values, RowRuns runs,
+                       std::byte* packed) {
     write_runs(values, runs, FloatWriter{packed});
   }
 };

@@ -27,7 +27,8 @@ constexpr Index kPieceColumns = 3 * kPairedStripWidth;
 constexpr Index kMostHeldColumns = 4 * kPieceColumns;
 /// A tile may read past the last row.
 constexpr Index kRowsFloats = (kMostRows + kTileHeight) * kRowFloats;
-static_assert(kRowsFloats + kMostRows * sums_row_stride(kMostHeldColumns) <= kScratchFloats);
+constexpr Index kWidenedStart = kRowsFloats + kMostRows * sums_row_stride(kMostHeldColumns);
+static_assert(kWidenedStart + kMaxPairedDepth * kPairedStripWidth <= kScratchFloats);
 
 /// How many times the squares of a row's products x * y may pass those of its usual elements. With
 /// kMaxColumnGrowth, this keeps the error within 4 times that of the plain sum.
@@ -119,7 +120,7 @@ struct PanelPair {
   Destination destination;
   /// The next two are fetched a little at a time. It is an integer since it may pass the weights.
   std::uintptr_t prefetch;
-  Index prefetch_step;
+  Index prefetch_step, prefetch_stride;
 };
 
 /// One pair and one plain term of each sum. `a` and `b` are at the first of the three.
@@ -150,7 +151,7 @@ INGOT_INLINE void add_three_terms(Vec (&sums)[kRows][2], const float* a, const f
 
 INGOT_INLINE void prefetch_panels(std::uintptr_t& address, const PanelPair& panels) {
   prefetch_line(address);
-  prefetch_line(address + panels.panel_stride * sizeof(float));
+  prefetch_line(address + panels.prefetch_stride);
   address += panels.prefetch_step;
 }
 
@@ -215,21 +216,26 @@ void multiply_slots(const PreparedRows& rows, Index slot, Index end, PanelPair& 
 }
 
 /// Adds one pass to the sums of `piece`, which is a part of `block`.
-void multiply_piece(const Gemm& gemm, const PreparedRows& rows, Index number, const Block& block,
-                    const Block& piece, float* sums) {
+void multiply_piece(const Gemm& gemm, Widener widen, const PreparedRows& rows, Index number,
+                    const Block& block, const Block& piece, float* sums) {
   const PairedPass pass = paired_pass(gemm.k, number);
   const bool is_last = pass.start + pass.length == gemm.k;
+  const Index element_bytes = widen != nullptr ? 2 : 4;
+  const Index column_bytes = (widen != nullptr ? round_up(gemm.k, 2) : gemm.k) * element_bytes;
   const auto panel_at = [&](Index column, Index depth) {
-    return gemm.b + column * gemm.k + depth * kPanelWidth;
+    return reinterpret_cast<const std::byte*>(gemm.b) + column * column_bytes +
+           depth * kPanelWidth * element_bytes;
   };
-  const float* after_block = is_last ? panel_at(block.column_end < gemm.n ? block.column_end : 0, 0)
+  const std::byte* after_block = is_last
+                                     ? panel_at(block.column_end < gemm.n ? block.column_end : 0, 0)
                                      : panel_at(block.column_begin, pass.start + pass.length);
   const Index tiles = max(rows.count / kTileHeight, 3);
   for (Index left = piece.column_begin; left < piece.column_end; left += kPairedStripWidth) {
     const Index next = left + kPairedStripWidth;
+    const Index second = left + kPanelWidth < gemm.n ? kPanelWidth : 0;
     PanelPair panels{
-        panel_at(left, pass.start),
-        left + kPanelWidth < gemm.n ? gemm.k * kPanelWidth : 0,
+        reinterpret_cast<const float*>(panel_at(left, pass.start)),
+        second * gemm.k,
         gemm.pair_sums + number * pair_sums_stride(gemm.n) + kPanelWidth + left,
         pass,
         sums + left - piece.column_begin,
@@ -237,15 +243,23 @@ void multiply_piece(const Gemm& gemm, const PreparedRows& rows, Index number, co
         worth_fetching(gemm.destination, block.row_begin, left, is_last ? gemm.m * gemm.n : 0),
         reinterpret_cast<std::uintptr_t>(next < block.column_end ? panel_at(next, pass.start)
                                                                  : after_block),
-        ceil_div(3 * kPanelWidth * Index{sizeof(float)}, tiles)};
+        ceil_div(3 * kPanelWidth * element_bytes, tiles),
+        second * column_bytes};
+    if (widen != nullptr) {
+      float* widened = rows.values + kWidenedStart;
+      for (Index j = 0; j <= second; j += kPanelWidth)
+        widen(panel_at(left + j, pass.start), pass.length * kPanelWidth, widened + j * pass.length);
+      panels.b = widened;
+      panels.panel_stride = second * pass.length;
+    }
     const Index paired = __builtin_isnan(panels.pair_sums[0]) ? 0 : rows.paired;
     multiply_slots<true>(rows, 0, paired, panels);
     multiply_slots<false>(rows, paired, rows.count, panels);
   }
 }
 
-void multiply_block(const Gemm& gemm, RowSource source, const Block& block, float* scratch,
-                    Epilogue epilogue) {
+void multiply_block(const Gemm& gemm, RowSource source, Widener widen, const Block& block,
+                    float* scratch, Epilogue epilogue) {
   PreparedRows rows;
   rows.values = scratch;
   rows.count = block.row_end - block.row_begin;
@@ -261,7 +275,7 @@ void multiply_block(const Gemm& gemm, RowSource source, const Block& block, floa
                         block.row_end,
                         left,
                         min(left + kPieceColumns, block.column_end)};
-      multiply_piece(gemm, rows, number, block, piece, sums);
+      multiply_piece(gemm, widen, rows, number, block, piece, sums);
       if (number + 1 == passes) epilogue(piece);
     }
   }
@@ -274,7 +288,8 @@ bool takes_paired_product(const Gemm& gemm) {
          uses_paired_products();
 }
 
-void paired_product(Context& context, const Gemm& gemm, RowSource rows, Epilogue epilogue) {
+void paired_product(Context& context, const Gemm& gemm, RowSource rows, Epilogue epilogue,
+                    Widener widen) {
   using namespace paired_detail;
   if constexpr (kHasRoom) {
     ProductBlocks blocks;
@@ -285,7 +300,7 @@ void paired_product(Context& context, const Gemm& gemm, RowSource rows, Epilogue
     share_blocks(blocks, 1, {gemm.m < gemm.n ? 12.0 : 6.0, 16});
     run_tasks(context, blocks.threads, blocks.rows.parts * blocks.columns.parts,
               [&](Index task, float* scratch) {
-                multiply_block(gemm, rows, blocks.block(task, scratch), scratch, epilogue);
+                multiply_block(gemm, rows, widen, blocks.block(task, scratch), scratch, epilogue);
               });
   }
 }

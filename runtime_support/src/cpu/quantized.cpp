@@ -10,7 +10,10 @@
 #else
 #include "cpu/narrow_tile.h"
 //
+#include "cpu/arm_matrices.h"
+//
 #include "cpu/int8_arithmetic.h"
+#include "cpu/integer_winograd.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
@@ -66,25 +69,49 @@ void pack_levels(const QuantizedConvolution& convolution, const NarrowConvolutio
 }
 
 template <typename Steps>
-void convolve_levels(Context& context, const QuantizedConvolution& c, Epilogue epilogue) {
-  const NarrowConvolution shape{c.batch,  c.groups, c.input_channels, c.output_channels, c.depth,
-                                c.height, c.width,  nullptr,          c.weight};
-  constexpr NarrowFormat kFormat{
-      kInt8Layout,     kInt8PassDepth, Steps::kRowBytes,
-      kNarrowTileRows, nullptr,        multiply_narrow_strip<QuantizedArithmetic<Steps> >};
+void convolve_levels(Context& context, const QuantizedConvolution& c,
+                     const NarrowConvolution& shape, void (*multiply)(const NarrowStrip&),
+                     Epilogue epilogue) {
   multiply_narrow(
-      context, kFormat, product_of(shape),
-      [&](const PackRequest& request) { pack_levels<Steps>(c, shape, request); }, epilogue);
+      context, {kInt8Layout, kInt8PassDepth, Steps::kRowBytes, kNarrowTileRows, nullptr, multiply},
+      product_of(shape), [&](const PackRequest& request) { pack_levels<Steps>(c, shape, request); },
+      epilogue);
+}
+
+/// Only the padding, and pixels near the end of the input, need copies.
+float find_levels(const QuantizedConvolution& c, ByteTile& tile) {
+  const Index channels = c.input_channels, room = round_up(channels, kLineBytes);
+  const Index end = c.batch * c.height.input * c.width.input * channels;
+  std::memset(tile.room, static_cast<std::uint8_t>(c.padding_level), room);
+  for (int i = 0; i < kTilePixels; ++i) {
+    const Index offset = tile.places[i] * channels;
+    tile.pixels[i] = offset < 0 ? tile.room : static_cast<const std::byte*>(c.input) + offset;
+    if (offset < 0 || offset + room <= end) continue;
+    std::memcpy(tile.room + (i + 1) * room, tile.pixels[i], channels);
+    tile.pixels[i] = tile.room + (i + 1) * room;
+  }
+  return 1;
 }
 
 }  // namespace
 
 void quantized_convolution(Context& context, const QuantizedConvolution& arguments,
                            Epilogue epilogue) {
-  if (has_int8_dot_products()) {
-    convolve_levels<DotProductSteps>(context, arguments, epilogue);
+  const QuantizedConvolution& c = arguments;
+  NarrowConvolution shape{c.batch,  c.groups, c.input_channels, c.output_channels, c.depth,
+                          c.height, c.width,  nullptr,          c.weight};
+  shape.allows_winograd = c.allows_winograd;
+  const ByteSource source = c.is_unsigned ? ByteSource::kUnsignedLevels : ByteSource::kSignedLevels;
+  if (takes_integer_winograd(shape, source)) {
+    integer_winograd(
+        context, shape, source, [&](ByteTile& tile) { return find_levels(c, tile); }, epilogue);
+  } else if (has_int8_dot_products()) {
+    convolve_levels<DotProductSteps>(
+        context, c, shape, multiply_by_dot_products<QuantizedArithmetic<DotProductSteps> >,
+        epilogue);
   } else {
-    convolve_levels<PlainSteps>(context, arguments, epilogue);
+    convolve_levels<PlainSteps>(context, c, shape,
+                                multiply_narrow_strip<QuantizedArithmetic<PlainSteps> >, epilogue);
   }
 }
 

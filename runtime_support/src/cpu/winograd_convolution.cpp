@@ -7,6 +7,7 @@
 #define INGOT_TARGET_SOURCE "cpu/winograd_convolution.cpp"
 #include <ingot/cpu/for_each_target.h>
 #else
+#include "cpu/filter_source.h"
 #include "cpu/multiply.h"
 #include "cpu/winograd_transforms.h"
 //
@@ -39,6 +40,7 @@ struct TileBlock {
   Index input_tile_stride, input_point_stride;
   float* products;  ///< [tile][point][output channel]
   float* results;   ///< [y][x][output channel], for one run of tiles.
+  const FilterSource* source;
 };
 
 /// Transforms one vector of channels. `read(row, column)` gives a pixel of the tile. Returns the
@@ -156,6 +158,38 @@ void multiply_points(const WinogradConvolution& convolution, const TileBlock& bl
   }
 }
 
+/// The same with filters that are transformed first, a row of points at a time.
+void multiply_fresh_points(const WinogradConvolution& convolution, const TileBlock& block,
+                           Index left, Index right) {
+  constexpr Index kMostChannels = 128;
+  const float* table[kMaxTiles];
+  Product product;
+  product.rows = block.count;
+  product.panels = ceil_div(right - left, kPanelWidth);
+  product.a = table;
+  const Index columns = product.panels * kPanelWidth;
+  product.c_row_stride = tile_stride(kMaxPoints, columns);
+  float* points = block.products + block.count * product.c_row_stride;
+  const Index room = (block.results + kScratchFloats - points) / (6 * columns);
+  const Partition passes = partition(convolution.input_channels, 2, min(room, kMostChannels));
+  for (Index pass = 0; pass < passes.parts; ++pass) {
+    const Index channel = passes.begin(pass);
+    product.length = passes.begin(pass + 1) - channel;
+    product.panel_stride = product.length * kPanelWidth;
+    product.accumulate = pass > 0;
+    for (int point = 0; point < kMaxPoints; ++point) {
+      if (point % 6 == 0)
+        block.source->transform(convolution, {channel, product.length, left, product.panels},
+                                point / 6, points);
+      list_rows(table, block.count, block.inputs + point * block.input_point_stride + channel,
+                block.input_tile_stride);
+      product.b = points + point % 6 * columns * product.length;
+      product.c = block.products + point * columns;
+      multiply(product);
+    }
+  }
+}
+
 /// Restores the tiles in runs along a line, and hands over each line of pixels in a run.
 template <int kSide>
 void emit_results(const WinogradConvolution& convolution, const TileBlock& block, Index left,
@@ -173,8 +207,8 @@ void emit_results(const WinogradConvolution& convolution, const TileBlock& block
     for (Index i = 0; i < run; ++i) {
       float* results = block.results + i * kTile * columns;
       if (block.has_outlier[first + i]) {
-        convolve_directly<kSide>(convolution, block.corners[first + i], left, columns, results,
-                                 line_stride);
+        convolve_directly<kSide>(convolution, block.source, block.corners[first + i], left, columns,
+                                 results, line_stride);
       } else {
         restore_tile<kSide>(block.products + (first + i) * stride, columns, results, line_stride);
       }
@@ -189,8 +223,8 @@ void emit_results(const WinogradConvolution& convolution, const TileBlock& block
 
 /// Computes tiles [task.row_begin, task.row_end) for the task's output channels.
 template <int kSide>
-void convolve_tiles(const WinogradConvolution& convolution, const Block& task, float* scratch,
-                    Epilogue epilogue) {
+void convolve_tiles(const WinogradConvolution& convolution, const FilterSource* source,
+                    const Block& task, float* scratch, Epilogue epilogue) {
   constexpr Index kTile = kSide - 2;
   const Index across = ceil_div(convolution.width.output, kTile);
   const Index down = ceil_div(convolution.height.output, kTile);
@@ -198,6 +232,7 @@ void convolve_tiles(const WinogradConvolution& convolution, const Block& task, f
   block.count = task.row_end - task.row_begin;
   block.input_point_stride = round_up(convolution.input_channels, kPanelWidth);
   block.input_tile_stride = tile_stride(kSide * kSide, block.input_point_stride);
+  block.source = source;
   block.results = scratch;
   block.inputs = scratch + kSmallBlockFloats;
   block.products = block.inputs + block.count * block.input_tile_stride;
@@ -209,13 +244,14 @@ void convolve_tiles(const WinogradConvolution& convolution, const Block& task, f
                               block.inputs + i * block.input_tile_stride, block.input_point_stride);
   }
   const Index columns = task.column_end - task.column_begin;
-  const Index widest = min(kProductFloats / (kSide * kSide * block.count), kMaxBlockColumns);
+  const Index widest = min(kProductFloats / (kSide * kSide * block.count),
+                           source != nullptr ? 64 : kMaxBlockColumns);
   const Index unit = columns > widest ? kTilePanels * kPanelWidth : kPanelWidth;
   const Partition pieces = partition(columns, unit, widest & -kPanelWidth);
   for (Index piece = 0; piece < pieces.parts; ++piece) {
     const Index left = task.column_begin + pieces.begin(piece);
     const Index right = task.column_begin + pieces.begin(piece + 1);
-    multiply_points(convolution, block, left, right);
+    (source != nullptr ? multiply_fresh_points : multiply_points)(convolution, block, left, right);
     emit_results<kSide>(convolution, block, left, right, epilogue);
   }
 }
@@ -234,6 +270,11 @@ void winograd_convolution(Context& context, const WinogradConvolution& arguments
     other.weight = std::exchange(other.other_weight, nullptr);
     return winograd_convolution(context, other, epilogue);
   }
+  winograd_convolution_from(context, arguments, nullptr, epilogue);
+}
+
+void winograd_convolution_from(Context& context, const WinogradConvolution& arguments,
+                               const FilterSource* source, Epilogue epilogue) {
   const Index tile = arguments.tile;
   const Index n = arguments.output_channels;
   const Index tiles = arguments.batch * ceil_div(arguments.height.output, tile) *
@@ -252,7 +293,7 @@ void winograd_convolution(Context& context, const WinogradConvolution& arguments
   const auto convolve = tile == 2 ? &convolve_tiles<4> : &convolve_tiles<6>;
   run_tasks(context, blocks.threads, blocks.rows.parts * blocks.columns.parts,
             [&](Index task, float* scratch) {
-              convolve(arguments, blocks.block(task, scratch), scratch, epilogue);
+              convolve(arguments, source, blocks.block(task, scratch), scratch, epilogue);
             });
 }
 

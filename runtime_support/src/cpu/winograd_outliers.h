@@ -108,19 +108,24 @@ INGOT_INLINE void recover_taps(const float* points, Index point_stride, Vec (&ta
 /// Writes `columns` output channels, from `left` on, of each pixel of the tile.
 template <int kSide>
 [[gnu::noinline]] void convolve_directly(const WinogradConvolution& convolution,
-                                         const Corner& corner, Index left, Index columns,
-                                         float* pixels, Index line_stride) {
+                                         const FilterSource* source, const Corner& corner,
+                                         Index left, Index columns, float* pixels,
+                                         Index line_stride) {
   constexpr int kTile = kSide - 2;
   const InputTile<kSide> tile = input_tile<kSide>(convolution, corner);
   const Index k = convolution.input_channels;
   const Index point_stride = round_up(convolution.output_channels, kPanelWidth) * k;
   for (Index column = 0; column < columns; column += kLanes) {
     const Index lane = column % kPanelWidth;
-    const float* points = convolution.weight + (left + column - lane) * k + lane;
+    const Index first = (left + column - lane) * k + lane;
     Vec sums[kTile * kTile] = {};
-    for (Index channel = 0; channel < k; ++channel, points += kPanelWidth) {
+    for (Index channel = 0; channel < k; ++channel) {
       Vec taps[3][3];
-      recover_taps<kSide>(points, point_stride, taps);
+      if (source != nullptr) {
+        source->read(convolution, channel, left + column, taps);
+      } else {
+        recover_taps<kSide>(convolution.weight + first + channel * kPanelWidth, point_stride, taps);
+      }
 #pragma GCC unroll 36
       for (int pixel = 0; pixel < kSide * kSide; ++pixel) {
         const Vec value = broadcast(tile.pixels[pixel / kSide][pixel % kSide][channel]);

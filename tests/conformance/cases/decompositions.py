@@ -6,6 +6,8 @@ from torch.export import Dim
 
 from conformance import Case, Function, case
 
+DOUBLE, COMPLEX = {"dtype": torch.float64}, {"dtype": torch.complex64}
+
 
 def singular(a):
     u, s, vh = linalg.svd(a, full_matrices=False)
@@ -62,6 +64,12 @@ def at_scales(a):
     ]
 
 
+def with_equal_values(count, rows, columns, rank):
+    """Matrices whose singular values are all 1 or 0."""
+    left, right = (linalg.qr(torch.rand(count, size, rank, **DOUBLE)).Q for size in (rows, columns))
+    return left @ right.mT
+
+
 def of_any_shape():
     calls = [(randn(*shape),) for shape in ((2, 5, 3), (6, 23, 7), (5, 4, 2), (1, 3, 2))]
     function = Function(
@@ -80,7 +88,6 @@ def not_finite():
     return Case(Function(lambda a: linalg.svdvals(a)), [(randn(2, 2),)], refused=(bad,))
 
 
-DOUBLE, COMPLEX = {"dtype": torch.float64}, {"dtype": torch.complex64}
 CASES = {
     "singular": each(
         singular, randn(37, 3, 3), randn(70, 45), randn(2, 4, 9, **DOUBLE), randn(5, 3, **COMPLEX)
@@ -89,6 +96,11 @@ CASES = {
         hermitian, randn(21, 6, 6, **DOUBLE), randn(150, 150), randn(2, 7, 7, **COMPLEX)
     ),
     "awkward": each(lambda a: singular(a) + hermitian(a), awkward(4), awkward(19, torch.float64)),
+    "equal_values": each(
+        lambda a: (linalg.pinv(a), *singular(a), *hermitian(a.mT @ a)),
+        with_equal_values(40, 50, 3, 2),
+        with_equal_values(10, 30, 20, 20),
+    ),
     "reflected": each(reflected, randn(3, 5, 3), randn(70, 90, **DOUBLE), randn(4, 4, **COMPLEX)),
     "resting_on_them": each(resting_on_them, randn(5, 6, 3, **DOUBLE)),
     "at_scales": each(at_scales, randn(5, 3, 3), randn(6, 6)),

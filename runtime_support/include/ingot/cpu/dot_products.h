@@ -8,8 +8,10 @@ namespace ingot::INGOT_ABI {
 
 /// Whether the kernels of `isa`, which this CPU runs, use AVX-512 VNNI, AVX-VNNI or Arm's SDOT.
 bool uses_int8_dot_products(Isa isa);
-/// The same for AVX-512 BF16.
+/// The same for Arm's BFDOT and BFMMLA, and for AVX-512 BF16 where it beats FMA: on AMD's CPUs.
 bool uses_bf16_dot_products(Isa isa);
+/// The same for Arm's SMMLA.
+bool uses_int8_matrix_products(Isa isa);
 /// Whether the CPU adds vectors beside its multiply-adds, as AMD's do: see pair_sums.h.
 bool uses_paired_products();
 

@@ -129,6 +129,9 @@ struct HeadStrides {
 /// Attention takes heads of at most this many features, so that its tiles fit the scratch memory.
 constexpr Index kMaxHeadSize = 1024;
 
+/// How narrow keys and values are stored.
+enum class CacheType { kFloat16, kBFloat16, kInt8 };
+
 /// output = softmax(scale * query key') value.
 struct Attention {
   Index batch = 1, heads = 1;
@@ -145,6 +148,14 @@ struct Attention {
   /// If set, each row, counted as in a ScoreBlock, sees only the keys before its element of this.
   /// A ScoreMap has to hide the others as well.
   const Index* key_limits = nullptr;
+  /// In place of `key` and `value`, with the same strides.
+  const void* narrow_key = nullptr;
+  const void* narrow_value = nullptr;
+  CacheType narrow_type = CacheType::kFloat16;
+  /// What a unit is worth in each row of bytes.
+  const float* key_scales = nullptr;
+  const float* value_scales = nullptr;
+  HeadStrides scale_strides{};
 };
 
 /// A rectangle of attention's scaled scores. Its columns are keys, and the query heads that share

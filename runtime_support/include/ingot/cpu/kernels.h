@@ -28,8 +28,14 @@ void convolution_fp16_weights(Context& context, const NarrowConvolution& argumen
                               Epilogue epilogue);
 void convolution_int8(Context& context, const NarrowConvolution& arguments, Epilogue epilogue);
 
+/// These multiply an archive's own integers.
+void gemm_levels(Context& context, const LevelsGemm& arguments, Epilogue epilogue);
+void convolution_levels(Context& context, const LevelsConvolution& arguments, Epilogue epilogue);
 void quantized_convolution(Context& context, const QuantizedConvolution& arguments,
                            Epilogue epilogue);
+void quantized_depthwise_convolution(Context& context,
+                                     const QuantizedDepthwiseConvolution& arguments,
+                                     Epilogue epilogue);
 
 void lookup_bf16(Context& context, const NarrowLookup& arguments, Epilogue epilogue);
 void lookup_fp16(Context& context, const NarrowLookup& arguments, Epilogue epilogue);

@@ -7,7 +7,11 @@
 
 #include <ingot/cpu/kernel_arguments.h>
 
+#include <cstdint>
+
 namespace ingot::INGOT_ABI {
+
+struct BFloat16;
 
 /// A Gemm with an encoded `b`.
 struct NarrowGemm {
@@ -18,6 +22,8 @@ struct NarrowGemm {
   const void* b = nullptr;
   Index b_outer_stride = 0, b_inner_stride = 0;  ///< These count whole matrices.
   Destination destination{};
+  const float* pair_sums = nullptr;  ///< As a Gemm's, for float16.
+  bool keeps_input = false;  ///< Whether bfloat16 weights meet an input that is not rounded.
 };
 
 /// A Convolution with an encoded weight.
@@ -29,7 +35,34 @@ struct NarrowConvolution {
   /// For each group, [depth tap][height tap][width tap][input channel] x [output channel].
   const void* weight = nullptr;
   Destination destination{};
+  const float* pair_sums = nullptr;  ///< As a NarrowGemm's, and so is the next.
+  bool keeps_input = false;
+  /// Lets a 3x3 filter be transformed for Winograd's algorithm as it is read, where that pays.
+  bool allows_winograd = false;
 };
+
+/// What an archive's own integer weights stand for: scale * (level - zero point) + offset. Each of
+/// these is a packed [group] x [column] for each matrix, or null if it has no effect.
+struct LevelFactors {
+  Index bits = 8;         ///< 8, from encode_quantized, or 4, from encode_nibbles.
+  Index least_level = 0;  ///< What the lowest code stands for.
+  /// How many depths share their factors: a multiple of kLevelGroupUnit, or all of them.
+  Index group_size = 0;
+  const float* scales = nullptr;
+  const BFloat16* half_scales = nullptr;  ///< In place of those, and likewise below.
+  const float* zero_points = nullptr;
+  const std::int8_t* byte_zero_points = nullptr;
+  const float* offsets = nullptr;
+  const BFloat16* half_offsets = nullptr;
+  /// Promises that each row of the input has whole numbers, no two more than 255 apart.
+  bool has_whole_input = false;
+};
+
+constexpr Index kLevelGroupUnit = 16;
+
+/// Any other input keeps 15 bits and its sign, relative to the largest of up to 256 neighbours.
+struct LevelsGemm : NarrowGemm, LevelFactors {};
+struct LevelsConvolution : NarrowConvolution, LevelFactors {};
 
 /// A Convolution of an archive's own integers: result = sum of level * (weight - its zero point),
 /// where unsigned levels count 128 less. It is exact while sums stay below 2^24.
@@ -41,7 +74,23 @@ struct QuantizedConvolution {
   bool is_unsigned = false;
   Index padding_level = 0;
   const void* weight = nullptr;  ///< From encode_quantized.
+  bool allows_winograd = false;  ///< Which is as exact here.
 };
+
+/// A DepthwiseConvolution of bytes: result = sum of (level - zero_level) * (weight - its zero
+/// point).
+struct QuantizedDepthwiseConvolution {
+  Index batch = 1, channels = 0;
+  Window height{}, width{};  ///< They reach over at most kMaxByteWindow inputs of a group.
+  const void* input = nullptr;
+  bool is_unsigned = false;
+  Index zero_level = 0;
+  const std::int8_t* weight = nullptr;  ///< Packed as a DepthwiseConvolution's.
+  const std::int32_t* weight_zero_points = nullptr;
+  Index group_inputs = 1, group_outputs = 1;
+};
+
+constexpr Index kMaxByteWindow = 2048;
 
 /// result[i, p] = table[p, indices[i]]. A table of n embeddings of k features is thus the `b` of an
 /// output layer that is tied to it. An index outside [0, n) raises, and gives zeros.

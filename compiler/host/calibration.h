@@ -1,0 +1,15 @@
+// Fits a compiled model's narrow weights and fixed scales to real inputs.
+#pragma once
+
+#include "compiler/host/requests.h"
+
+namespace ingot::compiler {
+
+/// Does nothing unless the options have calibration inputs. It changes values, never the plan, and
+/// so may follow a checkpoint.
+void calibrate(Compilation& compilation, const ModelOptions& options);
+
+/// Call `number` of those inputs, which is read only now.
+RequestedCall calibration_call(const Model& model, const ModelOptions& options, std::size_t number);
+
+}  // namespace ingot::compiler
