@@ -17,7 +17,7 @@ from samples.chat import export as sample
 from ..artifacts import cached
 
 PASSAGE_TOKENS = 512
-CALIBRATION_PASSAGES = 32
+CALIBRATION_PASSAGES = 16
 FILE_TYPES = {
     "Q8_0": llama_cpp.LLAMA_FTYPE_MOSTLY_Q8_0,
     "Q4_0": llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0,

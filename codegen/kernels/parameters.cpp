@@ -34,6 +34,9 @@ std::string role_of(const Buffer& buffer, const Lookups& lookups) {
   if (buffer.dtype == DType::kBool) return "mask";
   if (is_integer(buffer.dtype) && lookups.ids.contains(&buffer)) return "ids";
   if (buffer.storage != Storage::kWeight) return "input";
+  for (const char* role : {"inverse_steps", "steps", "zero_level", "scales", "sums"}) {
+    if (buffer.name.ends_with(role)) return role;
+  }
   if (is_integer(buffer.dtype)) return "constants";
   return buffer.name.find("bias") == std::string::npos ? "weight" : "bias";
 }

@@ -151,6 +151,12 @@ Evaluator::Evaluator(const Model& model) : model_(model), tensors_(std::make_uni
     }
     interpreter.define(*stored.value, tensor);
   }
+  // A checkpoint has made these the results of conversions.
+  for (const std::vector<Value*>& values : {model.weights.inputs, model.state}) {
+    for (const Value* value : values) {
+      if (value->producer != nullptr) interpreter.run(*value->producer);
+    }
+  }
   interpreter.run(model.weights, model.weights.outputs);
   tensors_->contents = std::move(interpreter.tensors);
 }

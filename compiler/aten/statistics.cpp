@@ -103,7 +103,7 @@ std::vector<FeatureRanges> measure_ranges(const Model& model, const CalibrationC
     const Totals& totals = all[number];
     if (totals.rows == 0) continue;
     ranges[number] = {floats_of(totals.least), floats_of(totals.greatest),
-                      floats_of(totals.sum.div(totals.rows))};
+                      floats_of(totals.sum.div(totals.rows)), totals.rows};
   }
   return ranges;
 }

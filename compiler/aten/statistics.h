@@ -26,6 +26,7 @@ using WatchedInputs = std::multimap<const Node*, WatchedInput>;
 /// Of finite values. It is empty if there were none.
 struct FeatureRanges {
   std::vector<float> least, greatest, mean;
+  std::int64_t count = 0;  ///< Of each feature's values.
 };
 
 /// The numbers are below `count`.

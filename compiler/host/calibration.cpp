@@ -17,16 +17,20 @@
 namespace ingot::compiler {
 namespace {
 
-/// The most of a side of zero that each channel is to hold. Its own extreme would clip what
-/// calibration has not seen, and spread the weights that its step goes into. The tensor's would
-/// leave a faint channel few levels. So it gets their geometric mean.
-std::vector<float> reaches_of(const std::vector<float>& extremes, float sign) {
-  float largest = 0;
+/// How far from zero each channel is to reach, on one side. The tensor's extreme would leave a
+/// faint channel few levels. Its own would clip what calibration has not seen, and spread the
+/// weights that its step goes into. So it moves from the first towards their geometric mean as its
+/// `count` of values grows, from 500 to 5,000.
+std::vector<float> reaches_of(const std::vector<float>& extremes, float sign, std::int64_t count) {
+  constexpr float kHeadroom = 1.15F, kLeastShare = 1.0F / 16;
+  const float exponent = std::clamp(std::log10(static_cast<float>(count) / 500), 0.0F, 1.0F) / 2;
+  float largest = std::numeric_limits<float>::min();
   for (const float extreme : extremes) largest = std::max(largest, extreme * sign);
   std::vector<float> reaches;
-  for (const float extreme : extremes)
-    reaches.push_back(
-        std::max(std::sqrt(std::max(extreme * sign, 0.0F)) * std::sqrt(largest), largest / 16));
+  for (const float extreme : extremes) {
+    const float share = std::pow(std::max(extreme * sign, 0.0F) / largest, exponent);
+    reaches.push_back(std::max(share, kLeastShare) * largest * kHeadroom);
+  }
   return reaches;
 }
 
@@ -37,8 +41,8 @@ struct ChannelSteps {
 
 /// With the zero level that makes the steps smallest.
 ChannelSteps choose_steps(const FeatureRanges& ranges) {
-  const std::vector<float> below = reaches_of(ranges.least, -1),
-                           above = reaches_of(ranges.greatest, 1);
+  const std::vector<float> below = reaches_of(ranges.least, -1, ranges.count),
+                           above = reaches_of(ranges.greatest, 1, ranges.count);
   ChannelSteps best;
   double least = std::numeric_limits<double>::infinity();
   for (int zero = 0; zero < 256; ++zero) {
@@ -54,6 +58,26 @@ ChannelSteps choose_steps(const FeatureRanges& ranges) {
     best = {static_cast<std::uint8_t>(zero), std::move(steps)};
   }
   return best;
+}
+
+/// Call `number` of the calibration inputs, which is read only now. Every precision switch is on.
+RequestedCall calibration_call(const Compilation& compilation, const ModelOptions& options,
+                               std::size_t number) {
+  CallOptions one{{options.calibration.inputs[number]}, options.calibration.methods};
+  if (one.methods.size() > 1) one.methods = {one.methods[number]};
+  if (!options.pipeline.switched_precision)
+    return requested_calls(*compilation.model, options, one).front();
+  Model plain;
+  for (const Method& method : compilation.model->methods) {
+    Signature& signature = plain.methods.emplace_back(method.name, method.signature).signature;
+    signature.inputs.pop_back();
+    signature.input_tree.keys.pop_back();
+    signature.input_tree.children.pop_back();
+  }
+  RequestedCall call = requested_calls(plain, options, one).front();
+  const auto count = std::ssize(compilation.switches);
+  call.inputs.push_back({DType::kBool, {count}, std::vector<std::byte>(count, std::byte{1})});
+  return call;
 }
 
 class Calibrator {
@@ -132,11 +156,7 @@ class Calibrator {
       const std::size_t count = options_.calibration.inputs.size();
       for (std::size_t number = 0; number < count; ++number) {
         progress_.show(fmt::format("calibrating: {}, input {} of {}", activity, number + 1, count));
-        RequestedCall call = calibration_call(model_, options_, number);
-        if (const auto switches = std::ssize(compilation_.switches);
-            options_.pipeline.switched_precision)
-          call.inputs.push_back(
-              {DType::kBool, {switches}, std::vector<std::byte>(switches, std::byte{1})});
+        const RequestedCall call = calibration_call(compilation_, options_, number);
         try {
           evaluate(model_.methods[call.method], call.inputs);
         } catch (const UserError& error) {
@@ -219,18 +239,14 @@ class Calibrator {
 
 void calibrate(Compilation& compilation, const ModelOptions& options) {
   if (options.calibration.inputs.empty()) return;
+  // A wrong file is reported before the work on the others.
+  for (std::size_t number = 0; number < options.calibration.inputs.size(); ++number)
+    calibration_call(compilation, options, number);
   Calibrator calibrator(compilation, options);
   const bool has_scales = calibrator.fix_scales();
   if (calibrator.round_weights() || has_scales || options.max_error) return;
   compilation.model->warn(
       "--calibrate changes nothing: the model has no int8 convolution and no int4 layer");
-}
-
-RequestedCall calibration_call(const Model& model, const ModelOptions& options,
-                               std::size_t number) {
-  CallOptions one{{options.calibration.inputs[number]}, options.calibration.methods};
-  if (one.methods.size() > 1) one.methods = {one.methods[number]};
-  return requested_calls(model, options, one).front();
 }
 
 }  // namespace ingot::compiler

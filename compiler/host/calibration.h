@@ -9,7 +9,4 @@ namespace ingot::compiler {
 /// so may follow a checkpoint.
 void calibrate(Compilation& compilation, const ModelOptions& options);
 
-/// Call `number` of those inputs, which is read only now.
-RequestedCall calibration_call(const Model& model, const ModelOptions& options, std::size_t number);
-
 }  // namespace ingot::compiler

@@ -48,6 +48,10 @@ def archive_of(tmp_path_factory):
     return archive_of
 
 
+def precisions_in(options):
+    return [option.partition("=")[2] for option in options if "precision" in option]
+
+
 def data_of(path):
     contents = path.read_bytes()
     version, _, _, start = struct.unpack_from("<IIQQ", contents, 8)
@@ -57,6 +61,8 @@ def data_of(path):
 @pytest.mark.parametrize("name", models.FILES)
 def test_a_migrated_file_keeps_every_value(archive_of, ingot, tmp_path, name):
     kind, options = models.FILES[name]
+    # Layers this small are only narrow if they are named.
+    options = [*(f"--keep=*={each}" for each in precisions_in(options)), *options]
     for folder in FORMATS:
         old = folder / f"{name}.weights"
         ingot("repack", archive_of(kind), *options, "--weights", old, "-o", "new.weights")
@@ -74,7 +80,7 @@ def test_a_migrated_file_keeps_every_value(archive_of, ingot, tmp_path, name):
 def test_a_file_converts_to_another_layout(archive_of, run_model, name):
     """Whatever its options were, it runs in code that has none of them, and no Winograd."""
     kind, options = models.FILES[name]
-    precisions = [option.partition("=")[2] for option in options if "precision" in option]
+    precisions = precisions_in(options)
     module = models.trained(kind, 1)
     calls = [kind.inputs()] * 2
     wanted = [module(*call) for call in calls]
@@ -87,6 +93,19 @@ def test_a_file_converts_to_another_layout(archive_of, run_model, name):
             assert relative_error(got["0"], want) < (
                 2 * LAYER_ERRORS[precisions[0]] if precisions else 1e-5
             )
+
+
+@pytest.mark.parametrize("name", ["decoder_int4", "decoder_bf16", "convolutions_int8"])
+def test_layers_that_are_now_wide_get_the_values_of_the_file(archive_of, ingot, run_model, name):
+    kind, options = models.FILES[name]
+    old = FORMATS[0] / f"{name}.weights"
+    ingot("repack", archive_of(kind), *options, "--weights", old, "-o", "new.weights")
+    call = kind.inputs()
+    [before], [after] = (
+        run_model(archive_of(kind), call, options=["--weights", file])
+        for file in (old, "new.weights")
+    )
+    assert relative_error(after["0"], before["0"]) < 1e-5
 
 
 def test_a_file_that_does_not_fit_is_refused(archive_of, ingot, tmp_path):

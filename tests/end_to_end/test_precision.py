@@ -5,6 +5,7 @@ import os
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from torch import nn
 from torch.export import Dim
 
@@ -52,7 +53,8 @@ def test_each_kind_of_layer_stays_close(export, run_model, monkeypatch, precisio
     calls = [layer_inputs(1), layer_inputs(23)]
     for dot_products in "1", "0":
         monkeypatch.setitem(os.environ, "INGOT_DOT_PRODUCTS", dot_products)
-        outputs = run_model(archive, *calls, options=["--standalone", "--precision", precision])
+        # Layers that are named take their precision, however small they are.
+        outputs = run_model(archive, *calls, options=["--standalone", "--keep", f"*={precision}"])
         for call, got in zip(calls, outputs, strict=True):
             for number, want in enumerate(model(*call)):
                 assert got[str(number)].dtype == torch.float32
@@ -93,6 +95,43 @@ def test_modules_are_kept_by_name(ingot, tied):
     assert "matches no module" in refusal and '"embedding"' in refusal
     assert "must be fp32" in ingot("inspect", tied, "--keep", "block=int3", status=1).stderr
     assert "int3" in ingot("inspect", tied, "--precision", "int3", status=2).stderr
+
+
+def test_layers_stay_wide_where_that_is_faster(export, ingot):
+    layers = nn.Conv2d(3, 128, 3), nn.Conv2d(128, 48, 3), nn.Conv2d(48, 64, 1), nn.Conv2d(64, 64, 3)
+    archive = export(nn.Sequential(*layers), torch.randn(1, 3, 40, 40))
+    found = report(ingot, archive, "--precision", "int8")["layers"]
+    assert [layer["precision"] for layer in found] == ["fp32", "fp32", "fp32", "int8"]
+    assert found[0]["reason"] == "faster so"
+
+
+class Widened(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("halves", torch.randn(256, 256).bfloat16())
+        self.register_buffer("bytes", torch.randint(-128, 128, (256, 256), dtype=torch.int8))
+        self.register_buffer("scales", torch.rand(256, 1))
+        self.norm = nn.BatchNorm1d(256)
+
+    def forward(self, x):
+        return self.norm(x @ self.halves.float().T), self.norm(x @ (self.bytes * self.scales).T)
+
+
+def test_folding_widens_no_stored_tensor(export, ingot):
+    archive = export(Widened(), torch.randn(3, 256))
+    assert report(ingot, archive)["weight_bytes"] < 1.05 * 3 * 256 * 256
+    ingot("verify", archive)
+
+
+def test_repack_refuses_integers_that_no_longer_fit_four_bits(export, ingot, tmp_path):
+    model = Widened()
+    model.bytes.clamp_(-8, 7)
+    archive = export(model, torch.randn(3, 256))
+    assert report(ingot, archive)["weight_bytes"] < 1.05 * 2.5 * 256 * 256
+    model.bytes[5, 5] = 8
+    save_file(model.state_dict(), tmp_path / "new.safetensors")
+    refusal = ingot("repack", archive, "--weights", "new.safetensors", status=1).stderr
+    assert "bytes" in refusal and "4-bit" in refusal
 
 
 def test_verify_names_the_layer_that_costs_most(ingot, tied):
@@ -139,4 +178,5 @@ def test_a_quantized_archive_multiplies_its_integers(ingot, tmp_path, make, shap
     assert "ingot::QuantizedConvolution" in source
     assert "ingot::Gemm" not in source
     # Decomposed, an uneven "same" pads real numbers, so that one layer is not given bytes.
-    assert source.count("ingot::Convolution ") == (is_decomposed and make is convolutions)
+    assert source.count("ingot::LevelsConvolution ") == (is_decomposed and make is convolutions)
+    assert "ingot::Convolution " not in source

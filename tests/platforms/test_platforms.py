@@ -70,6 +70,7 @@ def test_aarch64(tour, build):
     assert tour.check(*armv8, program) == "neon"
     assert tour.check(*armv8, program, INGOT_ISA="portable") == "portable"
     assert tour.check(qemu, "-cpu", "neoverse-n1", program) == "neon"  # With the dot product.
+    assert tour.check(qemu, "-cpu", "max", program) == "neon"  # With I8MM and BF16.
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 """One small model that reaches every tuned kernel and the kinds of generated loops."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import nn, special
 from torch.export import Dim
 
-from conformance.cases.quantized_layers import UNSIGNED, Layer, static
+from conformance.cases.quantized_layers import UNSIGNED, Layer, StoredBytes, static
 from conformance.comparison import LAYER_ERRORS
 
 NAN, INF = float("nan"), float("inf")
@@ -62,12 +64,14 @@ class NarrowLayers(nn.Module):
         super().__init__()
         self.tied = nn.Embedding(70, 40)
         self.convolution = nn.Conv2d(3, 20, 3, stride=4, padding=1)
+        self.winograd = nn.Conv2d(64, 20, 3)
 
     def forward(self, image, sequence, small):
         results = (
             *(F.linear(rows, self.tied.weight) for rows in (sequence, sequence[:1])),
             self.tied(small.long() & 63),
             self.convolution(image),
+            self.winograd(image.flatten().repeat(4)[: 64 * 324].view(1, 64, 18, 18)),
         )
         return [result.flatten() for result in results]
 
@@ -90,6 +94,10 @@ class Tour(nn.Module):
         self.lstm = nn.LSTM(40, 21)
         self.gru = nn.GRU(21, 18)
         self.quantized = Layer(F.conv2d, (20, 3, 3, 3), static(77, UNSIGNED))
+        self.byte_winograd = Layer(F.conv2d, (20, 24, 3, 3), static(77, UNSIGNED))
+        self.byte_depthwise = Layer(partial(F.conv2d, groups=3), (3, 1, 3, 3), static(9, UNSIGNED))
+        self.weight_only = Layer(F.conv2d, (20, 3, 3, 3), lambda x: x)
+        self.stored = StoredBytes()
         self.narrow = nn.ModuleDict({name: NarrowLayers() for name in LAYER_ERRORS})
 
     def transform(self, sequence):
@@ -114,7 +122,9 @@ class Tour(nn.Module):
             *(
                 self.image(image),
                 self.small(image),
-                self.quantized(image),
+                *(self.quantized(image), self.byte_depthwise(image), self.weight_only(image)),
+                self.byte_winograd(image.flatten()[: 24 * 252].view(1, 24, 14, 18)),
+                *self.stored(image.flatten()[: 13 * 96].view(13, 96)),
                 *self.transform(sequence),
             ),
             *(*vector_loops(values), *scalar_loops(values, small)),

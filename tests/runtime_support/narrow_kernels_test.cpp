@@ -76,8 +76,8 @@ NarrowGemm dense_gemm(const float* a, const void* b, Index m, Index n, Index k) 
 
 double float_tolerance(Index k) { return 1e-7 * static_cast<double>(k + 8); }
 
-/// Six deviations of a sum of weights in [-1, 1] times errors within half a step of 2.7 / 127.
-double quantized_tolerance(Index k) { return 6 * 0.58 * 0.0062 * std::sqrt(k); }
+/// Six deviations of a sum of weights in [-1, 1] times errors within half a step of 2.2 / 127.
+double quantized_tolerance(Index k) { return 6 * 0.58 * 0.005 * std::sqrt(k); }
 
 void check_gemm(Mode mode, Index m, Index n, Index k) {
   CAPTURE(m, n, k);
@@ -142,7 +142,9 @@ TEST_CASE("narrow encodings stay close to their matrix") {
   };
   CHECK(decoded(NarrowType::kBFloat16) == rounded(BFloat16()));
   CHECK(decoded(NarrowType::kFloat16) == rounded(Half()));
-  CHECK(relative_error(decoded(NarrowType::kInt8), matrix.copy()) < 0.008);
+  // The bound on their norms leaves these weights a deviation of 34 levels, and 1 / sqrt(12) is
+  // lost.
+  CHECK(relative_error(decoded(NarrowType::kInt8), matrix.copy()) < 0.009);
   CHECK(relative_error(decoded(NarrowType::kInt4), matrix.copy()) < 0.062);
   CHECK(narrow_bytes(NarrowType::kInt4, 640, 16) == 64 + 640 * 16 * 5 / 8);
 }

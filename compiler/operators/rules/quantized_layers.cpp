@@ -116,6 +116,7 @@ Tensor by_channel(Operator& op, std::string_view name) {
 }
 
 Tensor to_levels(Operator& op) {
+  if (!op.has("inverse_steps")) return op.build.realize(convert(op.self(), DType::kUInt8));
   const Expr steps = op.self().body() * by_channel(op, "inverse_steps").body();
   const Expr level = math("round", steps + cast(kFloat, by_channel(op, "zero_level").body()));
   return op.build.realize({DType::kUInt8, op.self().shape(), [&](const Indices&) {
@@ -124,6 +125,7 @@ Tensor to_levels(Operator& op) {
 }
 
 Tensor from_levels(Operator& op) {
+  if (!op.has("steps")) return convert(op.self(), kFloat);
   const Expr steps =
       cast(kFloat, op.self().body()) - cast(kFloat, by_channel(op, "zero_level").body());
   return {kFloat, op.self().shape(),

@@ -17,7 +17,9 @@ namespace {
 constexpr DType kFloat = DType::kFloat32;
 
 struct RoundedInput {
-  Value *levels, *steps, *zero_level, *mean_steps;
+  Value *steps, *inverse_steps, *zero_level, *mean_steps;
+  std::int64_t dim;
+  Value* levels = nullptr;
 };
 
 std::int64_t groups_of(const Layer& layer) {
@@ -94,6 +96,7 @@ class ScaleFixer {
   ScaleFixer(Model& model, const PrecisionPolicy& policy) : model_(model), policy_(policy) {}
 
   std::vector<FixedScales> fixed;
+  Users users;  ///< In the method at hand.
 
   void fix(Graph& graph) {
     std::map<const Value*, Layer> first_readers;
@@ -101,26 +104,36 @@ class ScaleFixer {
       if (const std::optional<Layer> layer = suitable(*node))
         first_readers.emplace(layer->input, *layer);
     }
-    std::map<const Value*, RoundedInput> rounded;
-    for (Node* node : std::exchange(graph.nodes, {})) {
+    std::map<const Value*, RoundedInput> rounded, pooled;
+    const std::vector<Node*> nodes = std::exchange(graph.nodes, {});
+    for (Node* node : nodes) {
       GraphBuilder builder{model_.store, graph.nodes, node->origin};
       for (Value* operand : operands_of(*node)) {
-        if (first_readers.contains(operand) && !rounded.contains(operand))
-          rounded[operand] = round_input(builder, first_readers.at(operand));
+        if (!first_readers.contains(operand) || rounded.contains(operand)) continue;
+        RoundedInput& input = rounded[operand] =
+            pooled.contains(operand) ? pooled.at(operand) : tables_for(first_readers.at(operand));
+        input.levels = pooled.contains(operand) ? as_bytes(builder, operand)
+                                                : to_levels(builder, input, operand);
+        fixed.push_back({input.levels->producer, input.dim, input.steps, input.inverse_steps,
+                         input.zero_level, input.mean_steps});
       }
       if (const std::optional<Layer> layer = suitable(*node)) {
         convolve(builder, *layer, rounded.at(layer->input));
         continue;
       }
       for_each_operand(*node, [&](Value*& operand) {
-        if (!rounded.contains(operand)) return;
-        const RoundedInput& input = rounded.at(operand);
-        operand = add(builder, "ingot.from_levels", operand->name, operand->type,
-                      {{"self", input.levels},
-                       {"steps", input.steps},
-                       {"zero_level", input.zero_level},
-                       {"dim", integer(first_readers.at(operand).channel_dim)}});
+        if (rounded.contains(operand))
+          operand = from_levels(builder, rounded.at(operand), *operand);
       });
+      // Rounding commutes with a maximum, so what is pooled can be bytes already.
+      if (is_private_pooling(*node, nodes) && first_readers.contains(node->results[0])) {
+        const RoundedInput early = tables_for(first_readers.at(node->results[0]));
+        pooled[node->results[0]] = early;
+        Value* real = first_operand(*node);
+        set_argument(*node, "self",
+                     add(builder, "ingot.from_levels", real->name, real->type,
+                         {{"self", to_levels(builder, early, real)}}));
+      }
       for (Graph* region : regions_of(*node)) fix(*region);
       graph.nodes.push_back(node);
     }
@@ -149,7 +162,7 @@ class ScaleFixer {
     return result;
   }
 
-  RoundedInput round_input(GraphBuilder& builder, const Layer& layer) {
+  RoundedInput tables_for(const Layer& layer) {
     const Shape channels = {layer.weight->type.shape[1] * groups_of(layer)};
     // Stored tensors are told apart by name, and one layer may have several inputs.
     const std::string name = layer_names(layer.node->origin, *layer.weight).front();
@@ -162,18 +175,42 @@ class ScaleFixer {
       model_.weights.outputs.push_back(value);
       return value;
     };
-    RoundedInput input{nullptr, table("steps", {kFloat, channels}),
-                       table("zero_level", {DType::kUInt8, {}}), table("mean", {kFloat, channels})};
-    Value* inverse = table("inverse_steps", {kFloat, channels});
-    input.levels = add(builder, "ingot.to_levels", layer.input->name + "_levels",
-                       {DType::kUInt8, layer.input->type.shape},
-                       {{"self", layer.input},
-                        {"inverse_steps", inverse},
-                        {"zero_level", input.zero_level},
-                        {"dim", integer(layer.channel_dim)}});
-    fixed.push_back({input.levels->producer, layer.channel_dim, input.steps, inverse,
-                     input.zero_level, input.mean_steps});
-    return input;
+    return {table("steps", {kFloat, channels}), table("inverse_steps", {kFloat, channels}),
+            table("zero_level", {DType::kUInt8, {}}), table("mean", {kFloat, channels}),
+            layer.channel_dim};
+  }
+
+  static Value* to_levels(GraphBuilder& builder, const RoundedInput& input, Value* real) {
+    return add(builder, "ingot.to_levels", real->name + "_levels",
+               {DType::kUInt8, real->type.shape},
+               {{"self", real},
+                {"inverse_steps", input.inverse_steps},
+                {"zero_level", input.zero_level},
+                {"dim", integer(input.dim)}});
+  }
+
+  static Value* as_bytes(GraphBuilder& builder, Value* levels) {
+    return add(builder, "ingot.to_levels", levels->name + "_levels",
+               {DType::kUInt8, levels->type.shape}, {{"self", levels}});
+  }
+
+  static Value* from_levels(GraphBuilder& builder, const RoundedInput& input, const Value& real) {
+    return add(builder, "ingot.from_levels", real.name, real.type,
+               {{"self", input.levels},
+                {"steps", input.steps},
+                {"zero_level", input.zero_level},
+                {"dim", integer(input.dim)}});
+  }
+
+  /// Whether it is a max pooling whose result only `nodes` read, so that all get it through its
+  /// levels.
+  bool is_private_pooling(const Node& node, const std::vector<Node*>& nodes) const {
+    if (!is_aten(node, {"max_pool2d", "max_pool2d_with_indices"}) ||
+        !users.contains(node.results[0]))
+      return false;
+    const auto is_among = [&](const Node* user) { return std::ranges::count(nodes, user) > 0; };
+    return (node.results.size() == 1 || !users.contains(node.results[1])) &&
+           std::ranges::all_of(users.at(node.results[0]), is_among);
   }
 
   void convolve(GraphBuilder& builder, const Layer& layer, const RoundedInput& input) {
@@ -203,7 +240,10 @@ class ScaleFixer {
 
 std::vector<FixedScales> fix_activation_scales(Model& model, const PrecisionPolicy& policy) {
   ScaleFixer fixer(model, policy);
-  for (Method& method : model.methods) fixer.fix(method.graph);
+  for (Method& method : model.methods) {
+    fixer.users = users_in(method);
+    fixer.fix(method.graph);
+  }
   return fixer.fixed;
 }
 

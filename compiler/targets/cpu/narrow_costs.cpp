@@ -24,9 +24,9 @@ bool repays_narrow_winograd(Precision precision, Sym inputs, Sym outputs) {
 
 bool repays_fixed_scales(const Shape& filters, std::int64_t groups, Sym pixels) {
   const std::int64_t depth = element_count(filters.without_first(1)).hint();
-  // The few channels of a picture would gain little, and a pooled vector has no usual range.
-  return filters[1].hint() * groups >= 16 && depth > 0 && depth <= 32768 && pixels.hint() > 1 &&
-         filters[0].hint() > 0 && (groups == 1 || filters.size() <= 4);
+  // A small filter on a picture would gain nothing, and a pooled vector has no usual range.
+  return (filters[1].hint() * groups >= 16 || depth >= 64) && depth > 0 && depth <= 32768 &&
+         pixels.hint() > 1 && filters[0].hint() > 0 && (groups == 1 || filters.size() <= 4);
 }
 
 }  // namespace ingot::compiler

@@ -37,8 +37,8 @@ struct FixedScales {
 ///   ingot.to_levels(self, inverse_steps, zero_level, dim)
 ///   ingot.from_levels(self, steps, zero_level, dim)
 ///
-/// and nodes of ingot.quantized_convolution that also have the real_op, real_weight and real_bias
-/// that they stand for, and its other arguments.
+/// which with only `self` just change its type, and nodes of ingot.quantized_convolution that also
+/// have the real_op, real_weight and real_bias that they stand for, and its other arguments.
 std::vector<FixedScales> fix_activation_scales(Model& model, const PrecisionPolicy& policy);
 
 /// Computes only the tokens of a padded batch that some output depends on.

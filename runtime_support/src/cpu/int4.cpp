@@ -54,7 +54,7 @@ void multiply_int4_row(const NarrowStrip& strip) {
   constexpr int kWays = kGroupLines / kVectorsPerPanel;
   for (Index panel = 0; panel < strip.panels; ++panel) {
     const std::byte* block = strip.b + panel * strip.b_stride;
-    Vec sums[kVectorsPerPanel][kWays] = {};
+    Vec sums[kVectorsPerPanel][kWays] = {}, totals[kVectorsPerPanel] = {};
     for (Index depth = 0; depth < strip.length; depth += kDepthBlock) {
 #pragma GCC unroll 16
       for (Index offset = 0; offset < kInt4Layout.block_bytes; offset += kLineBytes) {
@@ -78,10 +78,22 @@ void multiply_int4_row(const NarrowStrip& strip) {
         }
       }
       block += kInt4Layout.block_bytes;
+      if constexpr (Steps::kRunLines > 0) {
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectorsPerPanel; ++j) {
+          Vec sum{};
+#pragma GCC unroll 4
+          for (Vec& way : sums[j]) {
+            sum = add_words(sum, way);
+            way = Vec{};
+          }
+          Steps::end_run(totals[j], sum, strip.a, depth / kShortSumDepth);
+        }
+      }
     }
 #pragma GCC unroll 4
     for (int j = 0; j < kVectorsPerPanel; ++j) {
-      Vec sum = Steps::start(strip.a);
+      Vec sum = add_words(Steps::start(strip.a), totals[j]);
 #pragma GCC unroll 4
       for (const Vec way : sums[j]) sum = Steps::kParts < 4 ? add_words(sum, way) : sum + way;
       float* c = strip.c + panel * kPanelWidth + j * kLanes;

@@ -32,73 +32,61 @@ INGOT_INLINE Vec transform_lanes(Vec x) {
 
 INGOT_INLINE Mask larger_words(Mask a, Mask b) { return a > b ? a : b; }
 
-/// The largest sums and norms that the halves of a row's words would have.
-struct RowExtremes {
-  Vec pairs{}, energies{};
-
-  INGOT_INLINE void add(const Vec (&block)[kBlockVectors]) {
-    constexpr int kRunVectors = kShortSumDepth / kLanes;
-#pragma GCC unroll 2
-    for (int run = 0; run < kBlockVectors; run += kRunVectors) {
-      Vec energy{};
-#pragma GCC unroll 8
-      for (int i = run; i < run + kRunVectors; ++i) {
-        pairs = clamp_min(pairs, abs(block[i] + swap_lanes<1>(block[i], LaneSequence{})));
-        energy = fma(block[i], block[i], energy);
-      }
-      energy += swap_lanes<1>(energy, LaneSequence{});
-      if constexpr (kLanes > 4) energy += swap_lanes<4>(energy, LaneSequence{});
-      if constexpr (kLanes > 8) energy += swap_lanes<8>(energy, LaneSequence{});
-      energies = clamp_min(energies, energy);
-    }
-  }
-
-  /// What may become 127. Rounding adds up to 1 to a sum, and up to 2 to a norm.
-  INGOT_INLINE float limit(float largest) const {
-    constexpr float kPerNorm = 127.0F / (kMaxInputNorm - 2.01F);
-    // Squares would leave the range of floats, so the worst is assumed.
-    if (!(largest > 0x1p-50F && largest < 0x1p50F)) return largest * (4 * kPerNorm);
-    return fold_lanes<LaneFold::kMaximumOfNumbers>(
-        clamp_min(clamp_min(pairs, sqrt(energies) * kPerNorm), broadcast(largest)));
-  }
-};
-
-/// Rotates `length` floats, a multiple of kDepthBlock. Returns the magnitude that is to become 127,
-/// or NaN if any is not finite.
-template <bool kBounded>
-INGOT_INLINE float rotate_row(const float* values, Index length, float* rotated) {
-  Mask largest{};  // As integers, magnitudes keep their order and NaN comes last.
-  RowExtremes extremes;
-  for (Index depth = 0; depth < length; depth += kDepthBlock) {
-    Vec block[kBlockVectors];
+INGOT_INLINE void rotate_block(const float* values, Vec (&block)[kBlockVectors]) {
 #pragma GCC unroll 16
-    for (int i = 0; i < kBlockVectors; ++i) {
-      const Vec factors = load(kRotationFactors.values + i * kLanes);
-      block[i] = transform_lanes(pin(load(values + depth + i * kLanes) * factors));
-    }
+  for (int i = 0; i < kBlockVectors; ++i) {
+    const Vec factors = load(kRotationFactors.values + i * kLanes);
+    block[i] = transform_lanes(pin(load(values + i * kLanes) * factors));
+  }
 #pragma GCC unroll 4
-    for (int distance = 1; distance < kBlockVectors; distance *= 2) {
-#pragma GCC unroll 16
-      for (int i = 0; i < kBlockVectors; ++i) {
-        if ((i & distance) != 0) continue;
-        const Vec other = block[i + distance];
-        block[i + distance] = block[i] - other;
-        block[i] += other;
-      }
-    }
-    Mask in_block{};
+  for (int distance = 1; distance < kBlockVectors; distance *= 2) {
 #pragma GCC unroll 16
     for (int i = 0; i < kBlockVectors; ++i) {
-      store(rotated + depth + i * kLanes, block[i]);
-      in_block = larger_words(in_block, reinterpret_cast<Mask>(abs(block[i])));
+      if ((i & distance) != 0) continue;
+      const Vec other = block[i + distance];
+      block[i + distance] = block[i] - other;
+      block[i] += other;
     }
-    largest = larger_words(largest, in_block);
-    if constexpr (kBounded) extremes.add(block);
   }
+}
+
+/// Returns the largest magnitudes so far. As integers, they keep their order and NaN comes last.
+INGOT_INLINE Mask store_block(const Vec (&block)[kBlockVectors], float* target, Mask largest) {
+  Mask in_block{};
+#pragma GCC unroll 16
+  for (int i = 0; i < kBlockVectors; ++i) {
+    store(target + i * kLanes, block[i]);
+    in_block = larger_words(in_block, reinterpret_cast<Mask>(abs(block[i])));
+  }
+  return larger_words(largest, in_block);
+}
+
+/// The largest of those, or NaN if any is not finite.
+INGOT_INLINE float magnitude_of(Mask largest) {
   const Vec magnitudes = reinterpret_cast<Vec>(largest);
-  const float found =
-      fold_lanes<LaneFold::kMaximumOfNumbers>(magnitudes) + reduce_sum(magnitudes * 0.0F);
-  return kBounded ? extremes.limit(found) : found;
+  return fold_lanes<LaneFold::kMaximumOfNumbers>(magnitudes) + reduce_sum(magnitudes * 0.0F);
+}
+
+/// In some lane, the magnitude that may become 127 if a block is to suit BytePairSteps. Rounding
+/// adds up to 1 to a sum of two, and up to 2 to a norm.
+constexpr float kLimitPerNorm = 127 / (kMaxInputNorm - 2.01F);
+INGOT_INLINE Vec limit_of_block(const Vec (&block)[kBlockVectors]) {
+  constexpr int kRunVectors = kShortSumDepth / kLanes;
+  Vec pairs{}, energies{};
+#pragma GCC unroll 2
+  for (int run = 0; run < kBlockVectors; run += kRunVectors) {
+    Vec energy{};
+#pragma GCC unroll 8
+    for (int i = run; i < run + kRunVectors; ++i) {
+      pairs = clamp_min(pairs, abs(block[i] + swap_lanes<1>(block[i], LaneSequence{})));
+      energy = fma(block[i], block[i], energy);
+    }
+    energy += swap_lanes<1>(energy, LaneSequence{});
+    if constexpr (kLanes > 4) energy += swap_lanes<4>(energy, LaneSequence{});
+    if constexpr (kLanes > 8) energy += swap_lanes<8>(energy, LaneSequence{});
+    energies = clamp_min(energies, energy);
+  }
+  return clamp_min(pairs, sqrt(energies) * kLimitPerNorm);
 }
 
 /// Writes `length` values, a multiple of kDepthBlock, as signed bytes. Returns what one is worth.
@@ -114,26 +102,66 @@ INGOT_INLINE float round_to_bytes(const float* values, Index length, float limit
   return limit * (1.0F / 127);
 }
 
-/// Gives each run of a row what cancels the bias of the weights in its short sums.
+/// Writes the notes of a block's runs, and returns its bytes' sum in some lanes, times `multiple`.
 template <typename Steps>
-INGOT_INLINE void add_run_starts(std::byte* row, Index length) {
-  for (Index depth = 0; depth < length; depth += sizeof(Vec)) {
-    Vec sums = Steps::add_product(Vec{}, load_raw(row + depth), from_bits(Bits{} + 0x80808080U));
+INGOT_INLINE Vec note_runs(std::byte* row, Index block, std::uint32_t multiple) {
+  Vec total{};
+#pragma GCC unroll 2
+  for (Index depth = block; depth < block + kDepthBlock; depth += sizeof(Vec)) {
+    Vec sums = Steps::add_product(Vec{}, load_raw(row + depth), from_bits(Bits{} + 0x01010101U));
+    total = add_halves(total, sums);
     sums = add_halves(sums, swap_lanes<1>(sums, LaneSequence{}));
     sums = add_halves(sums, swap_lanes<2>(sums, LaneSequence{}));
     sums = add_halves(sums, swap_lanes<4 % kLanes>(sums, LaneSequence{}));
-    const Bits starts =
-        to_bits(add_halves(from_bits(~to_bits(sums)), from_bits(Bits{} + 0x10001U)));
+    // These cancel the bias of the weights.
+    const auto starts = reinterpret_cast<Bits>(-(reinterpret_cast<UnsignedShorts>(sums) << 7));
 #pragma GCC unroll 2
-    for (int lane = 0; lane < kLanes; lane += Steps::kRunLines)
-      store_raw(row + Steps::kRunStarts + depth / Steps::kRunLines + lane / 2, starts[lane]);
+    for (int lane = 0; lane < kLanes; lane += Steps::kRunLines) {
+      std::byte* note = row + Steps::kRunNotes + depth / 4 + lane;
+      store_raw(note, starts[lane]);
+      store_raw(note + 4, multiple * 0x10001U);
+    }
   }
+  return Steps::joined(total, multiple);
+}
+
+/// `limits` has one for each block, as limit_of_block gives it.
+template <typename Steps>
+INGOT_INLINE void round_blocks(const float* values, Index length, Vec* limits, float largest,
+                               std::byte* row) {
+  constexpr Index kBlocks = round_up(kInt8PassDepth / kDepthBlock, kLanes);
+  alignas(64) float multiples[kBlocks];
+  // Beyond this range squares would leave that of floats, so the worst is assumed.
+  const bool is_usual = largest > 0x1p-40F && largest < 0x1p50F;
+  Vec most{};
+  for (Index first = 0; first * kDepthBlock < length; first += kLanes) {
+    const Vec found =
+        fold_each<LaneFold::kMaximumOfNumbers>(reinterpret_cast<Vec(&)[kLanes]>(limits[first]));
+    const Vec own = is_usual ? found : broadcast(largest * (4 * kLimitPerNorm));
+    store(multiples + first, own);
+    most = clamp_min(most, own);
+  }
+  const float unit =
+      fold_lanes<LaneFold::kMaximumOfNumbers>(clamp_min(most, broadcast(0x1p-100F))) /
+      (Steps::kLargestMultiple - 1);
+  Vec total{};
+  for (Index depth = 0; depth < length; depth += kDepthBlock) {
+    const float ratio = multiples[depth / kDepthBlock] / unit;
+    const std::uint32_t multiple =
+        ratio < Steps::kLargestMultiple ? static_cast<std::uint32_t>(ratio) + 1 : 1;
+    round_to_bytes(values + depth, kDepthBlock, unit * static_cast<float>(multiple), row + depth);
+    total = add_words(total, note_runs<Steps>(row, depth, multiple));
+  }
+  std::uint32_t sum = 0;
+  for (int lane = 0; lane < kLanes; ++lane) sum += to_bits(total)[lane];
+  store_raw(row + Steps::kStart, (0 - sum) * 128);
+  store_raw(row + Steps::kScale, unit / 127 + largest * 0);
 }
 
 template <typename Steps>
 void quantize_row(const NarrowFormat& /*format*/, const float* values, RowRuns runs,
                   std::byte* packed) {
-  constexpr bool kBounded = Steps::kRunLines > 0;
+  constexpr bool kIsBounded = Steps::kRunLines > 0;
   alignas(64) float rotated[kInt8PassDepth + kDepthBlock + kLanes];
   const float* source = rotated;
   Index length = 0;
@@ -146,10 +174,27 @@ void quantize_row(const NarrowFormat& /*format*/, const float* values, RowRuns r
     length = round_up(end, kDepthBlock);
     for (Index i = end; i < length; i += kLanes) store(rotated + i, Vec{});
   }
-  const float limit = rotate_row<kBounded>(source, length, rotated);
-  store_raw(packed + Steps::kScale, round_to_bytes(rotated, length, limit, packed));
-  spread_row<std::conditional_t<kBounded, BytePairSteps, Steps> >(packed, length, Bits{});
-  if constexpr (kBounded) add_run_starts<Steps>(packed, length);
+  Mask largest{};
+  Vec limits[round_up(kInt8PassDepth / kDepthBlock, kLanes)];
+  if constexpr (kIsBounded) {
+#pragma GCC unroll 16
+    for (Vec& limit : limits) limit = pin(Vec{});
+  }
+  for (Index depth = 0; depth < length; depth += kDepthBlock) {
+    Vec block[kBlockVectors];
+    rotate_block(source + depth, block);
+    const Mask own = store_block(block, rotated + depth, Mask{});
+    largest = larger_words(largest, own);
+    if constexpr (kIsBounded)
+      limits[depth / kDepthBlock] = clamp_min(limit_of_block(block), reinterpret_cast<Vec>(own));
+  }
+  if constexpr (kIsBounded) {
+    round_blocks<Steps>(rotated, length, limits, magnitude_of(largest), packed);
+  } else {
+    store_raw(packed + Steps::kScale,
+              round_to_bytes(rotated, length, magnitude_of(largest), packed));
+    spread_row<Steps>(packed, length, Bits{});
+  }
 }
 
 void multiply_bounded_rows(const NarrowStrip& strip) {
@@ -164,17 +209,18 @@ void multiply_bounded_rows(const NarrowStrip& strip) {
 float quantize_tile(const NarrowConvolution& convolution, ByteTile& tile) {
   const Index channels = convolution.input_channels;
   auto* rotated = reinterpret_cast<float*>(tile.room + kTilePixels * channels);
+  Mask largest{};
   for (int i = 0; i < kTilePixels; ++i) {
     float* pixel = rotated + i * channels;
-    if (tile.places[i] >= 0) {
-      __builtin_memcpy(pixel, convolution.input + tile.places[i] * channels, channels * 4);
-    } else {
-      __builtin_memset(pixel, 0, channels * 4);
+    for (Index c = 0; c < channels; c += kDepthBlock) {
+      Vec block[kBlockVectors] = {};
+      if (tile.places[i] >= 0)
+        rotate_block(convolution.input + tile.places[i] * channels + c, block);
+      largest = store_block(block, pixel + c, largest);
     }
     tile.pixels[i] = tile.room + i * channels;
   }
-  const float limit = rotate_row<false>(rotated, kTilePixels * channels, rotated);
-  return round_to_bytes(rotated, kTilePixels * channels, limit, tile.room);
+  return round_to_bytes(rotated, kTilePixels * channels, magnitude_of(largest), tile.room);
 }
 
 }  // namespace

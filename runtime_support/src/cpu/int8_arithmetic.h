@@ -137,13 +137,12 @@ INGOT_INLINE Vec add_byte_products(Vec sum, Vec signed_bytes, Vec unsigned_bytes
   return sum;
 }
 
-/// The sum of the signed halves of each word.
-INGOT_INLINE Vec join_halves(Vec halves) {
-  __asm__("vpmaddwd %1, %0, %0" : "+v"(halves) : "vm"(from_bits(Bits{} + 0x00010001U)));
+/// The sum of the signed halves of each word, times those of `factors`.
+INGOT_INLINE Vec join_halves(Vec halves, Vec factors = from_bits(Bits{} + 0x00010001U)) {
+  __asm__("vpmaddwd %1, %0, %0" : "+v"(halves) : "vm"(factors));
   return halves;
 }
 
-// Assembly spares the dot product a target region of its own.
 struct DotProductSteps : Int8Rows<1> {
   static constexpr bool kIsBiased = true;
 
@@ -175,33 +174,49 @@ struct PlainSteps : Int8Rows<2> {
   }
 };
 
-/// For rows in which the two bytes of no half of a word add up to more than 128, either way. Then
-/// nothing saturates. Such a row ends with a start for each of its runs.
+/// For rows in which the two bytes of no half of a word add up to more than 128, either way, so
+/// that nothing saturates, and which keep to kMaxInputNorm. To make up for the levels that this
+/// costs, the unit of each block is a multiple of the row's.
 struct BytePairSteps : DotProductSteps {
-  static constexpr Index kRunStarts = DotProductSteps::kRowBytes;
-  static constexpr Index kRowBytes = kRunStarts + 2 * kLineBytes;
-  static_assert(kInt8PassDepth / kShortSumDepth * 4 <= 2 * kLineBytes);
+  static constexpr int kRunLines = kShortSumDepth / kLineDepth;
+  /// For each run: the start of its short sums, then its multiple in both halves of a word.
+  static constexpr Index kRunNotes = DotProductSteps::kRowBytes;
+  static constexpr Index kRowBytes = kRunNotes + 4 * kLineBytes;
+  static_assert(kInt8PassDepth / kShortSumDepth * 8 <= 4 * kLineBytes);
+  static constexpr int kLargestMultiple = 512;
+  static_assert(kInt8PassDepth / 16 * kMaxInputNorm * 4 * 128 * kLargestMultiple < std::int64_t{1}
+                                                                                       << 31);
 
+  static INGOT_INLINE Vec multiples(const std::byte* row, Index run) {
+    return broadcast_word(row + kRunNotes + run * 8 + 4);
+  }
+  static INGOT_INLINE Vec weighed(Vec sum, const std::byte* row, Index run) {
+    return from_bits(to_bits(sum) * (to_bits(multiples(row, run)) >> 16));
+  }
+  static INGOT_INLINE Vec run_start(const std::byte* /*row*/, Index /*run*/) { return Vec{}; }
   static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
     __asm__("vpmaddubsw %1, %0, %0" : "+v"(right) : "v"(left));
     return add_words(sum, join_halves(right));
   }
+  static INGOT_INLINE void end_run(Vec& total, Vec sum, const std::byte* row, Index run) {
+    total = add_words(total, weighed(sum, row, run));
+  }
 };
 
-/// For such rows that keep to kMaxInputNorm, and panels that suit short sums. A sum may wrap on its
-/// way, but ends in range.
+/// For such rows, and panels that suit short sums. A sum may wrap on its way, but ends in range.
 struct ShortSumSteps : BytePairSteps {
-  static constexpr int kRunLines = kShortSumDepth / kLineDepth;
-
+  static INGOT_INLINE Vec joined(Vec halves, std::uint32_t multiple) {
+    return join_halves(halves, from_bits(Bits{} + multiple * 0x10001U));
+  }
   static INGOT_INLINE Vec start(const std::byte* /*row*/) { return Vec{}; }
   static INGOT_INLINE Vec run_start(const std::byte* row, Index run) {
-    return broadcast_word(row + kRunStarts + run * 4);
+    return broadcast_word(row + kRunNotes + run * 8);
   }
   static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
     return add_byte_products(sum, left, right);
   }
-  static INGOT_INLINE void end_run(Vec& total, Vec sum) {
-    sum = join_halves(sum);
+  static INGOT_INLINE void end_run(Vec& total, Vec sum, const std::byte* row, Index run) {
+    sum = join_halves(sum, multiples(row, run));
     __asm__("vpaddd %0, %1, %1\n\tvmovups %1, %0" : "+m"(total), "+v"(sum));
   }
 };

@@ -22,42 +22,44 @@ namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 #if INGOT_TARGET == INGOT_ISA_AVX512 || INGOT_TARGET == INGOT_ISA_AVX2
 namespace byte_winograd_detail {
 
-constexpr Index kMostTiles = 32, kMostChannels = 1024, kPassChannels = 128;
+constexpr Index kMostTiles = 32, kMostChannels = 1024;
+/// Channels are multiplied a chunk at a time, and their sums come back a pass at a time.
+constexpr Index kChunkChannels = kLineBytes, kPassChannels = 3 * kChunkChannels;
 static_assert(9 * kPassChannels * 128 * 128 < 1 << 25);
 constexpr Index kStripWidth = 2 * kLanes;
 constexpr int kTileHeight = kLanes == 16 ? 8 : 6;
 
-/// A point's filters are [4 channels][even or odd][vector], and then a line against cache
-/// conflicts.
-constexpr Index kPointVectors = kPassChannels + kLineBytes / sizeof(Vec);
-constexpr Index kInputBytes = Index{400} << 10;
+/// One point of one chunk of one tile: its even channels, then its odd ones.
+constexpr Index kPointBytes = 2 * kChunkChannels;
+constexpr Index kInputBytes = Index{512} << 10;
 
 struct Scratch {
-  Vec filters[kTilePixels][kPointVectors];
-  Vec products[kMostTiles][kTilePixels * 2 + 2];
+  /// One row of points, which stays in L1: [4 channels][even or odd][vector].
+  Vec filters[6][kChunkChannels];
+  /// Spare tiles keep the points of one tile out of each other's cache sets.
+  Vec products[kTilePixels][kMostTiles + 1][2];
   Vec results[4][kMostTiles * 4][2];
-  /// [tile][point][even or odd][channels]
-  alignas(64) std::byte inputs[kInputBytes + kMostTiles * kLineBytes];
+  alignas(64) std::byte room[5 * kTilePixels * kMostChannels];
+  /// [chunk][point][tile], with a spare line after each point.
+  alignas(64) std::byte inputs[kInputBytes + kMostChannels * kTilePixels];
 };
 static_assert(sizeof(Scratch) <= kScratchBytesPerThread);
-static_assert(5 * kTilePixels * kMostChannels <= sizeof(Scratch) - sizeof(Scratch::inputs));
 
 struct Tiles {
   const NarrowConvolution& convolution;
   ByteSource source;
   Scratch& scratch;
   Index first, count;
-  Index plane_bytes = round_up(convolution.input_channels, kLineBytes);
-  Index tile_bytes = kTilePixels * 2 * plane_bytes + kLineBytes;
+  Index point_stride = count * kPointBytes + kLineBytes;
   Index across = ceil_div(convolution.width.output, 4);
   Index down = ceil_div(convolution.height.output, 4);
   float steps[kMostTiles] = {};
-};
 
-/// The even or the odd bytes of a vector that are 128 above their values.
-INGOT_INLINE Shorts unbiased(Bits words, int part) {
-  return reinterpret_cast<Shorts>(PlainSteps::right_part(words, part)) - 128;
-}
+  std::byte* inputs_of(Index channel) const {
+    return scratch.inputs + channel / kChunkChannels * kTilePixels * point_stride +
+           channel % kChunkChannels;
+  }
+};
 
 /// d = B' d.
 INGOT_INLINE void transform_levels(Shorts (&d)[6]) {
@@ -92,9 +94,10 @@ INGOT_INLINE void transform_sums(Bits (&m)[6]) {
   m[3] = ((wide_odd + m[5] + (m[5] << 1)) << 3) - odd;
 }
 
-void transform_pixels(const ByteTile& tile, Bits flip, Index channels, Index plane_bytes,
-                      std::byte* points) {
-  for (Index channel = 0; channel < channels; channel += sizeof(Vec)) {
+void transform_pixels(const Tiles& tiles, const ByteTile& tile, Bits flip, Index number) {
+  const Index point_stride = tiles.point_stride;
+  for (Index channel = 0; channel < tiles.convolution.input_channels; channel += sizeof(Vec)) {
+#pragma GCC unroll 2
     for (int part = 0; part < 2; ++part) {
       Shorts half[6][6];
 #pragma GCC unroll 6
@@ -109,12 +112,12 @@ void transform_pixels(const ByteTile& tile, Bits flip, Index channels, Index pla
 #pragma GCC unroll 6
         for (int y = 0; y < 6; ++y) half[y][x] = d[y];
       }
-      std::byte* target = points + part * plane_bytes + channel;
+      std::byte* target = tiles.inputs_of(channel) + number * kPointBytes + part * kChunkChannels;
 #pragma GCC unroll 6
       for (Shorts(&line)[6] : half) {
         transform_levels(line);
 #pragma GCC unroll 6
-        for (int x = 0; x < 6; ++x, target += 2 * plane_bytes) store_raw(target, line[x]);
+        for (int x = 0; x < 6; ++x, target += point_stride) store_raw(target, line[x]);
       }
     }
   }
@@ -124,7 +127,7 @@ void transform_tiles(Tiles& tiles, TileReader read) {
   const Window &height = tiles.convolution.height, &width = tiles.convolution.width;
   const Bits flip = Bits{} + (tiles.source == ByteSource::kUnsignedLevels ? 0x80808080U : 0U);
   ByteTile tile;
-  tile.room = reinterpret_cast<std::byte*>(&tiles.scratch);
+  tile.room = tiles.scratch.room;
   for (Index i = 0; i < tiles.count; ++i) {
     const Index number = tiles.first + i, line = number / tiles.across;
     const Index top = line % tiles.down * 4 - height.padding;
@@ -136,8 +139,7 @@ void transform_tiles(Tiles& tiles, TileReader read) {
         *place++ = y >= 0 && y < height.input && x >= 0 && x < width.input ? start + x : -1;
     }
     tiles.steps[i] = read(tile);
-    transform_pixels(tile, flip, tiles.convolution.input_channels, tiles.plane_bytes,
-                     tiles.scratch.inputs + i * tiles.tile_bytes);
+    transform_pixels(tiles, tile, flip, i);
   }
 }
 
@@ -149,82 +151,89 @@ const std::byte* words_of(const NarrowConvolution& c, Index column) {
          panel * kInt8Layout.panel_bytes(9 * c.input_channels) + column % kPanelWidth * 4;
 }
 
-/// For `lines` of four channels from `channel` on, and one vector of a strip.
-void transform_filters(const NarrowConvolution& c, Index column, Index channel, Index lines,
-                       Vec* filters) {
-  const Index tap_bytes = c.input_channels / 4 * kLineBytes;
-  const std::byte* words =
-      words_of(c, column) + kInt8Layout.header_bytes + channel / 4 * kLineBytes;
+/// Row kRow of the points, for `lines` of four channels and one vector of a strip.
+template <int kRow>
+void transform_filters(const std::byte* words, Index tap_bytes, Index lines, Vec* filters) {
+  constexpr std::int16_t kBiases[] = {128, 3 * 128, 128, 7 * 128, 3 * 128, 128};
   for (Index line = 0; line < lines; ++line, words += kLineBytes) {
 #pragma GCC unroll 2
     for (int part = 0; part < 2; ++part, filters += 2) {
-      Shorts half[3][6];
+      Shorts row[3], points[6];
 #pragma GCC unroll 3
       for (int x = 0; x < 3; ++x) {
         Shorts g[3];
 #pragma GCC unroll 3
-        for (int y = 0; y < 3; ++y)
-          g[y] = unbiased(to_bits(load_raw(words + (y * 3 + x) * tap_bytes)), part);
-        transform_taps(g, half[x]);
+        for (int y = 0; y < 3; ++y) {
+          const Bits bytes = to_bits(load_raw(words + (y * 3 + x) * tap_bytes));
+          g[y] = reinterpret_cast<Shorts>(PlainSteps::right_part(bytes, part));
+        }
+        transform_taps(g, points);
+        row[x] = points[kRow] - kBiases[kRow];
       }
+      transform_taps(row, points);
 #pragma GCC unroll 6
-      for (int y = 0; y < 6; ++y) {
-        Shorts points[6];
-        transform_taps({half[0][y], half[1][y], half[2][y]}, points);
-#pragma GCC unroll 6
-        for (int x = 0; x < 6; ++x)
-          filters[(y * 6 + x) * kPointVectors] = reinterpret_cast<Vec>(points[x]);
-      }
+      for (int x = 0; x < 6; ++x) filters[x * kChunkChannels] = reinterpret_cast<Vec>(points[x]);
     }
   }
 }
 
 /// One point of kRows tiles.
 template <bool kDotProducts, int kRows>
-void multiply_point(const Tiles& tiles, const std::byte* a, const Vec* b, Index lines, Vec* c) {
-  const Index tile_bytes = tiles.tile_bytes, plane_bytes = tiles.plane_bytes;
+void multiply_point(const std::byte* a, const Vec* b, Index lines, bool accumulate, Vec (*c)[2]) {
   Vec sums[kRows][2] = {};
 #pragma GCC unroll 1
-  for (int part = 0; part < 2; ++part, a += plane_bytes, b += 2) {
+  for (Index line = 0; line < lines; ++line, a += 4) {
 #pragma GCC unroll 2
-    for (Index line = 0; line < lines; ++line) {
-      const Vec right[] = {pin(b[line * 4]), pin(b[line * 4 + 1])};
+    for (int part = 0; part < 2; ++part, b += 2) {
+      const Vec right[] = {pin(b[0]), pin(b[1])};
 #pragma GCC unroll 8
       for (int i = 0; i < kRows; ++i) {
-        const Vec left = pin(broadcast_word(a + i * tile_bytes + line * 4));
+        const Vec left = pin(broadcast_word(a + i * kPointBytes + part * kChunkChannels));
         sums[i][0] = pin(add_short_products<kDotProducts>(sums[i][0], left, right[0]));
         sums[i][1] = pin(add_short_products<kDotProducts>(sums[i][1], left, right[1]));
       }
     }
   }
-#pragma GCC unroll 8
-  for (int i = 0; i < kRows; ++i, c += std::extent_v<decltype(Scratch::products), 1>) {
-    c[0] = sums[i][0];
-    c[1] = sums[i][1];
+#pragma GCC unroll 16
+  for (int i = 0; i < 2 * kRows; ++i) {
+    Vec& total = c[i / 2][i % 2];
+    total = accumulate ? add_words(total, sums[i / 2][i % 2]) : sums[i / 2][i % 2];
   }
 }
 
-/// Meanwhile fetches the nine runs of weights that each panel has from `next` on.
 template <bool kDotProducts, int... kRows>
-void multiply_points(const Tiles& tiles, Index channel, Index lines,
-                     const std::byte* const (&next)[2],
-                     std::integer_sequence<int, kRows...> /*all*/) {
-  static constexpr void (*kKernels[])(const Tiles&, const std::byte*, const Vec*, Index,
-                                      Vec*) = {&multiply_point<kDotProducts, kRows + 1>...};
+void multiply_chunk(const Tiles& tiles, Index column, Index channel,
+                    std::integer_sequence<int, kRows...> /*all*/) {
+  static constexpr void (*kKernels[])(const std::byte*, const Vec*, Index, bool,
+                                      Vec(*)[2]) = {&multiply_point<kDotProducts, kRows + 1>...};
+  static constexpr void (*kTransforms[])(const std::byte*, Index, Index, Vec*) = {
+      transform_filters<0>, transform_filters<1>, transform_filters<2>,
+      transform_filters<3>, transform_filters<4>, transform_filters<5>};
+  const NarrowConvolution& c = tiles.convolution;
   const Index height = ceil_div(tiles.count, ceil_div(tiles.count, kTileHeight));
-  const Index tap_lines = tiles.convolution.input_channels / 4;
-  for (Index point = 0; point < kTilePixels; ++point) {
-    for (Index line = point % 4; line < lines; line += 4) {
-      for (int j = 0; j < kStripWidth / kPanelWidth; ++j) {
-        prefetch_line(reinterpret_cast<std::uintptr_t>(next[j]) +
-                      (point / 4 * tap_lines + line) * kLineBytes);
-      }
+  const Index tap_bytes = c.input_channels / 4 * kLineBytes;
+  const Index lines = min(c.input_channels - channel, kChunkChannels) / 4;
+  const bool is_last = channel + kChunkChannels >= c.input_channels;
+  const std::byte *words[2], *next[2];
+  for (int j = 0; j < 2; ++j) {
+    words[j] = words_of(c, column + j * kLanes) + kInt8Layout.offset(channel);
+    next[j] = is_last ? words_of(c, column + j * kLanes + kStripWidth) + kInt8Layout.offset(0)
+                      : words[j] + lines * kLineBytes;
+  }
+  const std::byte* inputs = tiles.inputs_of(channel);
+  for (int point = 0; point < kTilePixels; ++point, inputs += tiles.point_stride) {
+    for (int j = 0; j < 2 && point % 6 == 0; ++j)
+      kTransforms[point / 6](words[j], tap_bytes, lines, tiles.scratch.filters[0] + j);
+    // The points share the fetching of the next chunk's nine taps.
+#pragma GCC unroll 8
+    for (int line = 0; line < 4 * kStripWidth / kPanelWidth; ++line) {
+      prefetch_line(reinterpret_cast<std::uintptr_t>(next[line / 4]) + point / 4 * tap_bytes +
+                    (point % 4 * 4 + line % 4) * kLineBytes);
     }
     for (Index i = 0; i < tiles.count; i += height) {
       kKernels[min(height, tiles.count - i) - 1](
-          tiles,
-          tiles.scratch.inputs + i * tiles.tile_bytes + point * 2 * tiles.plane_bytes + channel,
-          tiles.scratch.filters[point], lines, &tiles.scratch.products[i][point * 2]);
+          inputs + i * kPointBytes, tiles.scratch.filters[point % 6], lines,
+          channel % kPassChannels != 0, tiles.scratch.products[point] + i);
     }
   }
 }
@@ -241,7 +250,7 @@ void restore_tiles(const Tiles& tiles, Index column, bool accumulate) {
       for (int y = 0; y < 6; ++y) {
         Bits m[6];
 #pragma GCC unroll 6
-        for (int x = 0; x < 6; ++x) m[x] = to_bits(tiles.scratch.products[i][(y * 6 + x) * 2 + j]);
+        for (int x = 0; x < 6; ++x) m[x] = to_bits(tiles.scratch.products[y * 6 + x][i][j]);
         transform_sums(m);
 #pragma GCC unroll 4
         for (int x = 0; x < 4; ++x) half[x][y] = m[x];
@@ -278,24 +287,16 @@ void emit_tiles(const Tiles& tiles, Index left, Index right, Epilogue epilogue) 
 
 void convolve_strip(const Tiles& tiles, Index column) {
   constexpr auto kHeights = std::make_integer_sequence<int, kTileHeight>{};
-  const NarrowConvolution& c = tiles.convolution;
-  const Partition passes = partition(c.input_channels, 4, kPassChannels);
-  for (Index pass = 0; pass < passes.parts; ++pass) {
-    const Index channel = passes.begin(pass), end = passes.begin(pass + 1);
-    const Index lines = (end - channel) / 4;
-    const std::byte* next[2];
-    for (int j = 0; j < 2; ++j) {
-      transform_filters(c, column + j * kLanes, channel, lines, tiles.scratch.filters[0] + j);
-      const bool is_last = pass + 1 == passes.parts;
-      next[j] = words_of(c, column + j * kLanes + (is_last ? kStripWidth : 0)) +
-                kInt8Layout.header_bytes + (is_last ? 0 : end / 4 * kLineBytes);
-    }
+  const Index channels = tiles.convolution.input_channels;
+  for (Index channel = 0; channel < channels; channel += kChunkChannels) {
     if (has_int8_dot_products()) {
-      multiply_points<true>(tiles, channel, lines, next, kHeights);
+      multiply_chunk<true>(tiles, column, channel, kHeights);
     } else {
-      multiply_points<false>(tiles, channel, lines, next, kHeights);
+      multiply_chunk<false>(tiles, column, channel, kHeights);
     }
-    restore_tiles(tiles, column, pass > 0);
+    const Index end = channel + kChunkChannels;
+    if (end >= channels || end % kPassChannels == 0)
+      restore_tiles(tiles, column, channel >= kPassChannels);
   }
 }
 
@@ -321,7 +322,7 @@ bool takes_integer_winograd(const NarrowConvolution& convolution, ByteSource sou
   // products of 16-bit numbers for each filter.
   const Index tiles = ceil_div(c.height.output, 4) * ceil_div(c.width.output, 4);
   const bool is_fast = has_int8_dot_products();
-  const Index transforms = is_fast ? 90 : 45;
+  const Index transforms = is_fast ? 130 : 60;
   const Index cost =
       tiles * (kTilePixels +
                2 * transforms * ceil_div(c.input_channels, kPassChannels) / c.input_channels) +

@@ -11,9 +11,9 @@
 //   Vec right(line, vector, part)    the same part of one vector of a panel's columns
 //   Vec add_product(sum, left, right)
 //   Vec finish(sum, row, scales, earlier)
-//   kRunLines                        if not zero, the sums are short, and last this many lines:
-//   Vec run_start(row, run)          what they start from
-//   void end_run(total, sum)         adds one to a long sum
+//   kRunLines                        if not zero, sums start anew after this many lines:
+//   Vec run_start(row, run)          from this
+//   void end_run(total, sum, row, run)
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 /// 6x64 on AVX-512, 5x16 on AVX2 and NEON, and 2x16 elsewhere.
@@ -119,7 +119,9 @@ INGOT_INLINE void add_run(Vec (&totals)[kRows][kVectors], const std::byte* a, In
 #pragma GCC unroll 16
   for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 16
-    for (int j = 0; j < kVectors; ++j) Arithmetic::end_run(totals[i][j], sums[i][j]);
+    for (int j = 0; j < kVectors; ++j)
+      Arithmetic::end_run(totals[i][j], sums[i][j], a + i * Arithmetic::kRowBytes,
+                          step / Arithmetic::kRunLines);
   }
 }
 

@@ -36,6 +36,17 @@ def summed(x):
     )
 
 
+def with_inner_operators(x):
+    aten, rows = torch.ops.aten, torch.arange(-9, 9)
+    mask = (rows % 3 == 0)[:, None]
+    return (
+        aten._unsafe_masked_index(x, mask, [rows], 0.5),
+        aten._unsafe_masked_index_put_accumulate(x, mask, [rows], x[:1].expand(18, -1)),
+        torch._chunk_cat([x, x[0]], 0, 8),
+        torch.div((x * 40).bfloat16(), x.flip(0).bfloat16(), rounding_mode="trunc"),
+    )
+
+
 def padded_unevenly():
     """With filters of dynamic size, export records guards against overflow."""
     calls = [(randn(1, 2, *size), randn(3, 2, 4, 6)) for size in ((9, 12), (11, 10))]
@@ -50,6 +61,7 @@ def split_by_data():
 
 
 CASES = {
+    "inner_operators": at_any_size(with_inner_operators),
     "stacking": case(
         lambda a, b: (torch.dstack([a, b]), torch.column_stack([a, b]), torch.block_diag(a, b)),
         randn(2, 3),

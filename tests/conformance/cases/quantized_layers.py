@@ -88,11 +88,59 @@ def convolutions():
     )
 
 
-def layers_without_a_kernel():
+def small_groups():
+    grouped = partial(F.conv2d, padding=1, groups=12)
     return Together(
-        Layer(partial(F.conv2d, padding=1, groups=12), (12, 1, 3, 3), static(77, UNSIGNED)),
+        Layer(grouped, (12, 1, 3, 3), static(77, UNSIGNED)),
+        Layer(partial(grouped, stride=2), (24, 1, 5, 5), static(-9, SIGNED), is_symmetric=False),
+        Layer(grouped, (36, 1, 3, 3), dynamic),
+        Layer(partial(grouped, groups=3), (12, 4, 3, 3), dynamic, axis=None, dtype=uint8),
+    )
+
+
+def winograd():
+    padded = partial(F.conv2d, padding=1)
+    return Together(
+        Layer(padded, (40, 36, 3, 3), static(77, UNSIGNED)),
+        Layer(F.conv2d, (16, 36, 3, 3), static(-5, SIGNED)),
+        Layer(padded, (16, 36, 3, 3), dynamic, is_symmetric=False),
+    )
+
+
+class StoredBytes(torch.nn.Module):
+    """Weight-only quantization, in the forms that users write it."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("bytes", levels(40, 96))
+        self.register_buffer("nibbles", torch.randint(16, (40, 96), dtype=uint8))
+        self.register_buffer("scales", torch.rand(40, 3) / 10)
+        self.register_buffer("zeros", torch.rand(40, 3) * 15)
+        self.register_buffer("halves", randn(40, 96).bfloat16())
+        codes = self.nibbles.int().repeat(2, 1)
+        self.register_buffer("packed", torch._convert_weight_to_int4pack_for_cpu(codes, 1))
+        self.register_buffer("factors", torch.rand(3, 80, 2))
+
+    def forward(self, x):
+        groups = (self.nibbles.view(40, 3, 32) - self.zeros[..., None]) * self.scales[..., None]
+        return (
+            x @ self.bytes.T.float() * self.scales[:, 0],
+            F.linear(x, self.bytes * self.scales[:, :1]),
+            F.linear(x, groups.flatten(1)),
+            F.linear(per_token(x), groups.flatten(1)),
+            F.linear(x, self.bytes.float() * self.scales.repeat(1, 32)),
+            F.linear(x, self.halves.float()),
+            F.embedding(x[:, :40].argmax(1), groups.flatten(1)),
+            torch._weight_int8pack_mm(x, self.bytes, self.scales[:, 1].contiguous()),
+            torch._weight_int4pack_mm_for_cpu(x, self.packed, 32, self.factors),
+        )
+
+
+def floats_and_levels():
+    return Together(
         Layer(F.conv_transpose2d, (12, 7, 2, 2), static(77, UNSIGNED), axis=1),
-        Layer(F.conv2d, (9, 12, 3, 3), lambda x: x),
+        Layer(F.conv2d, (9, 12, 3, 3), lambda x: x, is_symmetric=False),
+        Layer(partial(F.conv2d, groups=2), (6, 6, 1, 2), lambda x: x, axis=None, dtype=uint8),
     )
 
 
@@ -104,5 +152,8 @@ def batches(make, *shape):
 CASES = {
     "quantized_linear_layers": batches(linear_layers, 2, 900),
     "quantized_convolutions": batches(convolutions, 12, 10, 13),
-    "quantized_layers_without_a_kernel": batches(layers_without_a_kernel, 12, 5, 6),
+    "quantized_small_groups": batches(small_groups, 12, 5, 6),
+    "quantized_winograd": batches(winograd, 36, 17, 22),
+    "quantized_weights_of_convolutions": batches(floats_and_levels, 12, 5, 6),
+    "quantized_weights_of_products": batches(StoredBytes, 96),
 }
