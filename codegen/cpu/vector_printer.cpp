@@ -66,6 +66,13 @@ Code VectorPrinter::vector_operation(Expr value, const Lanes& lanes) {
   if (is_position(value, lanes.axis)) return infix({"iota()"}, "+", scalar(value));
   if (value->op == Op::kCast && value->operands[0].dtype() == DType::kInt32)
     return call("to_floats", {integer_lanes(value->operands[0], lanes)});
+  if (value->op == Op::kCast && is_half(value->operands[0].dtype())) {
+    const Expr half = value->operands[0];
+    if (half->op == Op::kLoad)
+      return call("load_halves", with_count({address(half->buffer, half->index)}, lanes));
+    return call(fmt::format("round_to<{}>", cpp_type(half.dtype())),
+                {vector(half->operands[0], lanes)});
+  }
   if (is_complex_part(value)) {
     const Expr read = value->operands[0];
     return call("load_" + value->text, with_count({address(read->buffer, read->index),
@@ -145,6 +152,7 @@ Code VectorPrinter::store_statement(const Store& store, const Lanes& lanes) {
     return call(lanes.named("store_strided"), with_count(values, lanes));
   }
   const char* function = is_byte(dtype)      ? "store_bytes"
+                         : is_half(dtype)    ? "store_halves"
                          : is_integer(dtype) ? "store_integers"
                          : is_complex(dtype) ? "store_complex"
                                              : "store";

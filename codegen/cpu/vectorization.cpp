@@ -1,4 +1,5 @@
 #include "codegen/cpu/vectorization.h"
+#include "codegen/text/code.h"
 #include "compiler/ir/loop_queries.h"
 
 #include <algorithm>
@@ -59,11 +60,18 @@ bool is_converted_float(Expr value) {
   return value->op == Op::kCast && value->operands[0].dtype() == DType::kFloat32;
 }
 
+/// Whether a value of 16 bits is adjacent elements, or rounded floats.
+bool has_half_lanes(Expr value, Symbol axis) {
+  if (!is_half(value.dtype())) return false;
+  return value->op == Op::kLoad ? stride_along(value->index, axis) == Sym(1)
+                                : is_converted_float(value);
+}
+
 /// Whether vectors of `real` can make the store, if its elements are adjacent.
 bool has_vector_store(Expr value, Symbol axis, DType real) {
   if (is_vector_type(value.dtype(), real)) return true;
   if (real != DType::kFloat32) return false;
-  if (value.dtype() == DType::kInt64)
+  if (value.dtype() == DType::kInt64 || is_half(value.dtype()))
     return is_converted_float(value) && contains(value->symbols, axis);
   return has_integer_lanes(value, axis) ||
          (value.dtype() == DType::kComplex64 && value->text == "make_complex");
@@ -101,6 +109,10 @@ struct Survey {
       for (const Expr part : floats_in(value->operands[0])) add(part, axis, is_repeated);
       return;
     }
+    if (value->op == Op::kCast && is_half(value->operands[0].dtype())) {
+      for (const Expr part : value->operands[0]->operands) add(part, axis, is_repeated);
+      return;
+    }
     functions += value->op == Op::kFunction;
     // A reduction that cannot fill a vector itself counts as if it were written out.
     const bool repeats =
@@ -136,7 +148,9 @@ bool has_vector_form(Expr value, Symbol axis, DType real) {
   }
   if (real == DType::kFloat32 && value.dtype() == real) {
     if (is_complex_part(value)) return stride_along(value->operands[0]->index, axis).has_value();
-    if (value->op == Op::kCast && has_integer_lanes(value->operands[0], axis)) return true;
+    if (value->op == Op::kCast &&
+        (has_integer_lanes(value->operands[0], axis) || has_half_lanes(value->operands[0], axis)))
+      return true;
   }
   const auto varies = [&](Expr part) { return contains(part->symbols, axis); };
   const auto has_vector_type = [&](Expr operand) { return is_vector_type(operand.dtype(), real); };
@@ -179,7 +193,8 @@ bool is_row_reduction(Expr value, Symbol axis) {
 
 std::vector<Expr> stored_parts(Expr value, Symbol axis) {
   if (is_complex(value.dtype())) return value->operands;
-  const bool converts = is_byte(value.dtype()) || value.dtype() == DType::kInt64;
+  const bool converts =
+      is_byte(value.dtype()) || is_half(value.dtype()) || value.dtype() == DType::kInt64;
   return {converts && is_converted_float(value) && contains(value->symbols, axis)
               ? value->operands[0]
               : value};

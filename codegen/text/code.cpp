@@ -12,8 +12,6 @@
 namespace ingot::compiler {
 namespace {
 
-bool is_half(DType dtype) { return compute_type(dtype) != dtype; }
-
 Code static_cast_to(DType dtype, const Code& operand) {
   return call(fmt::format("static_cast<{}>", cpp_type(dtype)), {operand});
 }

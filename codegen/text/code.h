@@ -41,4 +41,7 @@ Code operation_code(Expr value, const std::vector<Code>& operands);
 /// The header that `operation_code` relies on for a kFunction.
 std::string header_of(Expr function);
 
+/// Whether the type is a float of 16 bits, which C++ has no arithmetic for.
+inline bool is_half(DType dtype) { return compute_type(dtype) != dtype; }
+
 }  // namespace ingot::compiler

@@ -24,6 +24,11 @@ Precision precision_of_type(DType dtype) {
   return dtype == DType::kFloat16 ? Precision::kFloat16 : Precision::kFloat32;
 }
 
+Tensor table_in(Builder& build, const Tensor& weight, Precision precision) {
+  if (!is_reduced(weight, precision)) return build.reused(weight);
+  return narrow_rows(build, weight, precision, weight.rank() - 1);
+}
+
 }  // namespace
 
 Precision wanted_precision(Builder& build, const Tensor& weight) {
@@ -109,16 +114,17 @@ Tensor narrow_rows(Builder& build, const Tensor& weight, Precision precision, in
   return reshape(matrix, shape);
 }
 
-Tensor embedding_table(Builder& build, const Tensor& weight) {
-  const Precision precision = choose_precision(build, weight);
-  if (!is_reduced(weight, precision)) return build.reused(weight);
-  return narrow_rows(build, weight, precision, weight.rank() - 1);
+Tensor pooled_table(Builder& build, const Tensor& weight) {
+  // Widening is all the work that is added, and it is repaid only by rows that come from memory.
+  const auto pays = [&](Precision /*wanted*/) { return weight.elements().hint() >= 1 << 20; };
+  return table_in(build, weight,
+                  choose_paying_precision(build, weight, pays, Precision::kInt8, "faster so"));
 }
 
 Tensor embed(Builder& build, const Tensor& weight, const Tensor& indices) {
   if (const Tensor rows = try_kernel(build, &KernelChoices::lookup, weight, indices)) return rows;
   const Selection selection = select_slices(build, weight.shape(), 0, indices, Negative::kFails);
-  const Tensor table = embedding_table(build, weight);
+  const Tensor table = table_in(build, weight, choose_precision(build, weight));
   return {weight.dtype(), selection.shape,
           [&](const Indices& index) { return pick(table, selection.locate(index)); }};
 }

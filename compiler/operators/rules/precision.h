@@ -37,8 +37,8 @@ Tensor rounded_to(const Tensor& tensor, Precision precision);
 /// `count` dimensions are a row. A 16-bit one has that type; integers are scaled as they are read.
 Tensor narrow_rows(Builder& build, const Tensor& weight, Precision precision, int count);
 
-/// An embedding table in its precision, for a rule that reads just some of its rows.
-Tensor embedding_table(Builder& build, const Tensor& weight);
+/// An embedding table in its precision, for a rule that pools some of its rows.
+Tensor pooled_table(Builder& build, const Tensor& weight);
 
 /// The rows of an embedding table at `indices`, whose shape comes first.
 Tensor embed(Builder& build, const Tensor& weight, const Tensor& indices);

@@ -28,7 +28,7 @@ Run checked_run(Expr start, Expr end, Sym size, Expr is_valid) {
 class Bags {
  public:
   explicit Bags(Operator& op)
-      : weight_(embedding_table(op.build, op.tensor("weight"))),
+      : weight_(pooled_table(op.build, op.tensor("weight"))),
         indices_(op.build.reused(op.tensor("indices"))),
         offsets_(op.build.reused(convert(op.tensor("offsets"), DType::kInt64))),
         scales_(op.build.reused(op.optional_tensor("per_sample_weights"))) {

@@ -9,7 +9,6 @@
 #include <ingot/cpu/for_each_target.h>
 #else
 #include "cpu/attention_products.h"
-#include "cpu/half_vectors.h"
 #include "cpu/multiply.h"
 //
 #include "cpu/attention_operands.h"

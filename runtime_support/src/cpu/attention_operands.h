@@ -1,5 +1,5 @@
 // The keys or values of one head, whatever their type. Included inside each target region, after
-// cpu/attention_products.h and cpu/half_vectors.h, so it has no guard.
+// cpu/attention_products.h, so it has no guard.
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace attention_detail {
 

@@ -8,7 +8,6 @@
 #include <ingot/cpu/for_each_target.h>
 #else
 #include "cpu/filter_source.h"
-#include "cpu/half_vectors.h"
 #include "cpu/narrow_tile.h"
 #include "cpu/paired_product.h"
 //
@@ -22,12 +21,6 @@ struct WidenedFp16 : FloatRows {
     return load_float16(line + (part * kPanelWidth + vector * kLanes) * 2);
   }
 };
-
-void widen_fp16(const void* halves, Index count, float* floats) {
-#pragma GCC unroll 4
-  for (Index i = 0; i < count; i += kLanes)
-    store(floats + i, load_float16(static_cast<const std::byte*>(halves) + i * 2));
-}
 
 Gemm as_paired(const NarrowProduct& product, const float* pair_sums) {
   Gemm gemm{product.m, product.n, product.k};
@@ -51,7 +44,7 @@ void gemm_fp16_weights(Context& context, const NarrowGemm& arguments, Epilogue e
     for (Index j = 0; j < pass.length; j += kPanelWidth) prefetch_line(values + ahead + j);
     return values;
   };
-  paired_product(context, paired, in_place, epilogue, widen_fp16);
+  paired_product(context, paired, in_place, epilogue, /*is_half=*/true);
 }
 
 void convolution_fp16_weights(Context& context, const NarrowConvolution& arguments,
@@ -68,7 +61,7 @@ void convolution_fp16_weights(Context& context, const NarrowConvolution& argumen
     for_each_patch(arguments, {0, pixel, 1, pass.start, pass.length, nullptr, runs_room}, copy);
     return room;
   };
-  paired_product(context, paired, patch, epilogue, widen_fp16);
+  paired_product(context, paired, patch, epilogue, /*is_half=*/true);
 }
 
 void lookup_fp16(Context& context, const NarrowLookup& arguments, Epilogue epilogue) {

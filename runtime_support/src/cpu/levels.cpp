@@ -13,7 +13,6 @@
 //
 #include "cpu/int8_arithmetic.h"
 //
-#include "cpu/half_vectors.h"
 #include "cpu/level_rows.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {

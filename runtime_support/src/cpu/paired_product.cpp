@@ -121,16 +121,30 @@ struct PanelPair {
   /// The next two are fetched a little at a time. It is an integer since it may pass the weights.
   std::uintptr_t prefetch;
   Index prefetch_step, prefetch_stride;
+  /// If `b` has yet to be filled, the float16 elements to widen.
+  const Half* halves = nullptr;
+  Index halves_stride = 0;
 };
 
-/// One pair and one plain term of each sum. `a` and `b` are at the first of the three.
-template <bool kNegated, int kRows>
-INGOT_INLINE void add_three_terms(Vec (&sums)[kRows][2], const float* a, const float* b,
-                                  Index pairs, Index panel_stride) {
+/// A row of one of the two panels.
+template <bool kWidens>
+INGOT_INLINE Vec load_right(const PanelPair& panels, Index depth, int panel) {
+  const float* row = panels.b + depth * kPanelWidth + panel * panels.panel_stride;
+  if constexpr (!kWidens) return pin(load(row));
+  const Vec wide = load_float16(panels.halves + depth * kPanelWidth + panel * panels.halves_stride);
+  store(const_cast<float*>(row), wide);
+  return pin(wide);
+}
+
+/// One pair and one plain term of each sum. `a` and `depth` are at the first of the three.
+template <bool kNegated, bool kWidens, int kRows>
+INGOT_INLINE void add_three_terms(Vec (&sums)[kRows][2], const float* a, const PanelPair& panels,
+                                  Index depth) {
+  const Index pairs = panels.pass.pairs;
   Vec right[3][2];
 #pragma GCC unroll 6
   for (int j = 0; j < 6; ++j)
-    right[j / 2][j % 2] = pin(load(b + j / 2 * pairs * kPanelWidth + j % 2 * panel_stride));
+    right[j / 2][j % 2] = load_right<kWidens>(panels, depth + j / 2 * pairs, j % 2);
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
     const Vec x = pin(broadcast(a[i * kRowFloats]));
@@ -156,7 +170,7 @@ INGOT_INLINE void prefetch_panels(std::uintptr_t& address, const PanelPair& pane
 }
 
 /// Multiplies up to kRows rows, from `slot` to at most `end`.
-template <bool kPaired, int kRows>
+template <bool kPaired, int kRows, bool kWidens = false>
 void multiply_tile(const PreparedRows& rows, Index slot, Index end, PanelPair& strip) {
   const PanelPair panels = strip;
   const PreparedRow* slots = rows.slots + slot;
@@ -168,21 +182,19 @@ void multiply_tile(const PreparedRows& rows, Index slot, Index end, PanelPair& s
     }
   }
   const float* a = rows.values + slot * kRowFloats;
-  const float* b = panels.b;
   const Index pairs = kPaired ? panels.pass.pairs : 0;
   std::uintptr_t prefetch = panels.prefetch;
   Vec sums[kRows][2] = {};
   for (Index depth = 0; depth < pairs; depth += 2) {
     prefetch_panels(prefetch, panels);
-    add_three_terms<false>(sums, a + depth, b + depth * kPanelWidth, pairs, panels.panel_stride);
+    add_three_terms<false, kWidens>(sums, a + depth, panels, depth);
     prefetch_panels(prefetch, panels);
-    add_three_terms<true>(sums, a + depth + 1, b + (depth + 1) * kPanelWidth, pairs,
-                          panels.panel_stride);
+    add_three_terms<true, kWidens>(sums, a + depth + 1, panels, depth + 1);
   }
   for (Index depth = 3 * pairs; depth < panels.pass.length; ++depth) {
     if (!kPaired && depth % 2 == 0) prefetch_panels(prefetch, panels);
-    const Vec right[] = {pin(load(b + depth * kPanelWidth)),
-                         pin(load(b + depth * kPanelWidth + panels.panel_stride))};
+    const Vec right[] = {load_right<kWidens>(panels, depth, 0),
+                         load_right<kWidens>(panels, depth, 1)};
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
       const Vec x = pin(broadcast(a[i * kRowFloats + depth]));
@@ -215,13 +227,26 @@ void multiply_slots(const PreparedRows& rows, Index slot, Index end, PanelPair& 
   if (slot < end) multiply_tile<kPaired, 2>(rows, slot, end, panels);
 }
 
+/// Fills the panels, if it can while it multiplies the first rows. Returns how many those are.
+Index widen(const PreparedRows& rows, Index paired, PanelPair& panels) {
+  if (paired >= kTileHeight) {
+    multiply_tile<true, kTileHeight, true>(rows, 0, paired, panels);
+    return kTileHeight;
+  }
+  for (Index depth = 0; depth < panels.pass.length; ++depth) {
+    load_right<true>(panels, depth, 0);
+    load_right<true>(panels, depth, 1);
+  }
+  return 0;
+}
+
 /// Adds one pass to the sums of `piece`, which is a part of `block`.
-void multiply_piece(const Gemm& gemm, Widener widen, const PreparedRows& rows, Index number,
+void multiply_piece(const Gemm& gemm, bool is_half, const PreparedRows& rows, Index number,
                     const Block& block, const Block& piece, float* sums) {
   const PairedPass pass = paired_pass(gemm.k, number);
   const bool is_last = pass.start + pass.length == gemm.k;
-  const Index element_bytes = widen != nullptr ? 2 : 4;
-  const Index column_bytes = (widen != nullptr ? round_up(gemm.k, 2) : gemm.k) * element_bytes;
+  const Index element_bytes = is_half ? 2 : 4;
+  const Index column_bytes = (is_half ? round_up(gemm.k, 2) : gemm.k) * element_bytes;
   const auto panel_at = [&](Index column, Index depth) {
     return reinterpret_cast<const std::byte*>(gemm.b) + column * column_bytes +
            depth * kPanelWidth * element_bytes;
@@ -245,20 +270,21 @@ void multiply_piece(const Gemm& gemm, Widener widen, const PreparedRows& rows, I
                                                                  : after_block),
         ceil_div(3 * kPanelWidth * element_bytes, tiles),
         second * column_bytes};
-    if (widen != nullptr) {
-      float* widened = rows.values + kWidenedStart;
-      for (Index j = 0; j <= second; j += kPanelWidth)
-        widen(panel_at(left + j, pass.start), pass.length * kPanelWidth, widened + j * pass.length);
-      panels.b = widened;
-      panels.panel_stride = second * pass.length;
-    }
     const Index paired = __builtin_isnan(panels.pair_sums[0]) ? 0 : rows.paired;
-    multiply_slots<true>(rows, 0, paired, panels);
+    Index done = 0;
+    if (is_half) {
+      panels.halves = reinterpret_cast<const Half*>(panels.b);
+      panels.halves_stride = second * round_up(gemm.k, 2);
+      panels.b = rows.values + kWidenedStart;
+      panels.panel_stride = second * pass.length;
+      done = widen(rows, paired, panels);
+    }
+    multiply_slots<true>(rows, done, paired, panels);
     multiply_slots<false>(rows, paired, rows.count, panels);
   }
 }
 
-void multiply_block(const Gemm& gemm, RowSource source, Widener widen, const Block& block,
+void multiply_block(const Gemm& gemm, RowSource source, bool is_half, const Block& block,
                     float* scratch, Epilogue epilogue) {
   PreparedRows rows;
   rows.values = scratch;
@@ -275,7 +301,7 @@ void multiply_block(const Gemm& gemm, RowSource source, Widener widen, const Blo
                         block.row_end,
                         left,
                         min(left + kPieceColumns, block.column_end)};
-      multiply_piece(gemm, widen, rows, number, block, piece, sums);
+      multiply_piece(gemm, is_half, rows, number, block, piece, sums);
       if (number + 1 == passes) epilogue(piece);
     }
   }
@@ -289,7 +315,7 @@ bool takes_paired_product(const Gemm& gemm) {
 }
 
 void paired_product(Context& context, const Gemm& gemm, RowSource rows, Epilogue epilogue,
-                    Widener widen) {
+                    bool is_half) {
   using namespace paired_detail;
   if constexpr (kHasRoom) {
     ProductBlocks blocks;
@@ -300,7 +326,7 @@ void paired_product(Context& context, const Gemm& gemm, RowSource rows, Epilogue
     share_blocks(blocks, 1, {gemm.m < gemm.n ? 12.0 : 6.0, 16});
     run_tasks(context, blocks.threads, blocks.rows.parts * blocks.columns.parts,
               [&](Index task, float* scratch) {
-                multiply_block(gemm, rows, widen, blocks.block(task, scratch), scratch, epilogue);
+                multiply_block(gemm, rows, is_half, blocks.block(task, scratch), scratch, epilogue);
               });
   }
 }

@@ -8,12 +8,9 @@ using RowSource = FunctionRef<const float*(Index row, const PairedPass& pass, fl
 /// Whether paired_product is the faster, here, for a Gemm of one batch.
 bool takes_paired_product(const Gemm& gemm);
 
-/// Widens `count` elements of 16 bits, a whole number of panel rows.
-using Widener = void (*)(const void* halves, Index count, float* floats);
-
-/// As gemm, with the rows of A from `rows`. With `widen`, B has 16-bit elements, and its panels an
+/// As gemm, with the rows of A from `rows`. If `is_half`, B has float16 elements, and its panels an
 /// even number of rows.
 void paired_product(Context& context, const Gemm& gemm, RowSource rows, Epilogue epilogue,
-                    Widener widen = nullptr);
+                    bool is_half = false);
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

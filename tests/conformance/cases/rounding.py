@@ -23,6 +23,21 @@ def separate_products(a, b, wide, matrix):
     )
 
 
+def sixteen_bits(dtype):
+    """Every value is widened, and every tie is rounded, in whole and partial vectors."""
+    values = torch.arange(-(2**15), 2**15).short().view(dtype)[3:]
+    ties = (values[1:].double() + values[:-1].double()).div(2).float()
+    around = torch.cat([ties, ties.nextafter(2 * ties), ties.nextafter(0 * ties), 4 * ties])
+
+    def convert(values, around):
+        # Compared as bits, since a tolerance would hide the small ones.
+        results = values.float() * 1, (around * 1).to(dtype).float() * 1
+        narrow = (around * 1).to(dtype)
+        return [x.nan_to_num(0).view(torch.int32) for x in results], narrow.float().isnan(), narrow
+
+    return Case(Function(convert), [(values, around)], tolerance=0)
+
+
 def spreads(x):
     parts = x.std(), x.std(1), x.std(0, correction=0), torch.std_mean(x, 1)[0], x[:, :9].std(1)
     bounded = torch.where(x.max() > 1e18, x / 100, x)  # Beyond that, eager's own norms overflow.
@@ -64,6 +79,8 @@ def infinite_scale_without_folding():
 
 
 CASES = {
+    "every_float16": lambda: sixteen_bits(torch.float16),
+    "every_bfloat16": lambda: sixteen_bits(torch.bfloat16),
     "separate_products": case(
         separate_products, uniform(1000), uniform(1000), uniform(1000).double(), uniform(16, 48)
     ),

@@ -10,6 +10,7 @@
 #include <ingot/cpu/parallel.h>
 #include <ingot/cpu/windows_stack.h>
 #include <ingot/floating_point.h>
+#include <ingot/scalar.h>
 
 #include <cstddef>
 #include <cstdint>

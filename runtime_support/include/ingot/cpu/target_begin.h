@@ -14,6 +14,7 @@
 #include <ingot/cpu/simd/bytes.h>
 #include <ingot/cpu/simd/conversions.h>
 #include <ingot/cpu/simd/float64.h>
+#include <ingot/cpu/simd/halves.h>
 #include <ingot/cpu/simd/math.h>
 #include <ingot/cpu/simd/transpose.h>
 //
