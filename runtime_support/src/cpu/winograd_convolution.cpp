@@ -161,7 +161,7 @@ void multiply_points(const WinogradConvolution& convolution, const TileBlock& bl
 /// The same with filters that are transformed first, a row of points at a time.
 void multiply_fresh_points(const WinogradConvolution& convolution, const TileBlock& block,
                            Index left, Index right) {
-  constexpr Index kMostChannels = 128;
+  constexpr Index kMostChannels = 32;  // The six points of a pass then stay in the first cache.
   const float* table[kMaxTiles];
   Product product;
   product.rows = block.count;
@@ -245,7 +245,7 @@ void convolve_tiles(const WinogradConvolution& convolution, const FilterSource* 
   }
   const Index columns = task.column_end - task.column_begin;
   const Index widest = min(kProductFloats / (kSide * kSide * block.count),
-                           source != nullptr ? 64 : kMaxBlockColumns);
+                           source != nullptr ? 3 * kPanelWidth : kMaxBlockColumns);
   const Index unit = columns > widest ? kTilePanels * kPanelWidth : kPanelWidth;
   const Partition pieces = partition(columns, unit, widest & -kPanelWidth);
   for (Index piece = 0; piece < pieces.parts; ++piece) {
