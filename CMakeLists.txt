@@ -6,6 +6,7 @@ project(Ingot VERSION ${version} LANGUAGES CXX)
 
 list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(cmake/package/IngotHostCompiler.cmake)
+include(cmake/package/IngotPlatform.cmake)
 include(cmake/Options.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -19,7 +20,9 @@ if(CMAKE_CONFIGURATION_TYPES)
 endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${build_prefix}/bin)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${build_prefix}/lib)
-add_compile_options(-Wall -Wextra)
+if(NOT MSVC)
+  add_compile_options(-Wall -Wextra)
+endif()
 
 # Another project builds only what it uses. This also drops the install rules of these folders.
 set(exclusion "")

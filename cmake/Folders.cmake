@@ -38,6 +38,8 @@ function(ingot_add_folder folder)
     COMMENT "Checking the includes of ${folder}"
     VERBATIM)
 
+  # Most of a file's build goes into the headers and templates that its neighbours have too.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${INGOT_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 14)
   # No folder waits for another's library before it compiles.
   set_target_properties(${name} PROPERTIES OPTIMIZE_DEPENDENCIES ON)
   target_compile_features(${name} PUBLIC cxx_std_20)

@@ -28,8 +28,9 @@ set_source_files_properties(analysis/ceilings.cpp analysis/profile.cpp PROPERTIE
 # The rules are the largest folder to build, and each runs once for a node.
 target_compile_options(ingot_operators PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(ingot_aten PRIVATE ingot_runtime Libtorch::libtorch ${CMAKE_DL_LIBS})
+target_link_libraries(ingot_targets_cpu PRIVATE ingot_runtime)
 target_link_libraries(ingot_frontend PRIVATE libzip::zip)
-foreach(folder frontend weights analysis cli)
+foreach(folder frontend weights codegen_interface analysis cli)
   target_link_libraries(ingot_${folder} PRIVATE nlohmann_json::nlohmann_json)
 endforeach()
 

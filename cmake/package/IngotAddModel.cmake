@@ -1,5 +1,6 @@
 # ingot_add_model(<name> MODEL <file.pt2> [TARGET cpu|cuda] [PRECISION <precision>]
-#                 [STANDALONE] [SINGLE_FILE] [EMBED_WEIGHTS] [C_API] [NO_WINOGRAD]
+#                 [STANDALONE] [SINGLE_FILE] [EMBED_WEIGHTS] [C_API] [JS] [NO_WINOGRAD]
+#                 [LEAST_MEMORY]
 #                 [KEEP <module>[=<precision>]...] [CALIBRATE <file>...] [KERNELS <header>...]
 #                 [OP_LIBRARIES <file or target>...] [SHARE_STATE <name of a buffer>...]
 #                 [SEPARATE_STATE <name of a buffer>...] [OPTIONS <option of `ingot compile`>...])
@@ -16,10 +17,15 @@
 cmake_policy(VERSION 3.20...3.24)
 
 function(ingot_add_model name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "STANDALONE;SINGLE_FILE;EMBED_WEIGHTS;C_API;NO_WINOGRAD"
+  cmake_parse_arguments(PARSE_ARGV 1 arg
+                        "STANDALONE;SINGLE_FILE;EMBED_WEIGHTS;C_API;JS;NO_WINOGRAD;LEAST_MEMORY"
                         "MODEL;TARGET;PRECISION"
                         "KEEP;CALIBRATE;KERNELS;OP_LIBRARIES;SHARE_STATE;SEPARATE_STATE;OPTIONS")
   _ingot_check_arguments()
+  if(arg_JS)
+    set(arg_C_API ON)
+    set(arg_STANDALONE ON)
+  endif()
   string(MAKE_C_IDENTIFIER "${name}" identifier)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/ingot_models/${identifier}")
   set(stem "${folder}/${identifier}")
@@ -31,19 +37,17 @@ function(ingot_add_model name)
   # The weights file is listed so that building the library brings it up to date.
   add_library(${name} STATIC "${source}" "${stem}.h" "${stem}.weights")
   # The source includes itself, which a unity build would break.
-  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF
-                                           INGOT_WEIGHTS "${stem}.weights")
-  # Unoptimized loops are a hundred times slower, which no debug build of an application wants.
-  target_compile_options(${name} PRIVATE -O2)
-  # These undo flags of the project that would give wrong results or, with MinGW, a crash.
-  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math>
-                                         $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-ffp-contract=on>
-                                         $<$<PLATFORM_ID:Windows>:-fno-lto>)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF INGOT_WEIGHTS "${stem}.weights")
+  _ingot_set_code_options(${name} -ffunction-sections -fdata-sections)
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-O2>)
   string(TOUPPER "${identifier}_WEIGHTS_PATH" macro)
   target_compile_definitions(${name} INTERFACE "$<BUILD_INTERFACE:${macro}=\"${stem}.weights\">")
   _ingot_expose_header()
   _ingot_add_generation()
   _ingot_link_support()
+  if(arg_JS)
+    _ingot_add_webassembly()
+  endif()
 endfunction()
 
 function(ingot_install_model name)
@@ -89,6 +93,8 @@ function(_ingot_check_arguments)
     set(problem "TARGET is cpu or cuda, not ${arg_TARGET}")
   elseif(arg_TARGET STREQUAL "cuda" AND NOT CMAKE_CUDA_COMPILER_LOADED)
     set(problem "TARGET cuda needs CUDA among the project's languages")
+  elseif(arg_JS AND NOT CMAKE_SYSTEM_NAME MATCHES "Emscripten|WASI")
+    set(problem "JS needs a toolchain for WebAssembly, as `emcmake cmake` gives")
   elseif(NOT CMAKE_CXX_COMPILER_LOADED)
     set(problem "the generated code needs CXX among the project's languages")
   elseif(NOT TARGET Ingot::ingot)
@@ -118,7 +124,8 @@ endfunction()
 # Sets `options` to those of `ingot compile`, and `inputs` to the files and targets that they name.
 function(_ingot_collect_options)
   set(options ${arg_OPTIONS})
-  foreach(keyword STANDALONE SINGLE_FILE EMBED_WEIGHTS C_API NO_WINOGRAD TARGET PRECISION)
+  foreach(keyword STANDALONE SINGLE_FILE EMBED_WEIGHTS C_API JS NO_WINOGRAD LEAST_MEMORY TARGET
+                  PRECISION)
     string(TOLOWER "--${keyword}" option)
     string(REPLACE "_" "-" option ${option})
     if(arg_${keyword} AND keyword MATCHES "TARGET|PRECISION")
@@ -127,6 +134,10 @@ function(_ingot_collect_options)
       list(APPEND options ${option})
     endif()
   endforeach()
+  # The libtorch that `ingot` has is for Linux.
+  if(CMAKE_CROSSCOMPILING AND NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT arg_STANDALONE)
+    list(APPEND options --standalone)
+  endif()
   if(arg_EMBED_WEIGHTS)
     list(APPEND options --embed-by-absolute-path)
   endif()
@@ -202,6 +213,9 @@ function(_ingot_add_generation)
   if(arg_C_API)
     list(APPEND texts "${stem}_c.h")
   endif()
+  if(arg_JS)
+    list(APPEND texts "${stem}.mjs" "${stem}.d.mts")
+  endif()
   cmake_path(ABSOLUTE_PATH arg_MODEL NORMALIZE OUTPUT_VARIABLE archive)
   set(keep_dates "-Dstem=${stem}" -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/IngotKeepDates.cmake")
   add_custom_command(
@@ -224,15 +238,14 @@ endfunction()
 
 function(_ingot_link_support)
   if(arg_SINGLE_FILE)
-    find_package(Threads REQUIRED)
-    target_link_libraries(${name} PUBLIC Threads::Threads)
+    _ingot_link_threads(${name})
     target_compile_features(${name} PUBLIC cxx_std_17)
   else()
     target_link_libraries(${name} PUBLIC Ingot::runtime)
   endif()
   if(arg_TARGET STREQUAL "cuda")
     _ingot_link_cuda()
-  elseif(arg_STANDALONE)
+  elseif(arg_STANDALONE OR (CMAKE_CROSSCOMPILING AND NOT CMAKE_SYSTEM_NAME STREQUAL "Linux"))
     return()
   endif()
   # Whether the model needs libtorch, cuBLASLt or cuDNN is known only at build time.
@@ -241,6 +254,23 @@ function(_ingot_link_support)
   set_property(SOURCE "${source}" APPEND PROPERTY OBJECT_DEPENDS "${stem}.cxxflags")
   # Whatever links the library is linked again when that changes, and so reads this anew.
   target_link_options(${name} INTERFACE "$<BUILD_INTERFACE:$<HOST_LINK:@${stem}.ldflags>>")
+endfunction()
+
+# The target <name>_wasm puts NAME.wasm beside NAME.mjs and the weights.
+function(_ingot_add_webassembly)
+  file(CONFIGURE OUTPUT "${stem}_module.cpp" CONTENT "// The model's library has all the code.\n")
+  add_executable(${name}_wasm "${stem}_module.cpp")
+  target_link_libraries(${name}_wasm PRIVATE -Wl,--whole-archive ${name} -Wl,--no-whole-archive)
+  set_target_properties(${name}_wasm PROPERTIES OUTPUT_NAME ${identifier} SUFFIX .wasm
+                                                RUNTIME_OUTPUT_DIRECTORY "$<1:${folder}>")
+  set_target_properties(${name} PROPERTIES INGOT_JS_FOLDER "${folder}")
+  target_compile_options(${name} PRIVATE -fno-exceptions)
+  if(EMSCRIPTEN)
+    target_link_options(${name}_wasm PRIVATE -O2 --no-entry -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=1MB)
+  else()
+    target_link_options(${name}_wasm PRIVATE -mexec-model=reactor -rdynamic
+                        -Wl,-z,stack-size=1048576)
+  endif()
 endfunction()
 
 function(_ingot_link_cuda)

@@ -3,7 +3,7 @@
 # Runs around `ingot compile`, so that a text file which comes out the same keeps its date.
 cmake_policy(VERSION 3.20...3.24)
 
-foreach(ending .h _c.h .cpp .cu .cxxflags .ldflags)
+foreach(ending .h _c.h .cpp .cu .mjs .d.mts .cxxflags .ldflags)
   set(file "${stem}${ending}")
   if(stage STREQUAL "before" AND EXISTS "${file}")
     # ingot replaces a file rather than writing into it, so the link keeps the old one.

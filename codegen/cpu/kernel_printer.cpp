@@ -82,7 +82,7 @@ class LoopPrinter {
     }
     const std::string head =
         fmt::format("ingot::parallel_for(context, {}, {}, [&](Index begin, Index end)",
-                    body_.index(tasks).text, body_.index(cost).text);
+                    body_.index(tasks).text, body_.any_integer(cost).text);
     body_.scopes().open(true);
     print_level(0, span);
     body_.scopes().close_as(head, "});");
@@ -194,8 +194,8 @@ void print_call(const Call& call, VectorPrinter& body) {
 
 }  // namespace
 
-KernelFunction print_kernel(const Step& step) {
-  VectorPrinter body(step);
+KernelFunction print_kernel(const Step& step, const SymbolSet& wide) {
+  VectorPrinter body(step, {.wide = wide});
   const auto* call = std::get_if<Call>(&step.action);
   call ? print_call(*call, body) : LoopPrinter(std::get<Loop>(step.action), body).print();
   return body.finish("ingot::Context&");

@@ -13,7 +13,7 @@ class CpuStepPrinter : public StepPrinter {
  private:
   void call_kernel(const Step& step, Scope& scope) override {
     const auto [rebased, starts] = rebase(step);
-    const KernelFunction kernel = print_kernel(rebased);
+    const KernelFunction kernel = print_kernel(rebased, method().symbols.wide());
     call_with_context("call.kernels->" + method().kernels.add(step, kernel), kernel, starts, step,
                       scope);
   }

@@ -81,7 +81,10 @@ Code VectorPrinter::vector_operation(Expr value, const Lanes& lanes) {
   }
   if (const std::optional<Sym> margin = margin_of(value)) {
     // The sides stay apart, since either may be as large as an integer can be.
-    const Code left = scalar(value->operands[0]), right = scalar(value->operands[1]);
+    const auto side = [&](Expr each) {
+      return each->op == Op::kIndex ? any_integer(each->index) : scalar(each);
+    };
+    const Code left = side(value->operands[0]), right = side(value->operands[1]);
     const bool is_strict = value->op == Op::kLess;
     if (stride_along(*margin, lanes.axis) == Sym(-1))
       return call(is_strict ? "lanes_below" : "lanes_up_to", {left, right});

@@ -59,6 +59,9 @@ std::string include_guard(std::string name) {
 
 std::string print_header(const Plan& plan, const Interface& interface, bool embeds_weights) {
   const std::string prefix = plan.program.target.is_cuda() ? "cuda_" : "";
+  constexpr const char* kWidthCheck =
+      "static_assert(sizeof(ingot::Index) == 8, \"the weights or the state need a 64-bit "
+      "target\");";
   std::string runner_methods;
   std::string functions;
   NameScope names = interface.names;
@@ -74,19 +77,22 @@ std::string print_header(const Plan& plan, const Interface& interface, bool embe
     runner_methods += fill_template("runner_method.h", values) + '\n';
     functions += fill_template(prefix + "method.h", values) + '\n';
   }
-  return fill_template(prefix + "model.h",
-                       {{"file_stem", interface.file_stem},
-                        {"namespace", interface.name_space},
-                        {"version", fmt::format("{}.{}.{}", INGOT_VERSION_MAJOR,
-                                                INGOT_VERSION_MINOR, INGOT_VERSION_PATCH)},
-                        {"precision", describe(plan.program.precision)},
-                        {"guard", include_guard(interface.name_space)},
-                        {"array_header", interface.has_arrays ? "#include <array>" : ""},
-                        {"structs", interface.struct_definitions},
-                        {"embedded_weights", embeds_weights ? declare_embedded_weights(plan) : ""},
-                        {"state_bytes", std::to_string(plan.state_bytes)},
-                        {"runner_methods", runner_methods},
-                        {"functions", functions}});
+  return fill_template(
+      prefix + "model.h",
+      {{"file_stem", interface.file_stem},
+       {"namespace", interface.name_space},
+       {"version",
+        fmt::format("{}.{}.{}", INGOT_VERSION_MAJOR, INGOT_VERSION_MINOR, INGOT_VERSION_PATCH)},
+       {"precision", describe(plan.program.precision)},
+       {"guard", include_guard(interface.name_space)},
+       {"array_header", interface.has_arrays ? "#include <array>" : ""},
+       {"structs", interface.struct_definitions},
+       {"embedded_weights", embeds_weights ? declare_embedded_weights(plan) : ""},
+       {"width_check",
+        std::max(plan.weight_bytes, plan.state_bytes) > INT32_MAX ? kWidthCheck : ""},
+       {"state_bytes", std::to_string(plan.state_bytes)},
+       {"runner_methods", runner_methods},
+       {"functions", functions}});
 }
 
 }  // namespace ingot::compiler

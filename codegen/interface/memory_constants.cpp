@@ -1,12 +1,10 @@
 #include "codegen/interface/memory_constants.h"
 
 #include <fmt/format.h>
-#include <ingot/cpu/context.h>
 #include <ingot/index.h>
 
+#include <algorithm>
 #include <map>
-
-#include "compiler/ir/loop_queries.h"
 
 namespace ingot::compiler {
 namespace {
@@ -46,15 +44,15 @@ std::string print_memory_constant(const Plan& plan, std::size_t method,
   const std::int64_t tile = bounds.range_of(memory.tile_bytes).max;
   if (memory.heap_slots > 0 || arena > kMaxBytes || outputs > kMaxBytes || tile > kMaxBytes)
     return "";
-  const Index scratch = uses_scratch(plan.program.functions[method], plan.program.target)
-                            ? kScratchBytesPerThread + round_up(tile, kAlignment)
-                            : 0;
-  return fmt::format(
+  const Index scratch = plan.program.functions[method].scratch_bytes + round_up(tile, kAlignment);
+  const std::string constant = fmt::format(
       "/// Enough memory for every call of {}.\n"
       "inline constexpr ingot::MemorySizes {} = {{"
       "/*arena_bytes=*/{}, /*scratch_bytes_per_thread=*/{}, /*output_bytes=*/{}}};\n",
       method_name, names.claim("k" + type_name_for(method_name) + "Memory"),
       round_up(arena, kAlignment), scratch, round_up(outputs, kAlignment));
+  if (std::max({arena, scratch, outputs}) <= INT32_MAX - kAlignment) return constant;
+  return "#if __SIZEOF_POINTER__ >= 8\n" + constant + "#endif\n";
 }
 
 }  // namespace ingot::compiler

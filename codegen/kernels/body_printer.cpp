@@ -80,7 +80,9 @@ std::string accumulation(Reduction reduction, DType dtype, const std::string& na
 }
 
 BodyPrinter::BodyPrinter(const Step& step, Options options)
-    : parameters_(step), options_(options), fault_origin_(fault_origin(step)) {
+    : parameters_(step, options.wide),
+      options_(std::move(options)),
+      fault_origin_(fault_origin(step)) {
   if (const auto* call = std::get_if<Call>(&step.action); call && call->epilogue)
     epilogue_ = &*call->epilogue;
   for (const Expr expression : expressions_of(step)) count_uses(expression);
@@ -111,6 +113,21 @@ Code BodyPrinter::index(Sym value) {
   });
 }
 
+Code BodyPrinter::any_integer(Sym value) {
+  if (options_.has_narrow_axes || !may_overflow_32_bits(value)) return index(value);
+  return index_code(value, [&](Symbol symbol) {
+    return is_wide(symbol) ? index(symbol) : Code{"std::int64_t{" + index(symbol).text + "}"};
+  });
+}
+
+/// Braces refuse an int64 for a narrower Index.
+Code BodyPrinter::as_index_type(Sym value) {
+  const bool is_narrow =
+      definitions_in(value).empty() &&
+      std::ranges::none_of(value.symbols(), [&](Symbol symbol) { return is_wide(symbol); });
+  return is_narrow ? index(value) : call("static_cast<Index>", {index(value)});
+}
+
 Code BodyPrinter::address(const Buffer* buffer, Sym offset) {
   const bool is_block = buffer->storage == Storage::kBlock;
   if (!is_block && offset == 0) return {parameters_.name_of(buffer)};
@@ -126,9 +143,14 @@ Code BodyPrinter::element(const Buffer* buffer, Sym offset) {
 
 Code BodyPrinter::scalar(Expr value) {
   if (value->op == Op::kConstant) return operation_code(value, {});
-  if (value->op == Op::kIndex && options_.has_narrow_axes)
-    return {"Index{" + index(value->index).text + "}"};
-  if (value->op == Op::kIndex || value->op == Op::kVariable) return index(value->index);
+  if (value->op == Op::kVariable) return index(value->index);
+  if (value->op == Op::kIndex) {
+    const std::optional<Symbol> alone = value->index.symbol();
+    const bool is_int64 =
+        !options_.has_narrow_axes && (alone ? is_wide(*alone) : may_overflow_32_bits(value->index));
+    const Code code = any_integer(value->index);
+    return is_int64 ? code : Code{"std::int64_t{" + code.text + "}"};
+  }
   return placed({value, std::nullopt}, cpp_type(value.dtype()), [&] { return compute(value); });
 }
 
@@ -167,7 +189,7 @@ Code BodyPrinter::compute(Expr value) {
   std::vector<Code> operands;
   for (const Expr operand : value->operands) {
     const bool is_plain_index = operand->op == Op::kIndex && takes_any_width(value->op);
-    operands.push_back(is_plain_index ? index(operand->index) : scalar(operand));
+    operands.push_back(is_plain_index ? any_integer(operand->index) : scalar(operand));
   }
   const bool is_real_product =
       value->op == Op::kMultiply && is_floating(value.dtype()) && size_of(value.dtype()) >= 4;
@@ -271,7 +293,8 @@ std::string BodyPrinter::begin_call(const Kernel& kernel, const Invocation& invo
     const auto labelled = [&](const Names& labels) {
       std::vector<std::string> texts;
       for (const Sym* size : integers_in(field))
-        texts.push_back(fmt::format("/*{}=*/{}", labels.at(texts.size()), index(*size).text));
+        texts.push_back(
+            fmt::format("/*{}=*/{}", labels.at(texts.size()), as_index_type(*size).text));
       return fmt::format("{{{}}}", fmt::join(texts, ", "));
     };
     const Overloaded spell{

@@ -36,6 +36,7 @@ class BodyPrinter {
   struct Options {
     bool has_narrow_axes;  ///< Loop variables are 32 bits wide.
     bool spells_rounding;  ///< The compiler would fuse a plain product with whatever adds to it.
+    SymbolSet wide;        ///< The parameters that are int64, and not an Index.
   };
 
   explicit BodyPrinter(const Step& step, Options options = {});
@@ -47,6 +48,8 @@ class BodyPrinter {
   const char* axis_type() const { return options_.has_narrow_axes ? "int" : "Index"; }
 
   Code index(Sym value);
+  /// The same for an integer that need not be a place in a tensor, and so need not fit an Index.
+  Code any_integer(Sym value);
   Code scalar(Expr value);
   Code element(const Buffer* buffer, Sym offset);
   Code address(const Buffer* buffer, Sym offset);
@@ -81,6 +84,10 @@ class BodyPrinter {
 
  private:
   bool reads_output(Expr value) const;
+  bool is_wide(Symbol symbol) const {
+    return symbol->definition || contains(options_.wide, symbol);
+  }
+  Code as_index_type(Sym value);
   Code compute(Expr value);
   Code named(const std::string& stem, std::string_view type, const Code& code);
   Code checked_value(Expr value);

@@ -81,6 +81,7 @@ Invocation host_invocation(const Call& call) {
       [&](const ByteFilter& /*filter*/) { named.arguments_type = "ingot::ByteFilter"; },
       [](const auto& /*other*/) {}};
   std::visit(adjust, call.kernel);
+  if (call.is_compact) named.function = "compact_" + named.function;
   if (named.function.starts_with("fixed_")) named.header = "ingot/cpu/fixed_layers.h";
   return named;
 }

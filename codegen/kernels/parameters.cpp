@@ -67,7 +67,7 @@ bool mentions(const std::string& text, const std::string& name) {
 
 }  // namespace
 
-Parameters::Parameters(const Step& step) : accesses_(accesses_of(step)) {
+Parameters::Parameters(const Step& step, const SymbolSet& wide) : accesses_(accesses_of(step)) {
   if (const auto* call = std::get_if<Call>(&step.action);
       call && !host_invocation(*call).arguments_type.empty()) {
     for (const Field& field : fields_of(call->kernel)) {
@@ -81,7 +81,7 @@ Parameters::Parameters(const Step& step) : accesses_(accesses_of(step)) {
   }
   for (Buffer* buffer : accesses_.writes)
     add(buffer, accesses_.is_read(buffer) ? "data" : "output");
-  add_symbols(step);
+  add_symbols(step, wide);
 }
 
 std::string Parameters::unique(const std::string& stem) {
@@ -97,7 +97,7 @@ void Parameters::add(Buffer* buffer, const std::string& role) {
   arguments_.emplace_back(buffer);
 }
 
-void Parameters::add_symbols(const Step& step) {
+void Parameters::add_symbols(const Step& step, const SymbolSet& wide) {
   std::vector<Symbol> own;
   if (const auto* loop = std::get_if<Loop>(&step.action)) own = symbols_of(loop->axes);
   if (const auto* call = std::get_if<Call>(&step.action); call && call->epilogue) {
@@ -113,7 +113,9 @@ void Parameters::add_symbols(const Step& step) {
   for (const Symbol symbol : all) {
     if (contains(own, symbol)) continue;
     const bool is_real = contains(reals, symbol);
-    declarations_.emplace_back(is_real ? "double" : "Index",
+    declarations_.emplace_back(is_real                  ? "double"
+                               : contains(wide, symbol) ? "std::int64_t"
+                                                        : "Index",
                                symbols_[symbol] = unique(is_real ? "scalar" : "size"));
     arguments_.emplace_back(symbol);
   }

@@ -11,7 +11,8 @@ namespace ingot::compiler {
 
 class Parameters {
  public:
-  explicit Parameters(const Step& step);
+  /// The symbols in `wide` are int64.
+  Parameters(const Step& step, const SymbolSet& wide);
 
   const std::string& name_of(const Buffer* buffer) const { return buffers_.at(buffer); }
   const std::string& name_of(Symbol symbol) const { return symbols_.at(symbol); }
@@ -26,7 +27,7 @@ class Parameters {
  private:
   std::string unique(const std::string& stem);
   void add(Buffer* buffer, const std::string& role);
-  void add_symbols(const Step& step);
+  void add_symbols(const Step& step, const SymbolSet& wide);
 
   Accesses accesses_;
   std::map<const Buffer*, std::string> buffers_;

@@ -5,6 +5,7 @@
 #include "codegen/interface/embedded_weights.h"
 #include "codegen/interface/header_printer.h"
 #include "codegen/interface/interface.h"
+#include "codegen/interface/js_printer.h"
 #include "codegen/packaging/source_printer.h"
 
 namespace ingot::compiler {
@@ -21,6 +22,11 @@ GeneratedSource generate_source(const Plan& plan, const std::string& name,
   if (options.has_c_api) {
     generated.c_header = format_cpp(print_c_header(interface, embeds_weights));
     generated.source += format_cpp(print_c_definitions(interface, embeds_weights));
+  }
+  if (options.has_js) {
+    generated.source += print_js_definitions(interface);
+    generated.js_module = print_js_module(interface, embeds_weights);
+    generated.js_types = print_js_types(interface);
   }
   return generated;
 }

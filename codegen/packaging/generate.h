@@ -13,10 +13,13 @@ struct GeneratedSource {
   std::string header;    ///< NAME.h
   std::string source;    ///< NAME.cpp, or NAME.cu for CUDA.
   std::string c_header;  ///< NAME_c.h, if it was asked for. `source` then defines what it declares.
+  std::string js_module, js_types;  ///< NAME.mjs and NAME.d.mts, likewise.
 };
 
 struct SourceOptions {
   bool has_c_api = false;
+  /// Needs the C interface.
+  bool has_js = false;
   /// Adds Weights::embedded(), which has NAME.weights built in.
   std::optional<EmbeddedWeights> embedded_weights;
   /// Announces each step to <ingot/step_observer.h>.

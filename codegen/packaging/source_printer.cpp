@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <ingot/cpu/context.h>
 #include <algorithm>
 #include <set>
 
@@ -17,6 +16,7 @@
 #include "codegen/steps/input_checks.h"
 #include "codegen/steps/libtorch_printer.h"
 #include "codegen/steps/user_kernel_printer.h"
+#include "codegen/text/code.h"
 #include "codegen/text/instruction_sets.h"
 #include "codegen/text/parts.h"
 #include "codegen/text/templates.h"
@@ -78,7 +78,8 @@ class MethodPrinter {
 
  private:
   std::string assign(const std::string& target, Sym value) const {
-    if (value.constant() || value.symbol())
+    if (value.constant() ? fits_32_bits(value.range())
+                         : value.symbol() && !contains(symbols_.wide(), *value.symbol()))
       return fmt::format("{} = {};\n", target, symbols_.spell(value));
     return fmt::format("{} = call.narrow({});\n", target, symbols_.spell_checked(value));
   }
@@ -132,16 +133,32 @@ class MethodPrinter {
     }
   }
 
+  /// Memory bounds the length of any other loop.
+  std::string check_long_reductions() const {
+    std::set<std::string> checks;
+    const auto note = [&](Expr node) {
+      for (const Symbol axis : node->axes) {
+        const Sym length = *axis->extent;
+        const bool is_size = length.symbol() && !contains(symbols_.wide(), *length.symbol());
+        if (!is_size && !fits_32_bits(length.range()) && is_uniform(length) &&
+            inputs_.determine(integer(length)))
+          checks.insert(fmt::format("call.narrow({});  // A reduction's length.\n",
+                                    symbols_.spell_checked(length)));
+      }
+    };
+    for_each_step(function_.steps, [&](const Step& step) {
+      for (const Expr expression : expressions_of(step)) visit(expression, note);
+    });
+    return fmt::to_string(fmt::join(checks, ""));
+  }
+
   void compute_sizes() {
     std::string& text = values_["measurements"];
     text += assign("call.sizes.arena_bytes", memory_.arena_bytes);
     text += assign("call.sizes.output_bytes", memory_.output_bytes);
-    if (memory_.tile_bytes != 0) {
-      text += assign("call.sizes.scratch_bytes_per_thread",
-                     kScratchBytesPerThread + memory_.tile_bytes);
-    } else if (uses_scratch(function_, plan_.program.target)) {
-      text += "call.sizes.scratch_bytes_per_thread = ingot::kScratchBytesPerThread;\n";
-    }
+    if (const Sym scratch = function_.scratch_bytes + memory_.tile_bytes; scratch != 0)
+      text += assign("call.sizes.scratch_bytes_per_thread", scratch);
+    if (!plan_.program.target.is_device) text += check_long_reductions();
     if (memory_.heap_slots > 0) text += assign("call.heap_slots", memory_.heap_slots);
   }
 

@@ -28,6 +28,7 @@ BufferAddresses::BufferAddresses(const Plan& plan, std::size_t method, const Cal
     : plan_(plan),
       signature_(plan.program.functions[method].signature),
       memory_(plan.memory[method]),
+      scratch_bytes_(plan.program.functions[method].scratch_bytes),
       symbols_(symbols) {
   for (int port = 0; port < std::ssize(signature_.inputs); ++port) {
     if (signature_.inputs[port].kind == Port::Kind::kTensor) tensor_ports_.push_back(port);
@@ -73,7 +74,8 @@ std::string BufferAddresses::address_of(const Buffer* buffer) const {
     internal_error(fmt::format("{} has no place", buffer->name));
   const Placement& placement = found->second;
   if (placement.region == Placement::Region::kTile)
-    return fmt::format("tile.local<{}>({})", type, symbols_.spell(placement.offset));
+    return fmt::format("tile.local<{}>({})", type,
+                       symbols_.spell(scratch_bytes_ + placement.offset));
   if (placement.region == Placement::Region::kOutputs && !plan_.program.target.is_cuda()) {
     // The caller may name a destination for it, by its number among the tensors.
     const auto earlier = std::span(signature_.outputs).first(buffer->slot);

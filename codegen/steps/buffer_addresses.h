@@ -35,6 +35,7 @@ class BufferAddresses {
   const Plan& plan_;
   const Signature& signature_;
   const MemoryPlan& memory_;
+  std::int64_t scratch_bytes_;  ///< A tile's tensors follow these.
   const CallSymbols& symbols_;
   std::vector<int> tensor_ports_;
   std::vector<std::pair<std::string, Sym>> named_offsets_;

@@ -50,6 +50,7 @@ CallSymbols::CallSymbols(const Function& function, const MemoryPlan& memory,
     : names_(frame_members()) {
   for (const InputSymbol& input : inputs.symbols()) {
     add(input.symbol, input.symbol->name, input.source.expected.dtype());
+    if (input.source.dimension == InputNumber::kScalar) note_if_wide(input.symbol);
   }
   for (const auto& [symbol, value] : memory.derived) add(symbol, symbol->name, DType::kInt64);
   for_each_step(function.steps, [&](const Step& step) {
@@ -58,6 +59,7 @@ CallSymbols::CallSymbols(const Function& function, const MemoryPlan& memory,
     for (const Symbol size : sizes_bound_by(step)) add(size, size->name, DType::kInt64);
     if (const auto* bind = std::get_if<Bind>(&step.action)) {
       add(bind->symbol, bind->symbol->name, bind->value.dtype());
+      if (!bind->upper_bound || !bind->value->reads_memory) note_if_wide(bind->symbol);
     } else if (const auto* repeat = std::get_if<Repeat>(&step.action)) {
       add(repeat->counter, "iteration", DType::kInt64);
     }
@@ -77,11 +79,15 @@ void CallSymbols::add_locals(const Tiles& tiles, NameScope names) {
   }
 }
 
+void CallSymbols::note_if_wide(Symbol symbol) {
+  if (!is_local(symbol) && !fits_32_bits(symbol->range)) merge_into(wide_, {symbol});
+}
+
 void CallSymbols::add(Symbol symbol, std::string_view name, DType dtype) {
   if (members_.contains(symbol) || is_local(symbol)) return;
   members_[symbol] = names_.claim(name);
   declarations_ +=
-      fmt::format("{} {} = 0;\n", is_floating(dtype) ? "double" : "Index", members_[symbol]);
+      fmt::format("{} {} = 0;\n", is_floating(dtype) ? "double" : "std::int64_t", members_[symbol]);
 }
 
 std::string CallSymbols::spell(Symbol symbol) const {

@@ -25,6 +25,9 @@ class CallSymbols {
   const std::vector<std::string>& local_names() const { return local_names_; }
   bool is_local(Symbol symbol) const { return locals_.contains(symbol); }
 
+  /// Those that may not fit a 32-bit Index, since they are values and not the sizes of tensors.
+  const SymbolSet& wide() const { return wide_; }
+
   /// As in "call.x_dim0".
   std::string spell(Symbol symbol) const;
   /// Neither may read a buffer.
@@ -37,11 +40,13 @@ class CallSymbols {
 
  private:
   void add(Symbol symbol, std::string_view name, DType dtype);
+  void note_if_wide(Symbol symbol);
 
   /// `names` has those of the tiles around these.
   void add_locals(const Tiles& tiles, NameScope names);
 
   NameScope names_;
+  SymbolSet wide_;
   std::map<Symbol, std::string> members_, locals_;
   std::vector<std::string> local_names_;
   std::string declarations_;

@@ -14,10 +14,10 @@ namespace {
 
 using Context = UserKernelCall::Context;
 
-class CallPrinter {
+class KernelCallPrinter {
  public:
-  CallPrinter(const Step& step, const Spelling& spelling, NameScope& locals,
-              const std::function<std::string(const Buffer*)>& allocation)
+  KernelCallPrinter(const Step& step, const Spelling& spelling, NameScope& locals,
+                    const std::function<std::string(const Buffer*)>& allocation)
       : step_(step),
         call_(std::get<UserKernelCall>(step.action)),
         origin_(cpp_string(describe(step.origin))),
@@ -132,7 +132,7 @@ class CallPrinter {
 UserKernelStatements print_user_kernel_call(
     const Step& step, const Spelling& spelling, NameScope& locals,
     const std::function<std::string(const Buffer*)>& allocation) {
-  return CallPrinter(step, spelling, locals, allocation).print();
+  return KernelCallPrinter(step, spelling, locals, allocation).print();
 }
 
 bool is_allocated_by_kernel(const Buffer* buffer, const Step& step) {

@@ -188,6 +188,19 @@ Code index_code(Sym value, const std::function<Code(Symbol)>& symbol_code) {
   return *sum;
 }
 
+bool may_overflow_32_bits(Sym value) {
+  const auto is_risky = [](const Atom* atom) {
+    return !atom->symbol && (may_overflow_32_bits(atom->left) || may_overflow_32_bits(atom->right));
+  };
+  return std::ranges::any_of(value.terms(), [&](const Term& term) {
+    if (std::ranges::any_of(term.factors, is_risky)) return true;
+    if (term.factors.size() == 1 && (term.coefficient == 1 || term.coefficient == -1)) return false;
+    constexpr std::int64_t kLargestTerm = 1 << 28;
+    const Range range = Sym(std::vector{term}).range();
+    return range.min < -kLargestTerm || range.max > kLargestTerm;
+  });
+}
+
 Code operation_code(Expr value, const std::vector<Code>& operands) {
   const DType dtype = value.dtype();
   switch (value->op) {

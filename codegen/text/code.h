@@ -44,4 +44,10 @@ std::string header_of(Expr function);
 /// Whether the type is a float of 16 bits, which C++ has no arithmetic for.
 inline bool is_half(DType dtype) { return compute_type(dtype) != dtype; }
 
+inline bool fits_32_bits(Range range) { return range.min >= INT32_MIN && range.max <= INT32_MAX; }
+
+/// Whether computing `value` might overflow where its symbols, each a size or a position in a
+/// tensor, have 32 bits.
+bool may_overflow_32_bits(Sym value);
+
 }  // namespace ingot::compiler

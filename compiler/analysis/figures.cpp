@@ -1,14 +1,15 @@
 #include "compiler/analysis/figures.h"
 
 #include <fmt/format.h>
-#include <ingot/cpu/context.h>
+#include <ingot/weights_format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "codegen/kernels/invocation.h"
 #include "compiler/host/libtorch_flags.h"
-#include "compiler/ir/loop_queries.h"
 #include "compiler/ir/overloaded.h"
+#include "compiler/weights/table.h"
 
 namespace ingot::compiler {
 
@@ -20,11 +21,26 @@ MethodFigures figures_of(const Plan& plan, std::size_t method) {
   const Steps& steps = plan.program.functions[method].steps;
   for (const Step& step : steps) figures.flops += flops_of(step).hint();
   for_each_step(steps, [&](const Step& /*step*/) { ++figures.steps; });
-  if (uses_scratch(plan.program.functions[method], plan.program.target))
-    figures.scratch_bytes_per_thread = kScratchBytesPerThread + memory.tile_bytes.hint();
+  const Function& function = plan.program.functions[method];
+  figures.scratch_bytes_per_thread = function.scratch_bytes + memory.tile_bytes.hint();
+  for (const Buffer* input : function.inputs) {
+    if (input != nullptr) figures.input_bytes += input->bytes().hint();
+  }
   if (memory.heap_slots > 0) figures.growth = "a size depends on data and has no bound";
   if (!libtorch_operators(plan.program).empty()) figures.growth = "libtorch allocates";
   return figures;
+}
+
+Footprint footprint_of(const Plan& plan) {
+  std::int64_t largest_call = 0;
+  for (std::size_t method = 0; method < plan.memory.size(); ++method) {
+    const MethodFigures call = figures_of(plan, method);
+    largest_call = std::max(largest_call, call.input_bytes + call.arena_bytes +
+                                              call.scratch_bytes_per_thread + call.output_bytes);
+  }
+  const std::int64_t wrapping =
+      std::ssize(weights_file_prefix(plan)) + std::int64_t{kWeightsChecksumBytes};
+  return {plan.weight_bytes + wrapping, plan.state_bytes + largest_call};
 }
 
 std::vector<ArenaBuffer> arena_buffers(const Plan& plan, std::size_t method) {

@@ -13,7 +13,7 @@ namespace ingot::compiler {
 /// Of one method, at the sizes that it was exported with.
 struct MethodFigures {
   std::int64_t arena_bytes = 0, peak_live_bytes = 0, output_bytes = 0;
-  std::int64_t scratch_bytes_per_thread = 0;
+  std::int64_t input_bytes = 0, scratch_bytes_per_thread = 0;
   /// Counts both sides of a branch, and one turn of a loop.
   std::int64_t flops = 0;
   int steps = 0;
@@ -22,6 +22,14 @@ struct MethodFigures {
 };
 
 MethodFigures figures_of(const Plan& plan, std::size_t method);
+
+/// What a board needs beside the code and its stack.
+struct Footprint {
+  std::int64_t flash_bytes = 0;  ///< The weights file.
+  std::int64_t ram_bytes = 0;    ///< The state, and the largest call on one thread with its inputs.
+};
+
+Footprint footprint_of(const Plan& plan);
 
 /// A Placement at the sizes of export.
 struct ArenaBuffer {

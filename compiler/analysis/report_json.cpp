@@ -20,7 +20,7 @@ json describe_shape(const Shape& shape) {
   return sizes;
 }
 
-json describe_ports(const std::vector<Port>& ports) {
+json ports_as_json(const std::vector<Port>& ports) {
   json list = json::array();
   for (const KeyedPort& keyed : keyed_ports(ports)) {
     list.push_back({{"name", keyed.port->name},
@@ -78,8 +78,8 @@ json describe_method(const Plan& plan, std::size_t method) {
   json guards = json::array();
   for (const Guard& guard : function.signature.guards) guards.push_back(to_string(guard.condition));
   return {{"name", function.name},
-          {"inputs", describe_ports(function.signature.inputs)},
-          {"outputs", describe_ports(function.signature.outputs)},
+          {"inputs", ports_as_json(function.signature.inputs)},
+          {"outputs", ports_as_json(function.signature.outputs)},
           {"symbols", describe_symbols(function.signature.symbols)},
           {"guards", guards},
           {"arena_bytes", figures.arena_bytes},
@@ -121,6 +121,8 @@ std::string inspection_json(const Compilation& compilation, const Profiles& prof
                        {"layers", layers},
                        {"weight_bytes", plan.weight_bytes},
                        {"state_bytes", plan.state_bytes},
+                       {"flash_bytes", footprint_of(plan).flash_bytes},
+                       {"ram_bytes", footprint_of(plan).ram_bytes},
                        {"standalone", libtorch_operators(plan.program).empty()},
                        {"warnings", compilation.model->warnings}};
   return text_of(report);

@@ -139,7 +139,14 @@ std::string method_text(const Plan& plan, std::size_t method) {
 }
 
 std::string model_text(const Plan& plan) {
-  return describe_model(plan) + describe_layers(plan.program);
+  const Footprint footprint = footprint_of(plan);
+  std::string text = describe_model(plan);
+  if (!plan.program.target.is_device) {
+    text +=
+        line("flash", quantity(footprint.flash_bytes, "B") + " of embedded weights, and the code");
+    text += line("RAM", quantity(footprint.ram_bytes, "B") + " on one thread, and the stack");
+  }
+  return text + describe_layers(plan.program);
 }
 
 std::string inspection_text(const Compilation& compilation) {

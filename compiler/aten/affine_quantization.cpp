@@ -109,7 +109,7 @@ std::tuple<Tensor, Tensor> choose_qparams_affine(
   return {scale.reshape_symint(blocks.counts), zero_point.reshape_symint(blocks.counts)};
 }
 
-torch::Library make_library() {
+torch::Library make_affine_library() {
   torch::Library library(torch::Library::FRAGMENT, "torchao", {}, __FILE__, __LINE__);
   const auto define = [&](const std::string& name, const std::string& signature, auto* function) {
     if (c10::Dispatcher::singleton().findSchema(torch::jit::parseName("torchao::" + name))) return;
@@ -135,6 +135,6 @@ torch::Library make_library() {
 
 }  // namespace
 
-void define_affine_operators() { static const torch::Library kLibrary = make_library(); }
+void define_affine_operators() { static const torch::Library kLibrary = make_affine_library(); }
 
 }  // namespace ingot::compiler

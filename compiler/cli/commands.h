@@ -34,6 +34,7 @@ struct CompileOptions {
   bool embeds_weights = false;
   bool embeds_by_absolute_path = false;
   bool has_c_api = false;
+  bool has_js = false;
   bool writes_flags = false;
   bool is_quiet = false;
 };

@@ -26,6 +26,9 @@ void require_room(const fs::path& stem, const ModelOptions& model, const Compile
   require_own_source(file(".h"));
   require_own_source(file(source_extension(model.pipeline.target.language)));
   if (options.has_c_api) require_own_source(file("_c.h"));
+  if (options.has_js) {
+    for (const char* ending : {".mjs", ".d.mts"}) require_own_source(file(ending));
+  }
   if (!fs::is_directory(file(".weights")))
     require_replaceable(file(".weights"), input_files(model));
   require_own_weights(file(".weights"));
@@ -36,7 +39,7 @@ void require_room(const fs::path& stem, const ModelOptions& model, const Compile
 GeneratedSource source_of(const Plan& plan, const ModelOptions& model,
                           const CompileOptions& options, std::uint64_t checksum) {
   const ProgressLine progress("writing the source");
-  SourceOptions settings{.has_c_api = options.has_c_api};
+  SourceOptions settings{.has_c_api = options.has_c_api, .has_js = options.has_js};
   if (options.embeds_weights) {
     const fs::path name = model.name + ".weights";
     settings.embedded_weights = {
@@ -66,6 +69,10 @@ void compile_command(const ModelOptions& model, const CompileOptions& options) {
   write_file(file(".h"), source.header);
   write_file(file(extension), source.source);
   if (options.has_c_api) write_file(file("_c.h"), source.c_header);
+  if (options.has_js) {
+    write_file(file(".mjs"), source.js_module);
+    write_file(file(".d.mts"), source.js_types);
+  }
   if (options.writes_flags) {
     const Program& program = compilation.plan.program;
     write_file(file(".cxxflags"), response_file(libtorch_compile_flags(program)));

@@ -61,6 +61,12 @@ std::string check_rename(const std::string& text) {
 
 std::string check_path(const std::string& text) { return text.empty() ? "must not be empty" : ""; }
 
+void save_memory(PipelineOptions& pipeline) {
+  if (pipeline.target.is_device) throw CLI::ValidationError("--least-memory is for the CPU");
+  pipeline.target = small_cpu_target();
+  pipeline.allows_winograd = false;
+}
+
 CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::string& name,
                             const std::string& description) {
   CLI::App* command = app.add_subcommand(name, description);
@@ -74,6 +80,7 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
   command->add_flag_callback(
       "--no-winograd", [&] { model.pipeline.allows_winograd = false; },
       "Compute every convolution directly");
+  command->add_flag("--least-memory", "Give up speed and threads for the least RAM and code");
   command->add_flag_callback(
       "--no-folding", [&] { model.pipeline.allows_folding = false; },
       "Keep scales and batch norms out of the layers' weights");
@@ -111,6 +118,7 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
     if (model.name.empty())
       model.name = global_identifier_for(
           identifier_for(model.archive.stem().string()).substr(0, kMaxNameLength));
+    if (command->get_option("--least-memory")->as<bool>()) save_memory(model.pipeline);
     settle_precisions(*command, model);
   });
   return command;
@@ -154,10 +162,19 @@ void add_compile(CLI::App& app, Arguments& given) {
                  "Let an assembler find that file from any folder")
       ->needs(embed);
   command->add_flag("--c-api", given.compile.has_c_api, "Also write a C interface, NAME_c.h");
+  command->add_flag(
+      "--js", given.compile.has_js,
+      "Also write NAME.mjs and NAME.d.mts, for WebAssembly; implies --c-api and --standalone");
   command->add_flag("--write-flags", given.compile.writes_flags,
                     "Also write NAME.cxxflags and NAME.ldflags, for libtorch and CUDA libraries");
   command->add_flag("-q,--quiet", given.compile.is_quiet, "Print only warnings and errors");
-  command->callback([&] { compile_command(given.model, given.compile); });
+  command->callback([&] {
+    if (given.compile.has_js) {
+      if (given.model.pipeline.target.is_device) throw CLI::ValidationError("--js is for the CPU");
+      given.compile.has_c_api = given.model.pipeline.standalone = true;
+    }
+    compile_command(given.model, given.compile);
+  });
 }
 
 void add_repack(CLI::App& app, Arguments& given) {

@@ -132,7 +132,7 @@ Compilation compile(std::unique_ptr<Model> model, const PipelineOptions& options
   }
   std::vector<FixedScales> fixed_scales;
   if (options.is_calibrated) {
-    fixed_scales = fix_activation_scales(*model, lowering.precision);
+    fixed_scales = fix_activation_scales(*model, lowering.precision, options.target);
     stages.check("fix_activation_scales", *model);
   }
 

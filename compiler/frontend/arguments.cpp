@@ -11,21 +11,21 @@
 namespace ingot::compiler {
 namespace {
 
-using Kind = SchemaType::Kind;
+using SchemaKind = SchemaType::Kind;
 
 /// No expression if a scalar is not allowed.
-Expr convert_scalar(Expr value, Kind kind) {
+Expr convert_scalar(Expr value, SchemaKind kind) {
   switch (kind) {
-    case Kind::kInt:
-    case Kind::kSymInt:
+    case SchemaKind::kInt:
+    case SchemaKind::kSymInt:
       return integer(to_int(value));
-    case Kind::kFloat:
+    case SchemaKind::kFloat:
       return cast(DType::kFloat64, value);
-    case Kind::kBool:
+    case SchemaKind::kBool:
       return to_bool(value);
-    case Kind::kScalar:
-    case Kind::kComplex:
-    case Kind::kOther:
+    case SchemaKind::kScalar:
+    case SchemaKind::kComplex:
+    case SchemaKind::kOther:
       return value;
     default:
       return {};
@@ -43,7 +43,7 @@ std::optional<Argument> convert_list(const Argument& value, const Parameter& par
   const SchemaType& type = parameter.type;
   std::vector<Expr> scalars;
   if (const auto* tensors = std::get_if<std::vector<Value*>>(&value)) {
-    if (type.kind == Kind::kTensor) return value;
+    if (type.kind == SchemaKind::kTensor) return value;
     if (!tensors->empty()) return std::nullopt;
   } else if (const auto* given = std::get_if<std::vector<Expr>>(&value)) {
     scalars = *given;
@@ -55,7 +55,7 @@ std::optional<Argument> convert_list(const Argument& value, const Parameter& par
   } else {
     return std::nullopt;
   }
-  if (type.kind == Kind::kTensor) {
+  if (type.kind == SchemaKind::kTensor) {
     return scalars.empty() ? std::optional<Argument>(std::vector<Value*>()) : std::nullopt;
   }
   for (Expr& scalar : scalars) {
@@ -65,20 +65,20 @@ std::optional<Argument> convert_list(const Argument& value, const Parameter& par
   return scalars;
 }
 
-bool can_hold(Kind kind, const Argument& value) {
+bool can_hold(SchemaKind kind, const Argument& value) {
   switch (kind) {
-    case Kind::kTensor:
+    case SchemaKind::kTensor:
       return std::holds_alternative<Value*>(value);
-    case Kind::kString:
+    case SchemaKind::kString:
       return std::holds_alternative<std::string>(value);
-    case Kind::kDType:
+    case SchemaKind::kDType:
       return std::holds_alternative<DType>(value);
-    case Kind::kLayout:
-    case Kind::kMemoryFormat:
-    case Kind::kDevice:
+    case SchemaKind::kLayout:
+    case SchemaKind::kMemoryFormat:
+    case SchemaKind::kDevice:
       return std::holds_alternative<Option>(value);
     default:
-      return kind == Kind::kOther;
+      return kind == SchemaKind::kOther;
   }
 }
 
@@ -105,7 +105,7 @@ bool may_stand_for_tensor(const Argument& value, std::string_view op, const Para
 std::optional<Argument> convert(const Argument& value, std::string_view op,
                                 const Parameter& parameter) {
   const SchemaType& type = parameter.type;
-  if (type.kind == Kind::kTensor && !type.is_list) {
+  if (type.kind == SchemaKind::kTensor && !type.is_list) {
     const bool is_stand_in =
         std::holds_alternative<std::monostate>(value) || std::holds_alternative<Expr>(value);
     const bool fits =
@@ -113,10 +113,11 @@ std::optional<Argument> convert(const Argument& value, std::string_view op,
     return fits ? std::optional(value) : std::nullopt;
   }
   if (std::holds_alternative<std::monostate>(value)) {
-    return type.is_optional || type.kind == Kind::kOther ? std::optional(value) : std::nullopt;
+    return type.is_optional || type.kind == SchemaKind::kOther ? std::optional(value)
+                                                               : std::nullopt;
   }
   if (type.is_list) return convert_list(value, parameter);
-  if (type.kind == Kind::kDevice) return Option{Option::Kind::kDevice};
+  if (type.kind == SchemaKind::kDevice) return Option{Option::Kind::kDevice};
   if (const auto* scalar = std::get_if<Expr>(&value)) {
     const Expr converted = convert_scalar(*scalar, type.kind);
     return converted ? std::optional<Argument>(converted) : std::nullopt;

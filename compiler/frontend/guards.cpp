@@ -9,15 +9,15 @@
 namespace ingot::compiler {
 namespace {
 
-using Kind = Syntax::Kind;
+using SyntaxKind = Syntax::Kind;
 
 /// The keys, indices and attributes of a path such as `L['batch'].ids[0]`; none for anything else.
 std::vector<std::string> path_of(const Syntax& syntax) {
-  if (syntax.kind == Kind::kName && syntax.text == "L") return {syntax.text};
-  if (syntax.kind != Kind::kSubscript && syntax.kind != Kind::kAttribute) return {};
+  if (syntax.kind == SyntaxKind::kName && syntax.text == "L") return {syntax.text};
+  if (syntax.kind != SyntaxKind::kSubscript && syntax.kind != SyntaxKind::kAttribute) return {};
   std::vector<std::string> path = path_of(syntax.operands[0]);
   if (!path.empty())
-    path.push_back(syntax.kind == Kind::kAttribute ? syntax.text : syntax.operands[1].text);
+    path.push_back(syntax.kind == SyntaxKind::kAttribute ? syntax.text : syntax.operands[1].text);
   return path;
 }
 
@@ -50,9 +50,11 @@ const Port& port_at(const std::vector<std::string>& path, const Signature& signa
 
 /// The `x` of `x.size()[dim]`, or null.
 const Syntax* sized_tensor(const Syntax& syntax) {
-  if (syntax.kind != Kind::kSubscript || syntax.operands[0].kind != Kind::kCall) return nullptr;
+  if (syntax.kind != SyntaxKind::kSubscript || syntax.operands[0].kind != SyntaxKind::kCall)
+    return nullptr;
   const Syntax& callee = syntax.operands[0].operands[0];
-  return callee.kind == Kind::kAttribute && callee.text == "size" ? &callee.operands[0] : nullptr;
+  return callee.kind == SyntaxKind::kAttribute && callee.text == "size" ? &callee.operands[0]
+                                                                        : nullptr;
 }
 
 Expr input_value(const Syntax& syntax, const Signature& signature) {
@@ -70,7 +72,7 @@ Expr input_value(const Syntax& syntax, const Signature& signature) {
 /// The caller's tensors are always dense, so a guard on the sample's layout has no meaning.
 bool mentions_layout(const Syntax& syntax) {
   const bool is_layout =
-      syntax.kind == Kind::kCall &&
+      syntax.kind == SyntaxKind::kCall &&
       (syntax.operands[0].text == "stride" || syntax.operands[0].text == "storage_offset");
   return is_layout || std::ranges::any_of(syntax.operands, mentions_layout);
 }

@@ -11,7 +11,7 @@
 namespace ingot::compiler {
 namespace {
 
-using Kind = exported::Argument::Kind;
+using ArgumentKind = exported::Argument::Kind;
 using Tensors = std::vector<Value*>;
 
 /// One call of a higher-order operator. Its inputs are positional.
@@ -110,7 +110,7 @@ class Call {
 
   /// (token, operator, arguments...). Nodes keep their order anyway, so the token has no use.
   void import_with_effects() {
-    require_fit(input(1).kind == Kind::kOperator && !node_.outputs.empty());
+    require_fit(input(1).kind == ArgumentKind::kOperator && !node_.outputs.empty());
     scope_.define(node_.outputs[0], {});
     scope_.import_call(input(1).text, Inputs(node_.inputs).subspan(2),
                        Outputs(node_.outputs).subspan(1));
@@ -170,7 +170,7 @@ class Call {
   }
 
   std::vector<Argument> run(std::size_t index, const std::vector<Argument>& operands) {
-    require_fit(input(index).kind == Kind::kGraph);
+    require_fit(input(index).kind == ArgumentKind::kGraph);
     return Scope(emitter_, *input(index).graph).run(operands);
   }
 
@@ -207,7 +207,7 @@ class Call {
       const exported::Argument& output = node_.outputs[i];
       if (!output_is_present_[i]) {
         scope_.define(output, {});
-      } else if (output.kind == Kind::kName && !scope_.is_scalar(output)) {
+      } else if (output.kind == ArgumentKind::kName && !scope_.is_scalar(output)) {
         // A size that differs between branches inherits tracing's assumption about theirs.
         scope_.allow_small_sizes(output);
         results.push_back(scope_.define_result(output));

@@ -12,7 +12,7 @@
 namespace ingot::compiler {
 namespace {
 
-using Kind = Pickled::Kind;
+using PickledKind = Pickled::Kind;
 
 enum class Opcode : std::uint8_t {
   kMark = '(',
@@ -111,12 +111,15 @@ class Unpickler {
     stack_.push_back(&store_.emplace_back(std::move(value)));
     return true;
   }
-  bool push_integer(std::int64_t value) { return push({.kind = Kind::kInteger, .integer = value}); }
+  bool push_integer(std::int64_t value) {
+    return push({.kind = PickledKind::kInteger, .integer = value});
+  }
   bool push_text(std::size_t length_bytes) {
-    return push({.kind = Kind::kText, .text = std::string(take(take_unsigned(length_bytes)))});
+    return push(
+        {.kind = PickledKind::kText, .text = std::string(take(take_unsigned(length_bytes)))});
   }
   bool push_global(const std::string& module, const std::string& name) {
-    return push({.kind = Kind::kGlobal, .text = module + "." + name});
+    return push({.kind = PickledKind::kGlobal, .text = module + "." + name});
   }
 
   /// A few bytes can copy a container of any size, and so double it over and over.
@@ -162,7 +165,7 @@ class Unpickler {
       case Opcode::kLong:
         return push_integer(take_signed(take_unsigned(1)));
       case Opcode::kFloat:
-        return push({.kind = Kind::kFloat, .real = take_big_endian_double()});
+        return push({.kind = PickledKind::kFloat, .real = take_big_endian_double()});
       case Opcode::kText1:
       case Opcode::kBytes1:
         return push_text(1);
@@ -173,7 +176,7 @@ class Unpickler {
       case Opcode::kEmptyList:
       case Opcode::kEmptyDict:
       case Opcode::kEmptySet:
-        return push({.kind = Kind::kContainer});
+        return push({.kind = PickledKind::kContainer});
       case Opcode::kGlobal: {
         const std::string module = take_line();
         return push_global(module, take_line());
@@ -210,13 +213,13 @@ class Unpickler {
   bool combine(Opcode opcode) {
     switch (opcode) {
       case Opcode::kTuple:
-        return push({.kind = Kind::kContainer, .items = pop_to_mark()});
+        return push({.kind = PickledKind::kContainer, .items = pop_to_mark()});
       case Opcode::kTuple1:
-        return push({.kind = Kind::kContainer, .items = pop(1)});
+        return push({.kind = PickledKind::kContainer, .items = pop(1)});
       case Opcode::kTuple2:
-        return push({.kind = Kind::kContainer, .items = pop(2)});
+        return push({.kind = PickledKind::kContainer, .items = pop(2)});
       case Opcode::kTuple3:
-        return push({.kind = Kind::kContainer, .items = pop(3)});
+        return push({.kind = PickledKind::kContainer, .items = pop(3)});
       case Opcode::kAppend:
         return append(pop(1));
       case Opcode::kAppends:
@@ -229,7 +232,7 @@ class Unpickler {
       case Opcode::kBuild:
         return set_state(*pop(1)[0]);
       case Opcode::kPersistentId:
-        return push({.kind = Kind::kPersistentId, .items = copy_of(pop(1)[0]->items)});
+        return push({.kind = PickledKind::kPersistentId, .items = copy_of(pop(1)[0]->items)});
       case Opcode::kStackGlobal: {
         const auto names = pop(2);
         return push_global(copy_of(names[0]->text), copy_of(names[1]->text));
@@ -237,7 +240,7 @@ class Unpickler {
       case Opcode::kReduce:
       case Opcode::kNewObject: {
         const auto call = pop(2);
-        return push({.kind = Kind::kObject,
+        return push({.kind = PickledKind::kObject,
                      .text = copy_of(call[0]->text),
                      .items = copy_of(call[1]->items)});
       }
@@ -292,7 +295,7 @@ const Pickled& Pickled::item(std::size_t index) const {
 const Pickled* Pickled::find(std::string_view key) const {
   const auto found = std::ranges::find_if(entries, [key](const auto& entry) {
     const Pickled& name = *entry.first;
-    return key == (name.kind == Kind::kInteger ? std::to_string(name.integer) : name.text);
+    return key == (name.kind == PickledKind::kInteger ? std::to_string(name.integer) : name.text);
   });
   return found == entries.end() ? nullptr : found->second;
 }

@@ -9,7 +9,7 @@
 namespace ingot::compiler {
 namespace {
 
-using Kind = Syntax::Kind;
+using SyntaxKind = Syntax::Kind;
 
 enum Precedence : std::uint8_t {
   kConditional,
@@ -51,7 +51,7 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_word(unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c >= 0x80; }
 
 template <class... Operands>
-Syntax make(Kind kind, std::string text, Operands... operands) {
+Syntax make(SyntaxKind kind, std::string text, Operands... operands) {
   Syntax syntax{kind, std::move(text)};
   (syntax.operands.push_back(std::move(operands)), ...);
   return syntax;
@@ -135,16 +135,16 @@ class Parser {
 
   Syntax atom() {
     const char first = peek();
-    if (is_digit(first)) return {Kind::kNumber, number()};
-    if (first == '\'' || first == '"') return {Kind::kString, quoted()};
-    if (!accept("(")) return {Kind::kName, word()};
+    if (is_digit(first)) return {SyntaxKind::kNumber, number()};
+    if (first == '\'' || first == '"') return {SyntaxKind::kString, quoted()};
+    if (!accept("(")) return {SyntaxKind::kName, word()};
     Syntax inner = expression(kConditional);
     require(accept(")"));
     return inner;
   }
 
   Syntax call(Syntax callee) {
-    Syntax syntax = make(Kind::kCall, "", std::move(callee));
+    Syntax syntax = make(SyntaxKind::kCall, "", std::move(callee));
     while (!accept(")")) {
       Syntax argument = expression(kConditional);
       if (accept("=")) {
@@ -162,9 +162,9 @@ class Parser {
       if (accept("(")) {
         syntax = call(std::move(syntax));
       } else if (accept(".")) {
-        syntax = make(Kind::kAttribute, word(), std::move(syntax));
+        syntax = make(SyntaxKind::kAttribute, word(), std::move(syntax));
       } else if (accept("[")) {
-        syntax = make(Kind::kSubscript, "", std::move(syntax), expression(kConditional));
+        syntax = make(SyntaxKind::kSubscript, "", std::move(syntax), expression(kConditional));
         require(accept("]"));
       } else {
         return syntax;
@@ -173,9 +173,9 @@ class Parser {
   }
 
   Syntax unary() {
-    if (accept("-")) return make(Kind::kOperator, "neg", expression(kUnary));
+    if (accept("-")) return make(SyntaxKind::kOperator, "neg", expression(kUnary));
     if (accept("+")) return expression(kUnary);
-    if (accept("not")) return make(Kind::kOperator, "not_", expression(kNot));
+    if (accept("not")) return make(SyntaxKind::kOperator, "not_", expression(kNot));
     return primary();
   }
 
@@ -189,12 +189,12 @@ class Parser {
 
   /// `a < b < c` means `a < b and b < c`.
   Syntax comparisons(Syntax left, const BinaryOperator* op) {
-    Syntax all{Kind::kOperator, "And"};
+    Syntax all{SyntaxKind::kOperator, "And"};
     for (; op != nullptr; op = accept_operator(kComparison)) {
       const std::int64_t before = nodes_;
       Syntax right = expression(kComparison + 1);
       count_nodes(nodes_ - before);  // It is copied.
-      all.operands.push_back(make(Kind::kOperator, op->name, std::move(left), right));
+      all.operands.push_back(make(SyntaxKind::kOperator, op->name, std::move(left), right));
       left = std::move(right);
     }
     return all.operands.size() == 1 ? std::move(all.operands[0]) : std::move(all);
@@ -210,13 +210,13 @@ class Parser {
         left = comparisons(std::move(left), op);
       } else {
         const int right = op->precedence == kPower ? kUnary : op->precedence + 1;
-        left = make(Kind::kOperator, op->name, std::move(left), expression(right));
+        left = make(SyntaxKind::kOperator, op->name, std::move(left), expression(right));
       }
     }
     if (lowest == kConditional && accept("if")) {
       Syntax condition = expression(kOr);
       require(accept("else"));
-      left = make(Kind::kOperator, "sym_ite", std::move(condition), std::move(left),
+      left = make(SyntaxKind::kOperator, "sym_ite", std::move(condition), std::move(left),
                   expression(kConditional));
     }
     depth_ = outer_depth;

@@ -16,7 +16,7 @@
 namespace ingot::compiler {
 namespace {
 
-using Kind = exported::Argument::Kind;
+using ArgumentKind = exported::Argument::Kind;
 
 /// Marks a refusal that already says where in the user's program it arose.
 struct LocatedError : UserError {
@@ -54,7 +54,7 @@ const exported::Tensor& Scope::tensor_named(const std::string& name) const {
 }
 
 bool Scope::is_scalar(const exported::Argument& argument) const {
-  return argument.kind == Kind::kName && graph_.scalars.contains(argument.text);
+  return argument.kind == ArgumentKind::kName && graph_.scalars.contains(argument.text);
 }
 
 Value* Scope::make_tensor(const std::string& name) {
@@ -81,7 +81,7 @@ Value* Scope::make_tensor(const std::string& name) {
 }
 
 Value* Scope::define_result(const exported::Argument& output) {
-  if (output.kind != Kind::kName) return nullptr;
+  if (output.kind != ArgumentKind::kName) return nullptr;
   if (!is_scalar(output)) {
     Value* tensor = make_tensor(output.text);
     values_[output.text] = tensor;
@@ -99,7 +99,7 @@ Value* Scope::define_result(const exported::Argument& output) {
 }
 
 void Scope::define(const exported::Argument& named, const Argument& value) {
-  if (named.kind != Kind::kName) return;
+  if (named.kind != ArgumentKind::kName) return;
   values_[named.text] = value;
   if (is_scalar(named)) {
     emitter.symbols.unify(graph_.scalars.at(named.text), as_scalar(value));
@@ -137,22 +137,22 @@ Argument Scope::make_list(const std::vector<Argument>& items) {
 
 Argument Scope::resolve(const exported::Argument& argument) {
   switch (argument.kind) {
-    case Kind::kLiteral:
+    case ArgumentKind::kLiteral:
       return argument.literal;
-    case Kind::kName:
+    case ArgumentKind::kName:
       if (const auto found = values_.find(argument.text); found != values_.end()) {
         const auto* tensor = std::get_if<Value*>(&found->second);
         if (tensor == nullptr || !hidden_.contains(*tensor)) return found->second;
         refuse("{} comes out of vmap without being batched; compute it outside", argument.text);
       }
       refuse("the archive is malformed: {} is used but not defined", argument.text);
-    case Kind::kList: {
+    case ArgumentKind::kList: {
       std::vector<Argument> items;
       for (const exported::Argument& item : argument.items) items.push_back(resolve(item));
       const auto is_text = [](auto& item) { return std::holds_alternative<std::string>(item); };
       return std::ranges::any_of(items, is_text) ? "<as_strings>" : make_list(items);
     }
-    case Kind::kGraph:
+    case ArgumentKind::kGraph:
       return "<as_graph>";
     default:
       // Only an operator that is reported as unsupported gets this past its schema.
@@ -163,7 +163,7 @@ Argument Scope::resolve(const exported::Argument& argument) {
 /// Scalars are computed as the nodes say, but a size takes the form that sympy gave it, since the
 /// recorded shapes have that form too.
 Argument Scope::resolve_size(const exported::Argument& argument) {
-  if (argument.kind == Kind::kList) {
+  if (argument.kind == ArgumentKind::kList) {
     std::vector<Argument> items;
     for (const exported::Argument& item : argument.items) items.push_back(resolve_size(item));
     return make_list(items);
@@ -176,7 +176,8 @@ Argument Scope::resolve_size(const exported::Argument& argument) {
 std::vector<Argument> Scope::resolve_flat(Inputs inputs) {
   std::vector<Argument> values;
   for (const auto& [name, value] : inputs) {
-    for (const auto& item : value.kind == Kind::kList ? Outputs(value.items) : Outputs(&value, 1)) {
+    for (const auto& item :
+         value.kind == ArgumentKind::kList ? Outputs(value.items) : Outputs(&value, 1)) {
       values.push_back(resolve(item));
     }
   }

@@ -43,7 +43,7 @@ bool are_equal(const StoredTensor& a, const StoredTensor& b) {
          std::memcmp(first.bytes.data(), second.bytes.data(), first.bytes.size()) == 0;
 }
 
-using Tensors = std::vector<StoredTensor*>;
+using StoredTensors = std::vector<StoredTensor*>;
 
 class Sharer {
  public:
@@ -98,8 +98,8 @@ class Sharer {
   }
 
   /// Returns those that are left.
-  Tensors merge_equal(const Tensors& tensors) {
-    Tensors kept;
+  StoredTensors merge_equal(const StoredTensors& tensors) {
+    StoredTensors kept;
     for (StoredTensor* tensor : tensors) {
       const auto twin = std::ranges::find_if(kept, [&](const StoredTensor* earlier) {
         return owners_.at(earlier->value) != owners_.at(tensor->value) &&
@@ -117,14 +117,14 @@ class Sharer {
     return kept;
   }
 
-  void settle(const std::string& name, const Tensors& tensors) {
+  void settle(const std::string& name, const StoredTensors& tensors) {
     const bool is_shared = is_listed(sharing_.shared, name),
                is_separate = is_listed(sharing_.separate, name);
     if (is_shared && is_separate) refuse("cannot both share and separate {}", name);
     const bool is_known = is_separate || std::ranges::all_of(tensors, [&](auto* tensor) {
                             return located_.contains(tensor);
                           });
-    const Tensors kept = is_shared || !is_known ? merge_equal(tensors) : tensors;
+    const StoredTensors kept = is_shared || !is_known ? merge_equal(tensors) : tensors;
     if (kept.size() > 1 && std::ranges::count(sharing_.shared, name) > 0)
       refuse("cannot share {}: its type or initial value differs between methods", name);
 
@@ -141,10 +141,10 @@ class Sharer {
   Model& model_;
   const StateSharing& sharing_;
   std::map<const Value*, const Method*> owners_;
-  std::map<std::string, Tensors> namesakes_;
+  std::map<std::string, StoredTensors> namesakes_;
   /// Those whose addresses are known, and those of them that had the same.
   std::set<const StoredTensor*> located_;
-  std::map<std::pair<std::int64_t, std::int64_t>, Tensors> neighbors_;
+  std::map<std::pair<std::int64_t, std::int64_t>, StoredTensors> neighbors_;
   Replacements replacements_;
 };
 

@@ -42,7 +42,7 @@ struct NodeEqual {
   }
 };
 
-Expr intern(ExprNode node) {
+Expr intern_node(ExprNode node) {
   struct Nodes : std::unordered_set<ExprNode, NodeHash, NodeEqual> {};
   auto& nodes = CompilerContext::state<Nodes>();
   if (const auto found = nodes.find(node); found != nodes.end()) return Expr(&*found);
@@ -63,7 +63,7 @@ Expr intern(ExprNode node) {
 }
 
 Expr make(Op op, DType dtype, std::vector<Expr> operands) {
-  return intern({.op = op, .dtype = dtype, .operands = std::move(operands)});
+  return intern_node({.op = op, .dtype = dtype, .operands = std::move(operands)});
 }
 
 bool is_exact(DType dtype) { return dtype == DType::kBool || is_integer(dtype); }
@@ -75,7 +75,7 @@ Expr wrapped(DType dtype, std::uint64_t value) {
   std::int64_t result = static_cast<std::int64_t>(value << spare_bits) >> spare_bits;
   if (is_unsigned(dtype)) result = static_cast<std::int64_t>(value << spare_bits >> spare_bits);
   if (dtype == DType::kBool) result = value != 0;
-  return intern({.dtype = dtype, .integer = result});
+  return intern_node({.dtype = dtype, .integer = result});
 }
 
 double rounded(DType dtype, double value) {
@@ -158,7 +158,7 @@ std::optional<int> compare_constants(Expr a, Expr b) {
   return sign(a->real, b->real);
 }
 
-Expr extremum(Op op, Expr a, Expr b) {
+Expr extreme_of_two(Op op, Expr a, Expr b) {
   check_same_type(a, b);
   const bool is_minimum = op == Op::kMinimum;
   if (a.dtype() == DType::kBool) return is_minimum ? a & b : a | b;
@@ -200,7 +200,7 @@ Expr fold_function(DType dtype, const std::string& name, const std::vector<Expr>
 }
 
 /// The value at the symbols' hints, as far as folding can tell.
-std::optional<std::int64_t> hint_of(Expr value) {
+std::optional<std::int64_t> hint_of_node(Expr value) {
   if (value->reads_memory) return std::nullopt;
   Substitution hints;
   for (const Symbol symbol : value->symbols) hints.emplace_back(symbol, symbol->hint);
@@ -213,12 +213,12 @@ Expr boolean(bool value) { return wrapped(DType::kBool, value); }
 
 Expr integer(Sym value) {
   if (const auto known = value.constant()) return wrapped(DType::kInt64, *known);
-  return intern({.op = Op::kIndex, .index = value});
+  return intern_node({.op = Op::kIndex, .index = value});
 }
 
 Expr constant(DType dtype, double value) {
   if (dtype == DType::kBool) return boolean(value != 0);
-  if (!is_integer(dtype)) return intern({.dtype = dtype, .real = rounded(dtype, value)});
+  if (!is_integer(dtype)) return intern_node({.dtype = dtype, .real = rounded(dtype, value)});
   if (dtype == DType::kUInt64 && value >= 0x1p63 && value < 0x1p64) {
     return wrapped(dtype, static_cast<std::uint64_t>(value));
   }
@@ -227,7 +227,7 @@ Expr constant(DType dtype, double value) {
 }
 
 Expr complex_constant(DType dtype, double real, double imaginary) {
-  return intern(
+  return intern_node(
       {.dtype = dtype, .real = rounded(dtype, real), .imaginary = rounded(dtype, imaginary)});
 }
 
@@ -243,11 +243,11 @@ Expr highest(DType dtype) {
 }
 
 Expr variable(Symbol symbol) {
-  return intern({.op = Op::kVariable, .dtype = DType::kFloat64, .index = symbol});
+  return intern_node({.op = Op::kVariable, .dtype = DType::kFloat64, .index = symbol});
 }
 
 Expr load(Buffer* buffer, Sym offset) {
-  return intern({.op = Op::kLoad, .dtype = buffer->dtype, .index = offset, .buffer = buffer});
+  return intern_node({.op = Op::kLoad, .dtype = buffer->dtype, .index = offset, .buffer = buffer});
 }
 
 Expr cast(DType dtype, Expr value) {
@@ -355,8 +355,8 @@ Expr equal(Expr a, Expr b) {
   return make(Op::kEqual, DType::kBool, {a, b});
 }
 
-Expr minimum(Expr a, Expr b) { return extremum(Op::kMinimum, a, b); }
-Expr maximum(Expr a, Expr b) { return extremum(Op::kMaximum, a, b); }
+Expr minimum(Expr a, Expr b) { return extreme_of_two(Op::kMinimum, a, b); }
+Expr maximum(Expr a, Expr b) { return extreme_of_two(Op::kMaximum, a, b); }
 
 Expr select(Expr condition, Expr if_true, Expr if_false) {
   check_same_type(if_true, if_false);
@@ -389,21 +389,21 @@ Expr function(std::string name, std::vector<Expr> operands) {
 
 Expr function(DType dtype, std::string name, std::vector<Expr> operands) {
   if (const Expr folded = fold_function(dtype, name, operands)) return folded;
-  return intern({.op = Op::kFunction,
-                 .dtype = dtype,
-                 .operands = std::move(operands),
-                 .text = std::move(name)});
+  return intern_node({.op = Op::kFunction,
+                      .dtype = dtype,
+                      .operands = std::move(operands),
+                      .text = std::move(name)});
 }
 
 Expr checked(Expr valid, Expr value, Expr substitute, std::string cause,
              std::optional<std::string> origin) {
   check_same_type(value, substitute);
   if (is_true(valid)) return value;
-  return intern({.op = Op::kChecked,
-                 .dtype = value.dtype(),
-                 .operands = {valid, value, substitute},
-                 .text = std::move(cause),
-                 .origin = std::move(origin)});
+  return intern_node({.op = Op::kChecked,
+                      .dtype = value.dtype(),
+                      .operands = {valid, value, substitute},
+                      .text = std::move(cause),
+                      .origin = std::move(origin)});
 }
 
 Expr reduce(Reduction reduction, std::vector<Symbol> axes, Expr body) {
@@ -425,11 +425,11 @@ Expr reduce(Reduction reduction, std::vector<Symbol> axes, Expr body) {
       return reduce(reduction, axes, substitute(body, {{outer, 0}, {inner, axes.back()}}));
     }
   }
-  return intern({.op = Op::kReduce,
-                 .dtype = body.dtype(),
-                 .operands = {body},
-                 .reduction = reduction,
-                 .axes = std::move(axes)});
+  return intern_node({.op = Op::kReduce,
+                      .dtype = body.dtype(),
+                      .operands = {body},
+                      .reduction = reduction,
+                      .axes = std::move(axes)});
 }
 
 Expr identity_of(Reduction reduction, DType dtype) {
@@ -459,7 +459,7 @@ Sym as_index(Expr value, std::optional<Sym> extent) {
     info.range = like->range;
     info.hint = like->hint;
   }
-  if (!value->symbols.empty()) info.hint = hint_of(value).value_or(info.hint);
+  if (!value->symbols.empty()) info.hint = hint_of_node(value).value_or(info.hint);
   return symbols.emplace(key, make_symbol(std::move(info))).first->second;
 }
 

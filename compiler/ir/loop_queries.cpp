@@ -70,19 +70,6 @@ std::vector<Expr> certain_parts(Expr value) {
   return std::move(certain.parts);
 }
 
-bool uses_scratch(const Function& function, const Target& target) {
-  bool does = false;
-  for_each_step(function.steps, [&](const Step& step) {
-    const auto* call = std::get_if<Call>(&step.action);
-    const auto* user_call = std::get_if<UserKernelCall>(&step.action);
-    does |= call != nullptr && facts_of(call->kernel).is_tuned();
-    does |=
-        std::holds_alternative<Tiles>(step.action) && std::get<Tiles>(step.action).is_threaded();
-    does |= user_call != nullptr && user_call->context == UserKernelCall::Context::kThreads;
-  });
-  return does && !target.is_device;
-}
-
 bool needs_host(Expr value) {
   bool found = false;
   // These are built on std::complex.

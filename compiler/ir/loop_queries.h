@@ -22,9 +22,6 @@ std::optional<Sym> find_divisor(Sym index, Symbol axis);
 /// sides of a branch, and within a reduction whatever depends on its axes.
 std::vector<Expr> certain_parts(Expr value);
 
-/// Whether a call of the function needs scratch memory for each CPU thread.
-bool uses_scratch(const Function& function, const Target& target);
-
 /// Whether `value` calls a function that has no device form.
 bool needs_host(Expr value);
 

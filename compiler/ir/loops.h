@@ -50,6 +50,8 @@ struct Epilogue {
 struct Call {
   Kernel kernel;
   std::optional<Epilogue> epilogue;
+  /// Whether it takes the form of the kernel that needs the least memory.
+  bool is_compact = false;
 };
 
 /// Row-major elements, as libtorch takes and gives them.
@@ -271,6 +273,8 @@ struct Function {
   /// Parallel to the signature's ports; null for those that are not tensors. All are row-major.
   std::vector<Buffer*> inputs, outputs;
   Steps steps;
+  /// What each CPU thread needs for the kernels, apart from the tensors of its tile.
+  std::int64_t scratch_bytes = 0;
 };
 
 /// How often an operator occurs with one kind of implementation.

@@ -31,7 +31,7 @@ std::string loop_text(const Loop& loop, const std::string& indent) {
   return text;
 }
 
-std::string call_text(const Call& call, const std::string& indent) {
+std::string step_call_text(const Call& call, const std::string& indent) {
   const Overloaded print{
       [](Pointer* to) { return fmt::format("&{}[{}]", to->buffer->name, to_string(to->offset)); },
       [](Window* window) {
@@ -100,7 +100,7 @@ std::string step_text(const Step& step, const std::string& indent) {
   const std::string inner = indent + "  ";
   const Overloaded print{
       [&](const Loop& loop) { return loop_text(loop, indent) + "\n"; },
-      [&](const Call& call) { return call_text(call, indent) + "\n"; },
+      [&](const Call& call) { return step_call_text(call, indent) + "\n"; },
       [](const LibtorchCall& call) { return libtorch_text(call) + "\n"; },
       [](const UserKernelCall& call) {
         return fmt::format("user {}({})\n", call.function, arguments_text(call.arguments));

@@ -46,6 +46,9 @@ struct Target {
   /// Whether a transposition that would crowd the cache is better left out of an epilogue.
   bool transposes_in_tiles = false;
 
+  /// Whether it gives up speed for memory, as on a microcontroller.
+  bool saves_memory = false;
+
   bool is_cuda() const { return language == Language::kCuda; }
 };
 

@@ -8,9 +8,9 @@ namespace {
 
 using Slot = KernelBinding::Slot;
 
-class CallBuilder {
+class KernelCallBuilder {
  public:
-  CallBuilder(Operator& op, const KernelBinding& binding)
+  KernelCallBuilder(Operator& op, const KernelBinding& binding)
       : op_(op),
         call_(binding.call),
         slot_(binding.slots.begin()),
@@ -69,7 +69,7 @@ class CallBuilder {
 }  // namespace
 
 Results call_user_kernel(Operator& op, const KernelBinding& binding) {
-  return CallBuilder(op, binding).build();
+  return KernelCallBuilder(op, binding).build();
 }
 
 }  // namespace ingot::compiler

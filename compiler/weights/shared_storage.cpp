@@ -25,11 +25,11 @@ bool have_one_layout(const SavedTensor& a, const SavedTensor& b) {
 
 /// Visits the place in storage of each element, in row-major order.
 template <typename Visit>
-void for_each_place(const SavedTensor& tensor, const Visit& visit, std::size_t dim = 0,
-                    std::int64_t offset = 0) {
+void for_each_shared_place(const SavedTensor& tensor, const Visit& visit, std::size_t dim = 0,
+                           std::int64_t offset = 0) {
   if (dim == tensor.shape.size()) return visit(tensor.offset + offset);
   for (std::int64_t index = 0; index < tensor.shape[dim]; ++index) {
-    for_each_place(tensor, visit, dim + 1, offset + index * tensor.strides[dim]);
+    for_each_shared_place(tensor, visit, dim + 1, offset + index * tensor.strides[dim]);
   }
 }
 
@@ -51,7 +51,7 @@ std::optional<SavedTensor> assemble(const SavedTensor& target,
     }
     if (replacement.tensor->saved.dtype != dtype) refuse_untied(replacements[0], replacement);
     const std::byte* next = replacement.tensor->saved.storage.span.data();
-    for_each_place(*replacement.old, [&](std::int64_t place) {
+    for_each_shared_place(*replacement.old, [&](std::int64_t place) {
       const std::byte* element = std::exchange(next, next + size);
       const std::int64_t index = place - target.offset;
       if (index < 0 || index >= length) return;
@@ -64,7 +64,8 @@ std::optional<SavedTensor> assemble(const SavedTensor& target,
     });
   }
   bool is_whole = true;
-  for_each_place(target, [&](std::int64_t place) { is_whole &= is_set[place - target.offset]; });
+  for_each_shared_place(target,
+                        [&](std::int64_t place) { is_whole &= is_set[place - target.offset]; });
   if (!is_whole) return std::nullopt;
   return SavedTensor{dtype, target.shape, target.strides, 0, {*storage, storage}};
 }

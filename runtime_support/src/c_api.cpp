@@ -39,6 +39,11 @@ Error check_input(const ingot_value_info& expected, const ingot_tensor& input) {
   if (input.rank > 0 && input.shape == nullptr) {
     return Error::make(kRefused, "%s: the shape is null", expected.name);
   }
+  for (int axis = 0; axis < input.rank; ++axis) {
+    if (fits_index(input.shape[axis])) continue;
+    return Error::make(kRefused, "%s: dimension %d is %lld, which this machine cannot count to",
+                       expected.name, axis, as_long(input.shape[axis]));
+  }
   if (expected.is_scalar != 0 && input.data == nullptr) {
     return Error::make(kRefused, "%s: the data is null", expected.name);
   }

@@ -2,14 +2,13 @@
 #include <ingot/cpu/isa.h>
 #include <ingot/frame.h>
 
-#include <chrono>
-#include <cinttypes>
+#include "os/system.h"
 
 namespace ingot::INGOT_ABI {
 namespace {
 
-/// Beyond any address space, and small enough that sums of a few such sizes cannot overflow.
-constexpr Index kMaxBytes = Index{1} << 60;
+/// Beyond any 64-bit address space, and small enough that sums of a few such sizes cannot overflow.
+constexpr Index kMaxBytes = saturated(std::int64_t{1} << 60);
 
 struct Region {
   const char* name;
@@ -36,8 +35,8 @@ Error check_destination(int number, MemoryBlock block, OutputNeeds output) {
     return Error::make(kCode, "output %d cannot have a destination: its size has no bound", number);
   }
   if (block.bytes < output.bytes) {
-    return Error::make(kCode, "destination %d has %" PRId64 " bytes, but needs %" PRId64, number,
-                       block.bytes, output.bytes);
+    return Error::make(kCode, "destination %d has %lld bytes, but needs %lld", number,
+                       as_long(block.bytes), as_long(output.bytes));
   }
   if (!is_aligned(block.data, output.alignment)) {
     return Error::make(kCode, "destination %d is not aligned to %d bytes", number,
@@ -51,7 +50,7 @@ Error check_destinations(OutputBuffers destinations, const OutputNeeds* outputs,
   constexpr ErrorCode kCode = ErrorCode::kInvalidMemory;
   const auto used = [&](int number) {
     void* data = destinations.first[number].block.data;
-    return MemoryBlock{data, data == nullptr ? 0 : outputs[number].bytes};
+    return MemoryBlock{data, data == nullptr ? 0 : static_cast<Index>(outputs[number].bytes)};
   };
   for (int number = 0; number < destinations.count; ++number) {
     const MemoryBlock block = destinations.first[number].block;
@@ -78,13 +77,12 @@ Error check_block(const char* name, MemoryBlock block, Index needed_bytes) {
   if (needed_bytes == 0) return {};
   const Index bytes = block.data == nullptr ? 0 : block.bytes;
   if (bytes < needed_bytes) {
-    return Error::make(ErrorCode::kInvalidMemory,
-                       "the %s block has %" PRId64 " bytes, but needs %" PRId64, name, bytes,
-                       needed_bytes);
+    return Error::make(ErrorCode::kInvalidMemory, "the %s block has %lld bytes, but needs %lld",
+                       name, as_long(bytes), as_long(needed_bytes));
   }
   if (!is_aligned(block.data, kBlockAlignment)) {
-    return Error::make(ErrorCode::kInvalidMemory,
-                       "the %s block is not aligned to %" PRId64 " bytes", name, kBlockAlignment);
+    return Error::make(ErrorCode::kInvalidMemory, "the %s block is not aligned to %lld bytes", name,
+                       as_long(kBlockAlignment));
   }
   return {};
 }
@@ -107,7 +105,7 @@ Error Frame::check_sizes() const {
     }
   }
   if (has_overflowed_ || sizes.arena_bytes > kMaxBytes || sizes.output_bytes > kMaxBytes ||
-      sizes.scratch_bytes_per_thread > kMaxBytes >> 16) {
+      sizes.scratch_bytes_per_thread > saturated(std::int64_t{1} << 44)) {
     return Error::make(ErrorCode::kInvalidInput,
                        "the inputs are too large: the size of the memory they need overflows");
   }
@@ -159,15 +157,15 @@ Error Frame::attach(const std::byte* weights, const Memory& memory, const StateL
 }
 
 bool Frame::check_slot_size(CheckedIndex bytes, const char* origin) {
-  if (!bytes.is_valid()) return fail("a size overflows", origin);
+  if (!bytes.is_index()) return fail("a size overflows", origin);
   return bytes.value() >= 0 || fail("a size is negative", origin);
 }
 
 bool Frame::allocate(int slot, CheckedIndex bytes, const char* origin) {
   if (!check_slot_size(bytes, origin)) return false;
   if (heap_->reserve(slot, bytes.value())) return true;
-  return record(Error::make(ErrorCode::kOutOfMemory, "out of memory for %" PRId64 " bytes%s%s",
-                            bytes.value(), *origin == '\0' ? "" : ", in ", origin));
+  return record(Error::make(ErrorCode::kOutOfMemory, "out of memory for %lld bytes%s%s",
+                            as_long(bytes.value()), *origin == '\0' ? "" : ", in ", origin));
 }
 
 bool Frame::fail(const char* cause, const char* origin) {
@@ -179,13 +177,12 @@ bool Frame::ask_caller(const char* origin) {
   constexpr Index kLookPeriod = 1000;
   constexpr Index kAskPeriod = 50'000;
   constexpr int kMaxTurns = 32;
-  const auto time = std::chrono::steady_clock::now().time_since_epoch();
-  const Index now = std::chrono::duration_cast<std::chrono::microseconds>(time).count();
+  const std::int64_t now = os::microseconds();
   if (looked_at_ == 0) asked_at_ = now;
   turns_ = now - looked_at_ < kLookPeriod ? static_cast<int>(min(2 * turns_, kMaxTurns)) : 1;
   turns_to_go_ = turns_;
   looked_at_ = now;
-  if (now - asked_at_ < kAskPeriod) return false;
+  if (INGOT_HAS_OS && now - asked_at_ < kAskPeriod) return false;
   asked_at_ = now;
   return interrupt.is_requested(interrupt.context) != 0 &&
          !record(Error::make(ErrorCode::kInterrupted, "%s",

@@ -2,8 +2,9 @@
 #include <ingot/result.h>
 
 #include <cstdarg>
-#include <cstdio>
 #include <cstring>
+
+#include "os/text.h"
 
 namespace ingot::INGOT_ABI {
 
@@ -19,7 +20,7 @@ Error Error::make(ErrorCode code, const char* format, ...) {
   error.code_ = code;
   std::va_list arguments;
   va_start(arguments, format);
-  std::vsnprintf(error.message_, sizeof(error.message_), format, arguments);
+  os::format_text(error.message_, sizeof(error.message_), format, arguments);
   va_end(arguments);
   // Names and paths are arbitrary text, but a message is one line.
   for (char* letter = error.message_; *letter != '\0'; ++letter) {

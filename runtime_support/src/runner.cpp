@@ -3,7 +3,6 @@
 #include <ingot/runner.h>
 #include <ingot/thread_pool.h>
 
-#include <cinttypes>
 #include <new>
 #include <utility>
 
@@ -11,7 +10,11 @@ namespace ingot::INGOT_ABI {
 namespace {
 
 Error out_of_memory(const char* purpose, Index bytes) {
-  return Error::make(ErrorCode::kOutOfMemory, "out of memory for %" PRId64 " bytes of %s", bytes,
+  if (!INGOT_HAS_HEAP) {
+    return Error::make(ErrorCode::kOutOfMemory,
+                       "a Runner needs a heap, which this build lacks: give each call its memory");
+  }
+  return Error::make(ErrorCode::kOutOfMemory, "out of memory for %lld bytes of %s", as_long(bytes),
                      purpose);
 }
 
@@ -30,7 +33,7 @@ RunnerStorage::RunnerStorage(const std::byte* weights, const StateLayout& state,
       seed_(options.seed),
       executor_(options.executor),
       state_(state.bytes) {
-  if (executor_ == nullptr) {
+  if (INGOT_HAS_THREADS && executor_ == nullptr) {
     const int threads = options.threads == 0 ? default_thread_count() : options.threads;
     if (threads > 1) executor_ = pool_.pointer = new (std::nothrow) ThreadPool(threads);
   }
@@ -71,8 +74,8 @@ Error RunnerStorage::make_room(const MemorySizes& sizes, const Inputs& inputs, b
   const Input* stale = inputs.find_overlap(outgrown_outputs_.block());
   if (stale != nullptr && are_outputs_used_) return stale_output(*stale);
   // Growing by half keeps a sequence that lengthens with each call from allocating in each.
-  const Index bytes = max(sizes.output_bytes, half_bytes + half_bytes / 2);
-  Allocation larger(2 * round_up(bytes, kBlockAlignment));
+  const std::int64_t bytes = max(sizes.output_bytes, half_bytes + half_bytes / 2);
+  Allocation larger(saturated(2 * kBlockAlignment * ceil_div(bytes, kBlockAlignment)));
   if (larger.data() == nullptr) return out_of_memory("outputs", sizes.output_bytes);
   if (are_outputs_used_) outgrown_outputs_ = keeps_outputs ? std::move(outputs_) : Allocation();
   outputs_ = std::move(larger);

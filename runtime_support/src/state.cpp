@@ -3,7 +3,6 @@
 #include <ingot/state.h>
 #include <ingot/weights_format.h>
 
-#include <cinttypes>
 #include <cstring>
 
 namespace ingot::INGOT_ABI {
@@ -13,7 +12,9 @@ Error initialize_state(const StateLayout& layout, const std::byte* weights, Memo
   if (weights == nullptr) return missing_weights();
   if (Error error = check_block("state", state, layout.bytes)) return error;
   const Index stored_bytes =
-      layout.weights_bytes > 0 ? layout.weights_bytes - omitted_bytes_of(weights) : INT64_MAX;
+      layout.weights_bytes > 0
+          ? layout.weights_bytes - static_cast<Index>(omitted_bytes_of(weights))
+          : kMaxIndex;
   for (const StateEntry* entry = layout.entries; entry != layout.entries + layout.count; ++entry) {
     if (entry->bytes == 0) continue;
     std::byte* target = static_cast<std::byte*>(state.data) + entry->state_offset;
@@ -40,9 +41,8 @@ Error initialize_state(const StateLayout& layout, const std::byte* weights, Memo
 Error check_copy(const StateLayout& layout, const void* data, Index bytes) {
   const Index given = data == nullptr ? 0 : bytes;
   if (given == layout.bytes) return {};
-  return Error::make(ErrorCode::kInvalidMemory,
-                     "the state has %" PRId64 " bytes, but its copy has %" PRId64, layout.bytes,
-                     given);
+  return Error::make(ErrorCode::kInvalidMemory, "the state has %lld bytes, but its copy has %lld",
+                     as_long(layout.bytes), as_long(given));
 }
 
 Error check_identity(const StateLayout& layout, const void* identity) {

@@ -1,116 +1,42 @@
 // A work-stealing pool. Each thread starts on its own share of a job, so that consecutive kernels
 // find their data in the same core's cache, and a job never waits for a worker that took no task.
-#include <ingot/forks.h>
+#include <ingot/os/forks.h>
 #include <ingot/thread_pool.h>
 
+#include "os/system.h"
+#include "os/threads.h"
+
+#if INGOT_HAS_THREADS
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <cstdint>
-
 #include <memory>
 #include <mutex>
 #include <new>
-#include <thread>
-
-#include "cgroup.h"
-#include "windows_api.h"
-
-#ifdef _WIN32
-#include <process.h>
-#else
-#include <pthread.h>
-#include <sched.h>
 #endif
 
 namespace ingot::INGOT_ABI {
+
+#if INGOT_HAS_THREADS
 namespace {
 
 using Task = FunctionRef<void(Index, int)>;
 
 /// Long enough to span the serial steps between two parallel kernels of a call.
-constexpr std::chrono::microseconds kSpinTime{1000};
+constexpr std::int64_t kSpinMicroseconds = 1000;
 
 /// A share's two ends fit one atomic word, so a longer job runs in rounds.
-constexpr Index kMaxRound = 0xffffffff;
+constexpr Index kMaxRound = INT32_MAX;
 
 /// Waits a few microseconds for `ready`, then offers the core to any thread that lacks one.
 template <typename Predicate>
 bool spin_briefly(const Predicate& ready) {
   for (int attempt = 0; attempt < 256; ++attempt) {
     if (ready()) return true;
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
+    os::relax();
   }
-  std::this_thread::yield();
+  os::yield_core();
   return false;
-}
-
-/// Unlike std::thread, it needs no exception to say that it could not start.
-class SystemThread {
- public:
-#ifdef _WIN32
-  template <void (*kMain)(void*)>
-  bool start(void* argument) {
-    handle_ =
-        reinterpret_cast<HANDLE>(_beginthreadex(nullptr, 0, enter<kMain>, argument, 0, nullptr));
-    return handle_ != nullptr;
-  }
-
-  void join() const {
-    WaitForSingleObject(handle_, INFINITE);
-    CloseHandle(handle_);
-  }
-
- private:
-  template <void (*kMain)(void*)>
-  static unsigned enter(void* argument) {
-    kMain(argument);
-    return 0;
-  }
-
-  HANDLE handle_ = nullptr;
-#else
-  template <void (*kMain)(void*)>
-  bool start(void* argument) {
-    return pthread_create(&handle_, nullptr, enter<kMain>, argument) == 0;
-  }
-
-  void join() const { pthread_join(handle_, nullptr); }
-
- private:
-  template <void (*kMain)(void*)>
-  static void* enter(void* argument) {
-    kMain(argument);
-    return nullptr;
-  }
-
-  pthread_t handle_{};
-#endif
-};
-
-/// How this thread rounds, and whether it flushes subnormal numbers to zero.
-std::uint64_t floating_point_mode() {
-  std::uint64_t mode = 0;
-#if defined(__x86_64__)
-  constexpr unsigned kStatusFlags = 0x3f;
-  mode = __builtin_ia32_stmxcsr() & ~kStatusFlags;
-#elif defined(__aarch64__)
-  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-#endif
-  return mode;
-}
-
-void set_floating_point_mode(std::uint64_t mode) {
-  if (mode == floating_point_mode()) return;
-#if defined(__x86_64__)
-  __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode));
-#elif defined(__aarch64__)
-  __asm__ volatile("msr fpcr, %0" : : "r"(mode));
-#endif
 }
 
 /// The unclaimed tasks of one thread. Its owner takes from the front and others from the back.
@@ -166,11 +92,11 @@ class ThreadPool::Workers {
     const std::lock_guard<std::mutex> turn(caller_mutex_);
     task_ = &task;
     first_ = first;
-    mode_ = floating_point_mode();
+    mode_ = os::floating_point_mode();
     unfinished_.store(count, std::memory_order_relaxed);
     for (int thread = 0; thread < count_; ++thread) {
-      members_[thread].share.assign(ceil_div(count * thread, count_),
-                                    ceil_div(count * (thread + 1), count_));
+      members_[thread].share.assign(ceil_div(std::int64_t{count} * thread, count_),
+                                    ceil_div(std::int64_t{count} * (thread + 1), count_));
     }
     publish();
     work(0);
@@ -183,7 +109,7 @@ class ThreadPool::Workers {
     Share share;
     Workers* workers = nullptr;
     int thread = 0;
-    SystemThread handle;
+    os::SystemThread handle;
   };
 
   static void enter(void* argument) {
@@ -205,9 +131,9 @@ class ThreadPool::Workers {
 
   std::uint64_t await_job(std::uint64_t seen) {
     const auto published = [&] { return generation_ != seen; };
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    const auto deadline = os::microseconds() + kSpinMicroseconds;
     while (!spin_briefly(published)) {
-      if (std::chrono::steady_clock::now() < deadline) continue;
+      if (os::microseconds() < deadline) continue;
       std::unique_lock<std::mutex> lock(sleep_mutex_);
       ++sleepers_;
       wake_.wait(lock, published);
@@ -223,7 +149,7 @@ class ThreadPool::Workers {
       Share& share = members_[(thread + offset) % count_].share;
       for (Index index = 0; (index = share.claim(offset == 0)) >= 0; ++finished) {
         // A result must not depend on which thread computes it.
-        if (finished == 0) set_floating_point_mode(mode_);
+        if (finished == 0) os::set_floating_point_mode(mode_);
         (*task_)(first_ + index, thread);
       }
     }
@@ -271,25 +197,23 @@ void ThreadPool::run(Index count, Task task) {
     for (Index index = 0; index < count; ++index) task(index, 0);
     return;
   }
-  for (Index first = 0; first < count; first += kMaxRound) {
-    workers->run(first, min(count - first, kMaxRound), task);
-  }
+  for (Index left = count; left > 0; left -= kMaxRound)
+    workers->run(count - left, min(left, kMaxRound), task);
 }
 
-int default_thread_count() {
-  Index count = std::thread::hardware_concurrency();
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) count = CPU_COUNT(&allowed);
-  if (const Index quota = cgroup_cpus(""); quota > 0) count = min(count, quota);
-#elif defined(_WIN32)
-  // The mask is empty for a process that runs in several groups of processors.
-  DWORD_PTR allowed = 0, all = 0;
-  if (GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all) && allowed != 0) {
-    count = __builtin_popcountll(allowed);
-  }
-#endif
-  return static_cast<int>(max(count, 1));
+int default_thread_count() { return static_cast<int>(max(os::usable_cpus(), 1)); }
+
+#else
+
+ThreadPool::ThreadPool(int /*threads*/) { static_cast<void>(workers_); }
+ThreadPool::~ThreadPool() = default;
+
+void ThreadPool::run(Index count, FunctionRef<void(Index, int)> task) {
+  for (Index index = 0; index < count; ++index) task(index, 0);
 }
+
+int default_thread_count() { return 1; }
+
+#endif
 
 }  // namespace ingot::INGOT_ABI

@@ -1,16 +1,15 @@
 // Loads a weights file, and checks that it is whole and belongs to the code that asks for it.
 #include <ingot/checksum.h>
+#include <ingot/cpu/dot_products.h>
 #include <ingot/cpu/isa.h>
 #include <ingot/memory.h>
 #include <ingot/weights.h>
 #include <ingot/weights_format.h>
 
-#include <ingot/cpu/dot_products.h>
-#include <cinttypes>
 #include <cstring>
 #include <utility>
 
-#include "open_file.h"
+#include "os/open_file.h"
 
 namespace ingot::INGOT_ABI {
 namespace {
@@ -57,25 +56,23 @@ Error check_start(const char* name, const FileStart& start, std::uint64_t bytes,
   }
   if (bytes < sizeof(header)) return Error::make(kCode, "%s is truncated within its header", name);
   if (header.version != kWeightsVersion) {
-    const Error cause =
-        Error::make(kCode, "has format version %" PRIu32 ", but this code reads %" PRIu32,
-                    header.version, kWeightsVersion);
+    const Error cause = Error::make(kCode, "has format version %lld, but this code reads %lld",
+                                    as_long(header.version), as_long(kWeightsVersion));
     if (header.version < kWeightsVersion) return needs_migration(name, cause, layout);
     return Error::make(kCode, "%s %s", name, cause.message());
   }
   if (header.graph_hash != layout.graph_hash) {
     return Error::make(kCode,
-                       "%s is for another model: its graph is %016" PRIx64
-                       ", but this code's is %016" PRIx64,
-                       name, header.graph_hash, layout.graph_hash);
+                       "%s is for another model: its graph is %016llx, but this code's is %016llx",
+                       name, as_long(header.graph_hash), as_long(layout.graph_hash));
   }
   if (header.layout_hash != layout.hash) {
     return needs_migration(name, describe_other_layout(start, layout), layout);
   }
   if (bytes != header.file_bytes) {
-    return Error::make(kCode, "%s is %s: it has %" PRIu64 " bytes, but should have %" PRIu64, name,
-                       bytes < header.file_bytes ? "truncated" : "too long", bytes,
-                       header.file_bytes);
+    return Error::make(kCode, "%s is %s: it has %lld bytes, but should have %lld", name,
+                       bytes < header.file_bytes ? "truncated" : "too long", as_long(bytes),
+                       as_long(header.file_bytes));
   }
   if (header.data_offset == 0 || header.data_offset > bytes - kWeightsChecksumBytes ||
       header.data_offset % kWeightsPageBytes != 0) {
@@ -104,7 +101,7 @@ Result<const std::byte*> verified_data(const char* name, const void* contents, s
   if (Error error = check_start(name, start, bytes, layout)) return error;
   const std::size_t end = bytes - kWeightsChecksumBytes;
   const std::byte* data = first + start.header.data_offset;
-  const Index omitted = omitted_bytes_of(data);
+  const std::int64_t omitted = omitted_bytes_of(data);
   if (omitted < 0 || omitted > layout.optional_bytes ||
       first + end - data != layout.data_bytes - omitted) {
     return Error::make(kCode, "%s has a damaged header", name);
@@ -113,7 +110,7 @@ Result<const std::byte*> verified_data(const char* name, const void* contents, s
   if (checksum.value() != checksum_in(first, bytes)) {
     return Error::make(kCode, "%s is damaged: its contents do not match its checksum", name);
   }
-  // Every call needs weights, so none is left to detect the CPU, which takes a lock.
+  // Every call needs weights, so none is left to ask the operating system about the CPU.
   best_isa();
   uses_paired_products();
   return data;
@@ -137,11 +134,11 @@ Error WeightsFile::load(const char* path, WeightsLayout layout) {
   constexpr Index kPieceBytes = Index{1} << 18;
   OpenFile file;
   if (Error error = open_weights(path, layout, file)) return error;
-  const auto bytes = static_cast<Index>(file.bytes());
+  const auto bytes = saturated(static_cast<std::int64_t>(file.bytes()));
   Allocation copy(bytes);
   if (copy.data() == nullptr) {
-    return Error::make(ErrorCode::kOutOfMemory, "out of memory for the %" PRId64 " bytes of %s",
-                       bytes, path);
+    return Error::make(ErrorCode::kOutOfMemory, "out of memory for the %lld bytes of %s",
+                       as_long(bytes), path);
   }
   Checksum checksum = {};
   Index summed = 0;
@@ -164,6 +161,7 @@ Error WeightsFile::load(const char* path, WeightsLayout layout) {
 }
 
 Error WeightsFile::map(const char* path, WeightsLayout layout) {
+  if (!OpenFile::kCanMap) return load(path, layout);
   OpenFile file;
   if (Error error = open_weights(path, layout, file)) return error;
   WeightsFile mapped;
@@ -183,7 +181,7 @@ Error WeightsFile::borrow(const void* contents, std::size_t bytes, WeightsLayout
   const auto data = verified_data(name, contents, bytes, layout);
   if (!data) return data.error();
   if (!is_aligned(contents, kBlockAlignment)) {
-    return Error::make(kCode, "%s is not aligned to %" PRId64 " bytes", name, kBlockAlignment);
+    return Error::make(kCode, "%s is not aligned to %lld bytes", name, as_long(kBlockAlignment));
   }
   *this = WeightsFile();
   data_ = *data;

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from conformance.harness import DecompositionError, check
+from conformance.node import NODE
 from conformance.targets import CPU, CUDA_TARGETS, address_sanitizer
 
 
@@ -14,8 +15,11 @@ def make_test(make_case, decompose, cuda):
         target = address_sanitizer() if pytestconfig.getoption("sanitize") else CPU
         target = CUDA_TARGETS[cuda]() if cuda else target
         torch.manual_seed(0)
+        case = make_case()
+        if pytestconfig.getoption("wasm"):
+            target = pytest.skip("it calls libtorch") if case.libtorch else NODE
         try:
-            check(make_case(), tmp_path, decompose, target)
+            check(case, tmp_path, decompose, target)
         except DecompositionError as error:
             pytest.skip(f"PyTorch has no faithful decomposed form: {error}")
 

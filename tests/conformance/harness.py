@@ -90,6 +90,8 @@ def save(case: Case, path: Path, decompose: bool) -> None:
 def _run(
     case: Case, calls: list[Call], folder: Path, stem: str, target: Target
 ) -> subprocess.CompletedProcess:
+    if target.run:
+        return target.run(case.options, calls, folder, stem)
     command = [*target.wrapper, "ingot", "run", str(folder / "model.pt2")]
     command += [*target.options, *case.options]
     if not case.libtorch:

@@ -23,6 +23,8 @@ class Target:
     variables: dict[str, str] = field(default_factory=dict)
     wrapper: tuple[str, ...] = ()  # A command that runs `ingot`.
     has_device: bool = True  # If not, a model is only built and loaded.
+    # In place of `ingot run`: takes its options, the calls, their folder and their files' stem.
+    run: Callable[..., subprocess.CompletedProcess] | None = None
 
     @property
     def environment(self) -> dict[str, str]:

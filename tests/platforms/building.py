@@ -1,5 +1,6 @@
 """Builds the support library and the driver as a customer would, with warnings as errors."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -16,6 +17,12 @@ CCACHE = ["ccache"] if shutil.which("ccache") else []
 def tool(name):
     """The path of a program, without which the test is skipped."""
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def platform_tool(name):
+    """A program of environment.yml, which `./dev platforms` installs."""
+    folder = os.environ.get("INGOT_PLATFORM_TOOLS") or pytest.skip("see ./dev platforms")
+    return Path(folder, "bin", name)
 
 
 def native_library():

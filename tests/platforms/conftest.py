@@ -1,6 +1,7 @@
 """The generated files that the tests here share, and the check of a program built from them."""
 
 import os
+import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +10,8 @@ import pytest
 import torch
 
 from conformance.comparison import LAYER_ERRORS, assert_close, magnitude, relative_error
-from platforms.building import run
+from platforms.building import run, tool
 from platforms.tour import DYNAMIC_SHAPES, OPTIONS, Tour, make_inputs
-
-
-def pytest_addoption(parser):
-    parser.addoption("--windows", action="store_true", help="also test with MinGW and Wine")
 
 
 @dataclass
@@ -22,6 +19,10 @@ class Generated:
     sources: Path
     inputs: dict[str, torch.Tensor]
     expected: dict[str, list[torch.Tensor]]
+
+    @property
+    def archive(self):
+        return self.sources.with_name("tour.pt2")
 
     def check(self, *command, **variables):
         """Runs a driver, compares its outputs with eager's, and gives its instruction set."""
@@ -66,3 +67,15 @@ def tour(tmp_path_factory):
         expected = model(*inputs)
     names = "image", "sequence", "values", "small"
     return Generated(folder / "sources", dict(zip(names, inputs, strict=True)), expected)
+
+
+@pytest.fixture
+def wine(request, tmp_path):
+    """The variables for a Wine of the test's own."""
+    if not request.config.getoption("platforms"):
+        pytest.skip("see ./dev platforms")
+    server = tool("wineserver")
+    variables = {"WINEPREFIX": str(tmp_path / "wine"), "WINEDEBUG": "-all", "LC_ALL": "C.UTF-8"}
+    # Without these, a new prefix offers to download a browser and .NET, and a crash opens a window.
+    yield variables | {"WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe="}
+    subprocess.run([server, "--wait"], env=os.environ | variables, timeout=60)

@@ -41,6 +41,7 @@ void require_refusal(const char* path, const char* cause) {
   require(!weights && std::strstr(weights.error().message(), cause) != nullptr, cause);
 }
 
+#if INGOT_HAS_OS
 /// With one whose first byte differs. The order of renames is the one that Windows allows for a
 /// file in use.
 void replace_mapped_file() {
@@ -52,14 +53,57 @@ void replace_mapped_file() {
   require(before && old && *before->data() == *old->data(), "the two files are mixed up");
 }
 
+#endif
+
+#if INGOT_HAS_HEAP
+template <typename... Inputs>
+auto call(const tour::Weights& weights, Inputs... inputs) {
+  static tour::Runner runner(weights, {/*threads=*/3});
+  return runner.forward(inputs...);
+}
+#else
+ingot::MemoryBlock block_of(ingot::Index bytes) {
+  auto* first = static_cast<char*>(std::malloc(bytes + 64));
+  require(first != nullptr, "out of memory");
+  return {first + 64 - reinterpret_cast<std::uintptr_t>(first) % 64, bytes};
+}
+
+template <typename... Inputs>
+auto call(const tour::Weights& weights, Inputs... inputs) {
+  const auto refused = tour::Runner(weights).forward(inputs...);
+  require(std::strstr(refused.error().message(), "needs a heap") != nullptr, "a Runner has run");
+  const ingot::MemorySizes sizes = *tour::forward_memory(inputs...);
+  const ingot::Memory memory = {
+      {}, block_of(sizes.workspace_bytes()), block_of(sizes.output_bytes)};
+  return tour::forward(weights, memory, nullptr, inputs...);
+}
+#endif
+
+/// A size that overflows an Index, of either width, is refused with its cause.
+void refuse_huge_input() {
+  const ingot::Index rows = ingot::kMaxIndex / 64;
+  const auto sizes = tour::forward_memory({nullptr, {1, 3, 45, 45}}, {nullptr, {rows, 40}},
+                                          {nullptr, {9011}}, {nullptr, {301}});
+  require(std::strstr(sizes.error().message(), "overflows") != nullptr, "a huge input is taken");
+  const auto wrong = tour::forward_memory({nullptr, {1, 3, 45, -46}}, {nullptr, {67, 40}},
+                                          {nullptr, {9011}}, {nullptr, {301}});
+  require(std::strstr(wrong.error().message(), "dimension 3 is -46, but must be 45") != nullptr,
+          wrong.error().message());
+}
+
 }  // namespace
 
 int main() {
   require(ingot::default_thread_count() >= 1, "there is no CPU");
+  refuse_huge_input();
+#if INGOT_HAS_OS
   require_refusal("missing.weights", "cannot open missing.weights: ");
   require_refusal(".", ". is not a regular file");
   require_refusal("image", "image is not an Ingot weights file");
   replace_mapped_file();
+#else
+  require_refusal("live.weights", "this build has no files");
+#endif
 
 #ifdef EMBEDDED_WEIGHTS
   const auto weights = tour::Weights::embedded();
@@ -67,17 +111,15 @@ int main() {
   const auto weights = tour::Weights::load("größe 模型.weights");
 #endif
   require(static_cast<bool>(weights), weights.error().message());
-  ingot::RunnerOptions options;
-  options.threads = 3;
-  tour::Runner runner(*weights, options);
 
   const auto image = read_file<float>("image");
   const auto sequence = read_file<float>("sequence");
   const auto values = read_file<float>("values");
   const auto bytes = read_file<std::int8_t>("small");
-  const auto out =
-      runner.forward({image.data(), {1, 3, 45, 45}}, {sequence.data(), {sequence.size() / 40, 40}},
-                     {values.data(), {values.size()}}, {bytes.data(), {bytes.size()}});
+  const auto out = call(*weights, ingot::View<const float, 4>{image.data(), {1, 3, 45, 45}},
+                        ingot::View<const float, 2>{sequence.data(), {sequence.size() / 40, 40}},
+                        ingot::View<const float, 1>{values.data(), {values.size()}},
+                        ingot::View<const std::int8_t, 1>{bytes.data(), {bytes.size()}});
   require(static_cast<bool>(out), out.error().message());
 
   std::FILE* file = std::fopen("outputs", "wb");

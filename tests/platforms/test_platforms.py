@@ -1,6 +1,5 @@
 """The same generated files give eager's answers on each platform and instruction set."""
 
-import os
 import platform
 import re
 import subprocess
@@ -45,12 +44,29 @@ def build(request, tour, tmp_path):
     return build
 
 
-def test_the_tour_reaches_every_tuned_kernel(tour):
+def test_the_tour_reaches_every_tuned_kernel(tour, tmp_path):
+    run("ingot", "compile", tour.archive, *OPTIONS, "--least-memory", "-o", tmp_path)
+    sources = "".join((folder / "tour.cpp").read_text() for folder in (tour.sources, tmp_path))
     declarations = (INCLUDE / "ingot" / "cpu" / "kernels.h").read_text()
     kernels = set(re.findall(r"void (\w+)\(Context&", declarations))
-    called = set(re.findall(r"(\w+)\(\s*context,", (tour.sources / "tour.cpp").read_text()))
+    called = set(re.findall(r"(\w+)\(\s*context,", sources))
     assert "gemm" in kernels
     assert kernels | {"parallel_for"} <= called
+
+
+def test_the_tour_in_the_least_memory(tour, tmp_path):
+    run("ingot", "compile", tour.archive, *OPTIONS, "--least-memory", "-o", tmp_path)
+    flags = "-DINGOT_WITH_AVX512=0", "-DINGOT_WITH_PORTABLE=0"
+    tour.check(build_driver(tmp_path / "driver", "c++", tmp_path, native_library(), flags=flags))
+
+
+@pytest.mark.parametrize(
+    ("flag", "reason"),
+    [("--target=powerpc64-linux-gnu", "little-endian"), ("--target=avr", "pointers of 32 bits")],
+)
+def test_a_target_that_cannot_work_stops_the_build(flag, reason):
+    command = tool("clang++"), flag, "-fsyntax-only", "-xc++", INCLUDE / "ingot/os/platform.h"
+    assert reason in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_one_x86_program_runs_on_old_and_new_cpus(request, tour, build):
@@ -71,18 +87,6 @@ def test_aarch64(tour, build):
     assert tour.check(*armv8, program, INGOT_ISA="portable") == "portable"
     assert tour.check(qemu, "-cpu", "neoverse-n1", program) == "neon"  # With the dot product.
     assert tour.check(qemu, "-cpu", "max", program) == "neon"  # With I8MM and BF16.
-
-
-@pytest.fixture
-def wine(request, tmp_path):
-    """The variables for a Wine of the test's own."""
-    if not request.config.getoption("windows"):
-        pytest.skip("needs --windows")
-    server = tool("wineserver")
-    variables = {"WINEPREFIX": str(tmp_path / "wine"), "WINEDEBUG": "-all", "LC_ALL": "C.UTF-8"}
-    # Without these, a new prefix offers to download a browser and .NET, and a crash opens a window.
-    yield variables | {"WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe="}
-    subprocess.run([server, "--wait"], env=os.environ | variables, timeout=60)
 
 
 def test_windows(wine, tour, build):

@@ -20,7 +20,9 @@ def test_the_tour_holds_every_source_of_the_library(sources):
     paths = [path for path in library.rglob("*.cpp") if "INGOT_ABI" in path.read_text()]
     names = [path.relative_to(library) for path in paths]
     missing = [str(name) for name in names if f"// ==== {name} =" not in text]
-    assert missing == ["narrow_weights.cpp"]  # Only the compiler encodes weights.
+    # Two serve the compiler, and two --least-memory.
+    unused = "narrow_weights", "cpu/scratch_sizes", "cpu/compact_bytes", "cpu/compact_floats"
+    assert set(missing) == {f"{name}.cpp" for name in unused}
 
 
 def test_the_tour_runs_without_the_library(tour, sources, tmp_path):

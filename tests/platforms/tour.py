@@ -54,6 +54,7 @@ def scalar_loops(x, small):
         *(x.long(), (x * 1e9).int().long(), x.half(), x.bfloat16().float(), x.double().asinh()),
         *(x % 0.75, x**x, x.lgamma(), special.bessel_j0(x.nan_to_num(0, 0, 0).clamp(-4, 4))),
         *(small * 3, small // -3, small >> 2, small < 0, small.float(), small.cumsum(0)),
+        *(torch.arange(small.shape[0]) * 2654435761 % 4294967311, small.long().clamp(max=1 << 33)),
         *(small.long() << 40, small.sort(stable=True).indices, torch.nonzero(small > 100)),
         torch.view_as_real(z.exp() / z),
     )

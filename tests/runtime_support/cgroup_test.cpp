@@ -1,5 +1,5 @@
 // The CPU quota, as read from made-up /proc and /sys folders.
-#include "cgroup.h"
+#include "os/cgroup.h"
 
 #include <unistd.h>
 

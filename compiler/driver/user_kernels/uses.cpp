@@ -8,7 +8,7 @@
 namespace ingot::compiler {
 namespace {
 
-OperatorUse describe(Graph& graph, Node& node, const std::set<Symbol>& known) {
+OperatorUse describe_use(Graph& graph, Node& node, const std::set<Symbol>& known) {
   OperatorUse use{&graph, &node, find_schema(node.op), node.arguments};
   const bool is_marked = std::erase_if(use.arguments, [](const NamedArgument& argument) {
                            return argument.name == kWrittenOperands;
@@ -40,7 +40,7 @@ void collect(Graph& graph, std::set<Symbol> known, std::vector<OperatorUse>& use
   add_symbols(graph.inputs, known);
   for (Node* node : graph.nodes) {
     const std::vector<Graph*> regions = regions_of(*node);
-    if (regions.empty()) uses.push_back(describe(graph, *node, known));
+    if (regions.empty()) uses.push_back(describe_use(graph, *node, known));
     // The region of a write only says which elements it means.
     if (node->op != "ingot.write") {
       for (Graph* region : regions) collect(*region, known, uses);

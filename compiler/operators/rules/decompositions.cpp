@@ -253,7 +253,7 @@ Results least_squares(Operator& op) {
           unless_empty(3, [&] { return a.values; })};
 }
 
-Results exponential(Operator& op) {
+Results matrix_exponential(Operator& op) {
   const Tensor a = widen(op.self());
   require_square(op.build, a);
   if (a.size(-1) == 1 || a.elements() == 0)
@@ -290,7 +290,7 @@ void add_decomposition_rules(OperatorTable& table) {
     return count_along_last(significant(op, spectrum_of(op, Vectors::kNone).values));
   });
   table.add("linalg_lstsq", least_squares);
-  table.add("matrix_exp linalg_matrix_exp", exponential);
+  table.add("matrix_exp linalg_matrix_exp", matrix_exponential);
 }
 
 }  // namespace ingot::compiler

@@ -72,7 +72,7 @@ Expr is_in_triangle(bool is_upper, Sym row, Sym column, Sym diagonal) {
   return is_upper ? less_equal(diagonal, column - row) : less_equal(column - row, diagonal);
 }
 
-Results triangle(Operator& op) {
+Results triangular_part(Operator& op) {
   const Tensor input = op.self();
   return Tensor(input.dtype(), input.shape(), [&](const Indices& index) {
     const Expr is_kept =
@@ -156,7 +156,7 @@ void add_factory_rules(OperatorTable& table) {
   table.add("eye", [](Operator& op) {
     return generate(op, [](const Indices& index) { return equal(index[0], index[1]); });
   });
-  table.add("tril triu", triangle);
+  table.add("tril triu", triangular_part);
   table.add("tril_indices triu_indices", triangle_indices);
   add_windows(table);
 }

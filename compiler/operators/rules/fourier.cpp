@@ -96,7 +96,7 @@ Tensor transform(Operator& op, const Dims& dims, const Shape& lengths, Transform
 }
 
 /// The dimensions that a function of torch.fft works along.
-Dims dims_of(Operator& op) {
+Dims transformed_dims(Operator& op) {
   const int rank = op.self().rank();
   if (op.has("dim")) return op.dims("dim", rank);
   return dims_from(op.has("s") ? rank - static_cast<int>(op.sizes("s").size()) : 0, rank);
@@ -119,24 +119,24 @@ Rule fft_function(FourierKind kind, bool is_inverse) {
     const Divisor divisor = norm == "ortho"                      ? Divisor::kRootOfLength
                             : is_inverse == (norm == "backward") ? Divisor::kLength
                                                                  : Divisor::kOne;
-    const Dims dims = dims_of(op);
+    const Dims dims = transformed_dims(op);
     return transform(op, dims, lengths_of(op, dims, kind), {kind, is_inverse, divisor});
   };
 }
 
 Rule fft_primitive(FourierKind kind) {
   return [=](Operator& op) {
-    const Dims dims = dims_of(op);
+    const Dims dims = transformed_dims(op);
     return transform(op, dims, lengths_of(op, dims, kind),
                      {kind, kind != kFromReal && !op.flag("forward"),
                       static_cast<Divisor>(op.integer("normalization")), op.flag("onesided")});
   };
 }
 
-Tensor shift(Operator& op) {
+Tensor shift_spectrum(Operator& op) {
   const Tensor self = op.self();
   return {self.dtype(), self.shape(), [&](Indices index) {
-            for (const int dim : dims_of(op)) {
+            for (const int dim : transformed_dims(op)) {
               const Sym size = self.size(dim), half = floor_div(size, 2);
               index.at(dim) =
                   mod(index.at(dim) + (op.name() == "fft_fftshift" ? size - half : half), size);
@@ -262,7 +262,7 @@ void add_fourier_rules(OperatorTable& table) {
   table.add("fft_ihfft fft_ihfft2 fft_ihfftn", fft_function(kFromReal, true));
   table.add("fft_hfft fft_hfft2 fft_hfftn", fft_function(kToReal, false));
   table.add("fft_irfft fft_irfft2 fft_irfftn", fft_function(kToReal, true));
-  table.add("fft_fftshift fft_ifftshift", shift);
+  table.add("fft_fftshift fft_ifftshift", shift_spectrum);
   table.add("fft_fftfreq fft_rfftfreq", frequencies);
   // torch.stft pads the signal itself, so programs hold only this overload.
   table.add("stft.default", stft);

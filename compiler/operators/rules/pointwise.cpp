@@ -240,7 +240,8 @@ void add_choices(OperatorTable& table) {
             kPointwise | kMapsScores | kCounts, where);
   table.add("masked_fill", kPointwise | kMapsScores, masked_fill);
   table.add("nan_to_num", kPointwise, nan_to_num);
-  table.add("clamp clip", kPointwise | kMapsScores, elementwise(kCommon, clamp));
+  table.add("clamp clip", kPointwise | kMapsScores,
+            elementwise(kCommon, [](Expr x, Expr low, Expr high) { return clamp(x, low, high); }));
   table.add("maximum max.other clamp_min", kPointwise | kMapsScores, elementwise(kCommon, maximum));
   table.add("minimum min.other clamp_max", kPointwise | kMapsScores, elementwise(kCommon, minimum));
   table.add("fmax", kPointwise, elementwise(kCommon, [](Expr a, Expr b) {

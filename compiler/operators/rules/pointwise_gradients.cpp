@@ -15,7 +15,7 @@ Rule gradient(const Formula& formula) { return elementwise(Promotion::kFloating,
 Expr sigmoid(Expr x) { return math("sigmoid", x); }
 Expr leaky(Expr g, Expr x, Expr slope) { return select(is_positive(x), g, g * slope); }
 
-Results gelu(Operator& op) {
+Results gelu_gradient(Operator& op) {
   return gradient([&](Expr g, Expr x) {
     const double scale = std::sqrt(2 / std::numbers::pi), bend = scale * 0.044715;
     if (op.text("approximate") != "tanh") {
@@ -27,7 +27,7 @@ Results gelu(Operator& op) {
   })(op);
 }
 
-Results elu(Operator& op) {
+Results elu_gradient(Operator& op) {
   const double scale = op.real("scale"), rate = op.real("input_scale"),
                floor = op.real("alpha") * scale;
   return map_as(
@@ -37,7 +37,7 @@ Results elu(Operator& op) {
       });
 }
 
-Results glu(Operator& op) {
+Results glu_gradient(Operator& op) {
   const Tensor input = op.build.reused(op.tensor("self")), g = op.build.reused(op.self());
   const int dim = op.dim("dim", input.rank());
   const Sym half = g.size(dim);
@@ -65,14 +65,14 @@ Results glu_tangent(Operator& op) {
                 });
 }
 
-Results prelu(Operator& op) {
+Results prelu_gradient(Operator& op) {
   const std::vector<Tensor> operands = {op.self(), op.tensor("self"), op.tensor("weight")};
   return {map_as(op.build, op.dtype(), operands, leaky),
           map_as(op.build, op.dtype(), operands,
                  [](Expr g, Expr x, Expr /*slope*/) { return zero_where(is_positive(x), g * x); })};
 }
 
-Results softmax(Operator& op) {
+Results softmax_gradient(Operator& op) {
   const Tensor g = op.build.reused(widen(at_least_1d(op.self()))),
                y = op.build.reused(widen(at_least_1d(op.tensor("output"))));
   const bool is_logarithm = op.name() == "_log_softmax_backward_data";
@@ -90,7 +90,7 @@ Results softmax(Operator& op) {
 constexpr std::int64_t kMeanReduction = 1;
 
 /// `slope` takes the input, the target and the argument `extra`.
-Rule loss(const char* extra, Expr (*slope)(Expr, Expr, Expr)) {
+Rule loss_gradient(const char* extra, Expr (*slope)(Expr, Expr, Expr)) {
   return [=](Operator& op) {
     const Tensor input = op.tensor("self");
     return map_as(op.build, op.dtype(),
@@ -103,7 +103,7 @@ Rule loss(const char* extra, Expr (*slope)(Expr, Expr, Expr)) {
   };
 }
 
-Results negative_log_likelihood(Operator& op) {
+Results likelihood_gradient(Operator& op) {
   Builder& build = op.build;
   const Shape shape = op.tensor("self").shape();
   const int dim = shape.size() > 1 ? 1 : 0;
@@ -124,19 +124,22 @@ Results negative_log_likelihood(Operator& op) {
 }
 
 void add_losses(OperatorTable& table) {
-  table.add("mse_loss_backward", loss("", [](Expr x, Expr y, Expr) { return (x - y) * 2; }));
-  table.add("smooth_l1_loss_backward", loss("beta", [](Expr x, Expr y, Expr beta) {
+  table.add("mse_loss_backward",
+            loss_gradient("", [](Expr x, Expr y, Expr) { return (x - y) * 2; }));
+  table.add("smooth_l1_loss_backward", loss_gradient("beta", [](Expr x, Expr y, Expr beta) {
               return select(less_equal(beta, magnitude(x - y)), sign(x - y), (x - y) / beta);
             }));
-  table.add("huber_loss_backward",
-            loss("delta", [](Expr x, Expr y, Expr delta) { return clamp(x - y, -delta, delta); }));
-  table.add("binary_cross_entropy_backward", loss("weight", [](Expr x, Expr y, Expr weight) {
+  table.add("huber_loss_backward", loss_gradient("delta", [](Expr x, Expr y, Expr delta) {
+              return clamp(x - y, -delta, delta);
+            }));
+  table.add("binary_cross_entropy_backward",
+            loss_gradient("weight", [](Expr x, Expr y, Expr weight) {
               const Expr slope = (x - y) / maximum((1.0 - x) * x, number_like(x, 1e-12));
               return weight ? slope * weight : slope;
             }));
   table.add("soft_margin_loss_backward",
-            loss("", [](Expr x, Expr y, Expr) { return -y * sigmoid(-x * y); }));
-  table.add("nll_loss_backward nll_loss2d_backward", negative_log_likelihood);
+            loss_gradient("", [](Expr x, Expr y, Expr) { return -y * sigmoid(-x * y); }));
+  table.add("nll_loss_backward nll_loss2d_backward", likelihood_gradient);
 }
 
 }  // namespace
@@ -176,12 +179,12 @@ void add_pointwise_gradient_rules(OperatorTable& table) {
                   g / (x * (1.0 - x)));
   });
   table.add("log_sigmoid_backward", gradient([](Expr g, Expr x) { return g * sigmoid(-x); }));
-  table.add("gelu_backward", kPointwise, gelu);
-  table.add("elu_backward", kPointwise, elu);
-  table.add("glu_backward", glu);
+  table.add("gelu_backward", kPointwise, gelu_gradient);
+  table.add("elu_backward", kPointwise, elu_gradient);
+  table.add("glu_backward", glu_gradient);
   table.add("glu_jvp", glu_tangent);
-  table.add("_prelu_kernel_backward", prelu);
-  table.add("_softmax_backward_data _log_softmax_backward_data", softmax);
+  table.add("_prelu_kernel_backward", prelu_gradient);
+  table.add("_softmax_backward_data _log_softmax_backward_data", softmax_gradient);
   add_losses(table);
 }
 

@@ -63,7 +63,7 @@ Scaled with_parameters(Operator& op, const Tensor& input,
   return {input, parameter("scales"), parameter("zero_points")};
 }
 
-Scaled per_channel(Operator& op, const Tensor& input) {
+Scaled along_channels(Operator& op, const Tensor& input) {
   return with_parameters(op, input, [&](const Tensor& values) {
     return with(Shape(input.rank(), 1), op.dim("axis", input.rank()), values.elements());
   });
@@ -135,8 +135,8 @@ Rule dequantize(Granularity granularity) {
   };
 }
 
-Tensor fake_quantize(Operator& op) {
-  Scaled scaled = per_channel(op, op.self());
+Tensor round_trip(Operator& op) {
+  Scaled scaled = along_channels(op, op.self());
   scaled.scales = convert(scaled.scales, kFloat);
   scaled.zero_points = convert(scaled.zero_points, DType::kInt32);
   scaled.input = levels_of(op, scaled, Rounding::kBeforeShift);
@@ -146,7 +146,7 @@ Tensor fake_quantize(Operator& op) {
 /// The scale and zero point for values from `least`, which is at most 0, to `greatest`.
 using Choice = std::function<std::pair<Expr, Expr>(Expr least, Expr greatest)>;
 
-Results choose(Operator& op, const Dims& dims, const Choice& choice) {
+Results choose_parameters(Operator& op, const Dims& dims, const Choice& choice) {
   const Tensor input = op.build.reused(op.self());
   for (const int dim : dims) {
     op.build.require(less(0, input.size(dim)), "a scale cannot be chosen for no values");
@@ -168,7 +168,7 @@ Results choose_per_tensor(Operator& op) {
   const auto at_least_epsilon = [&](Expr scale) {
     return maximum(cast(kFloat, rounded_to(dtype, scale)), constant(kFloat, op.real("eps")));
   };
-  return choose(op, all_dims(op.self().rank()), [&](Expr least, Expr greatest) {
+  return choose_parameters(op, all_dims(op.self().rank()), [&](Expr least, Expr greatest) {
     if (op.name().ends_with("symmetric")) {
       return std::pair(at_least_epsilon(maximum(-least, greatest) / (steps / 2)),
                        integer(op.optional_dtype("dtype") == DType::kUInt8 ? 128 : 0));
@@ -180,7 +180,7 @@ Results choose_per_tensor(Operator& op) {
 
 Results choose_symmetric_per_token(Operator& op) {
   const DType dtype = op.self().dtype() == DType::kFloat16 ? kFloat : op.self().dtype();
-  return choose(op, {op.self().rank() - 1}, [&](Expr least, Expr greatest) {
+  return choose_parameters(op, {op.self().rank() - 1}, [&](Expr least, Expr greatest) {
     const Expr floor = rounded_to(dtype, constant(DType::kFloat64, 1e-5));
     return std::pair(rounded_to(dtype, maximum(maximum(-least, greatest), floor) / 127.0),
                      integer(0));
@@ -189,7 +189,7 @@ Results choose_symmetric_per_token(Operator& op) {
 
 Results choose_affine_per_token(Operator& op) {
   const auto held = [dtype = op.self().dtype()](Expr x) { return rounded_to(dtype, x); };
-  return choose(op, {op.self().rank() - 1}, [&](Expr least, Expr greatest) {
+  return choose_parameters(op, {op.self().rank() - 1}, [&](Expr least, Expr greatest) {
     const Expr scale = maximum(held(held(greatest - least) / 255.0),
                                number_like(least, std::numeric_limits<float>::epsilon()));
     const Expr below = held(least / scale), above = held(greatest / scale);
@@ -207,14 +207,14 @@ void add_quantization_rules(OperatorTable& table) {
     table.add("quantized_decomposed::" + name, rule);
   };
   add("quantize_per_tensor", quantize_per_tensor);
-  add("quantize_per_channel", quantize(per_channel, Rounding::kBeforeShift));
+  add("quantize_per_channel", quantize(along_channels, Rounding::kBeforeShift));
   add("quantize_per_token", quantize(per_token, Rounding::kAfterShift));
   add("quantize_per_channel_group", quantize(per_group, Rounding::kAfterShift));
   add("dequantize_per_tensor", dequantize_per_tensor);
-  add("dequantize_per_channel", dequantize(per_channel));
+  add("dequantize_per_channel", dequantize(along_channels));
   add("dequantize_per_token", dequantize(per_token));
   add("dequantize_per_channel_group", dequantize(per_group));
-  add("fake_quant_per_channel", fake_quantize);
+  add("fake_quant_per_channel", round_trip);
   add("choose_qparams", choose_per_tensor);
   add("choose_qparams_symmetric", choose_per_tensor);
   add("choose_qparams_per_token", choose_symmetric_per_token);

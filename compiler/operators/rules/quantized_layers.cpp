@@ -14,7 +14,7 @@
 namespace ingot::compiler {
 namespace {
 
-constexpr DType kFloat = DType::kFloat32;
+constexpr DType kSumType = DType::kFloat32;
 
 /// The input's scale or zero point for each element of a result, which has a row for each of its.
 Tensor input_parameter(Operator& op, std::string_view name, const Shape& shape) {
@@ -64,8 +64,9 @@ Tensor multiply_depthwise(Operator& op, const ConvolutionLayer& conv) {
       zero_level(build, conv, input_parameter(op, "input_zero_point", shape)),
       inputs,
       conv.weight.size(-1)};
-  return build.kernel(kernel, kFloat, shape, [&](Expr sum, const Indices& index) {
-    return conv.add_bias(sum * (cast(kFloat, scale.at(index)) * scales.at({index.back()})), index);
+  return build.kernel(kernel, kSumType, shape, [&](Expr sum, const Indices& index) {
+    return conv.add_bias(sum * (cast(kSumType, scale.at(index)) * scales.at({index.back()})),
+                         index);
   });
 }
 
@@ -88,9 +89,9 @@ Tensor multiply_levels(Operator& op, const ConvolutionLayer& conv, const Shape& 
   if (!std::ranges::all_of(conv.windows, &Window::is_pointwise))
     kernel.padding_level = zero_level(build, conv, zero_point);
   kernel.allows_winograd = build.program().allows_winograd && conv.is_plain_3x3();
-  return build.kernel(kernel, kFloat, shape, [&](Expr sum, const Indices& index) {
-    const Expr origin = cast(kFloat, zero_point.at(index)) - (is_unsigned ? 128.0 : 0.0);
-    const Expr unit = cast(kFloat, scale.at(index)) * scales.at({index.back()});
+  return build.kernel(kernel, kSumType, shape, [&](Expr sum, const Indices& index) {
+    const Expr origin = cast(kSumType, zero_point.at(index)) - (is_unsigned ? 128.0 : 0.0);
+    const Expr unit = cast(kSumType, scale.at(index)) * scales.at({index.back()});
     if (real_value(origin) != 0) sum = sum - origin * sums.at({index.back()});
     return conv.add_bias(sum * unit, index);
   });
@@ -118,17 +119,17 @@ Tensor by_channel(Operator& op, std::string_view name) {
 Tensor to_levels(Operator& op) {
   if (!op.has("inverse_steps")) return op.build.realize(convert(op.self(), DType::kUInt8));
   const Expr steps = op.self().body() * by_channel(op, "inverse_steps").body();
-  const Expr level = math("round", steps + cast(kFloat, by_channel(op, "zero_level").body()));
+  const Expr level = math("round", steps + cast(kSumType, by_channel(op, "zero_level").body()));
   return op.build.realize({DType::kUInt8, op.self().shape(), [&](const Indices&) {
-                             return clamp(level, constant(kFloat, 0), constant(kFloat, 255));
+                             return clamp(level, constant(kSumType, 0), constant(kSumType, 255));
                            }});
 }
 
 Tensor from_levels(Operator& op) {
-  if (!op.has("steps")) return convert(op.self(), kFloat);
+  if (!op.has("steps")) return convert(op.self(), kSumType);
   const Expr steps =
-      cast(kFloat, op.self().body()) - cast(kFloat, by_channel(op, "zero_level").body());
-  return {kFloat, op.self().shape(),
+      cast(kSumType, op.self().body()) - cast(kSumType, by_channel(op, "zero_level").body());
+  return {kSumType, op.self().shape(),
           [&](const Indices&) { return steps * by_channel(op, "steps").body(); }};
 }
 

@@ -97,15 +97,15 @@ Tensor sample(Operator& op, const Sampler& sampler) {
 }
 
 /// The argument's element for the result, whether it is a tensor, a scalar or missing.
-Expr parameter(Operator& op, const char* name, DType dtype, double otherwise = 0) {
+Expr distribution_parameter(Operator& op, const char* name, DType dtype, double otherwise = 0) {
   if (!op.has(name)) return constant(dtype, otherwise);
   return cast(dtype, op.build.broadcast(op.tensor(name), op.shape()).body());
 }
 
 Results uniform(Operator& op) {
   const DType part = real_type(op.dtype());
-  const Expr low = parameter(op, "from", compute_type(part)),
-             high = parameter(op, "to", low.dtype(), 1);
+  const Expr low = distribution_parameter(op, "from", compute_type(part)),
+             high = distribution_parameter(op, "to", low.dtype(), 1);
   const auto scaled = [&](Expr unit) {
     if (!op.has("from")) return unit;
     // The upper bound is excluded, even where rounding reaches it.
@@ -121,7 +121,8 @@ Results uniform(Operator& op) {
 
 Tensor normal(Operator& op) {
   const DType dtype = compute_type(op.dtype());
-  const Expr mean = parameter(op, "mean", dtype), given = parameter(op, "std", real_type(dtype), 1);
+  const Expr mean = distribution_parameter(op, "mean", dtype),
+             given = distribution_parameter(op, "std", real_type(dtype), 1);
   const Expr spread = checked(less_equal(number_like(given, 0), given), given, given,
                               "a standard deviation must not be negative");
   return sample(op, [&](const Draw& draw, Sym position) {
@@ -131,12 +132,12 @@ Tensor normal(Operator& op) {
 
 Results random_integers(Operator& op) {
   const DType dtype = op.dtype();
-  const Expr low = parameter(op, op.has("low") ? "low" : "from", DType::kInt64);
+  const Expr low = distribution_parameter(op, op.has("low") ? "low" : "from", DType::kInt64);
   // With no upper bound, it is the greatest integer below which the type has no gaps.
   const Expr end = is_whole(dtype) ? cast(DType::kInt64, highest(dtype)) + 1
                                    : integer((std::int64_t{1} << digits_of(dtype)) + 1);
   const char* bound = op.has("high") ? "high" : "to";
-  const Expr high = op.has(bound) ? parameter(op, bound, DType::kInt64) : end;
+  const Expr high = op.has(bound) ? distribution_parameter(op, bound, DType::kInt64) : end;
   const Expr is_valid = op.has(bound) ? less(low, high) : ~equal(low, high);
   const Expr count =
       checked(is_valid, high - low, integer(1), "the range of random integers is empty");
@@ -146,7 +147,8 @@ Results random_integers(Operator& op) {
 }
 
 Results bernoulli(Operator& op) {
-  const Expr p = checked_probability(parameter(op, op.has("p") ? "p" : "self", DType::kFloat64));
+  const Expr p =
+      checked_probability(distribution_parameter(op, op.has("p") ? "p" : "self", DType::kFloat64));
   return sample(op, [&](const Draw& draw, Sym position) { return draw.chance(p, position); });
 }
 
@@ -179,7 +181,8 @@ Tensor sample_by_rejection(Operator& op, const std::string& name, std::vector<Ex
 }
 
 Tensor log_gamma_samples(Operator& op) {
-  return sample_by_rejection(op, "log_gamma", {parameter(op, "self", DType::kFloat64)});
+  return sample_by_rejection(op, "log_gamma",
+                             {distribution_parameter(op, "self", DType::kFloat64)});
 }
 
 /// As in PyTorch, a sample is never less than the smallest normal number of its type.
@@ -203,15 +206,16 @@ Results dirichlet(Operator& op) {
 }
 
 Results poisson(Operator& op) {
-  const Expr rate = parameter(op, "self", DType::kFloat64), zero = number_like(rate, 0);
+  const Expr rate = distribution_parameter(op, "self", DType::kFloat64),
+             zero = number_like(rate, 0);
   return sample_by_rejection(
       op, "poisson", {checked(less_equal(zero, rate), rate, zero, "a rate must not be negative")});
 }
 
 Results binomial(Operator& op) {
-  return sample_by_rejection(
-      op, "binomial",
-      {parameter(op, "count", DType::kFloat64), parameter(op, "prob", DType::kFloat64)});
+  return sample_by_rejection(op, "binomial",
+                             {distribution_parameter(op, "count", DType::kFloat64),
+                              distribution_parameter(op, "prob", DType::kFloat64)});
 }
 
 /// Fisher and Yates's shuffle.

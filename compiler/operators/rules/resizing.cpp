@@ -155,7 +155,7 @@ Tensor filtered(Operator& op) {
 }
 
 /// Adds each element of the gradient to those that it was made from, a dimension at a time.
-Tensor gradient(Operator& op) {
+Tensor resizing_gradient(Operator& op) {
   Tensor image = widen(op.self());
   const Dims order = natural_order(image);
   for (const Resize& resize : resizes_of(op, real_for(op))) {
@@ -200,7 +200,7 @@ void add_resizing_rules(OperatorTable& table) {
       "upsample_bicubic2d_backward _upsample_bilinear2d_aa_backward "
       "_upsample_bicubic2d_aa_backward "
       "_upsample_lanczos2d_aa_backward",
-      gradient);
+      resizing_gradient);
 }
 
 }  // namespace ingot::compiler

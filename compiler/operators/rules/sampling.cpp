@@ -123,14 +123,16 @@ Tensor grid_sampler(Operator& op) {
 }
 
 /// Appends the stores that add `value` to each combination of samples, by their weights.
-void spread(const Strided& sums, const Indices& index, const std::vector<std::vector<Sample>>& axes,
-            Expr value, Expr is_inside, std::vector<Store>& stores) {
+void spread_samples(const Strided& sums, const Indices& index,
+                    const std::vector<std::vector<Sample>>& axes, Expr value, Expr is_inside,
+                    std::vector<Store>& stores) {
   const int dim = static_cast<int>(index.size());
   if (index.size() == sums.shape.size())
     return stores.push_back(sums.store(index, sums.at(index) + value, is_inside));
   for (const auto& [position, weight] : axes[dim - 2]) {
-    spread(sums, inserted(index, dim, as_index(maximum(position, integer(0)), sums.shape[dim])),
-           axes, value * weight, is_inside & ~is_negative(position), stores);
+    spread_samples(sums,
+                   inserted(index, dim, as_index(maximum(position, integer(0)), sums.shape[dim])),
+                   axes, value * weight, is_inside & ~is_negative(position), stores);
   }
 }
 
@@ -150,8 +152,8 @@ Results grid_sampler_gradients(Operator& op) {
   const Strided sums = build.copy_of(full(compute_type(input.dtype()), input.shape(), integer(0)));
   build.loop(g.shape(), dims_from(2, g.rank()), [&](const Indices& index) {
     std::vector<Store> stores;
-    spread(sums, index.first(2), samples_at(without(index, 1), -1), g.at(index), boolean(true),
-           stores);
+    spread_samples(sums, index.first(2), samples_at(without(index, 1), -1), g.at(index),
+                   boolean(true), stores);
     return stores;
   });
   const Strided slopes = build.allocate(grid.dtype(), grid.shape());

@@ -166,7 +166,8 @@ Results mode(Operator& op) {
 }
 
 /// The value at a fractional `rank` of a sorted row.
-Expr interpolate(const std::string& method, Expr rank, const std::function<Expr(Expr)>& value_at) {
+Expr between_ranks(const std::string& method, Expr rank,
+                   const std::function<Expr(Expr)>& value_at) {
   if (method == "nearest") return value_at(function("round", {rank}));
   const Expr floor = function("floor", {rank});
   const Expr below = value_at(floor), above = value_at(function("ceil", {rank}));
@@ -195,7 +196,7 @@ Tensor quantile(Operator& op) {
         const Expr rank = op.name() == "nanquantile"
                               ? level * last_number
                               : select(less(numbers.at(row), integer(length)), last, level * last);
-        return interpolate(op.text("interpolation"), rank, [&](Expr whole) {
+        return between_ranks(op.text("interpolation"), rank, [&](Expr whole) {
           const Expr position = minimum(cast(DType::kInt64, whole), integer(length - 1));
           return sorted.at(appended(row, as_index(position, length)));
         });

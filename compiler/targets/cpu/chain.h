@@ -64,5 +64,7 @@ struct Tiling {
 
 /// It saves nothing if the chain is best left as it is.
 Tiling choose_tiling(const Chain& chain, const BlockIndex& block);
+/// The same for the least memory. The saving is then in a measure of the bytes that are live.
+Tiling choose_small_tiling(const Chain& chain, const BlockIndex& block);
 
 }  // namespace ingot::compiler

@@ -134,4 +134,37 @@ Tiling choose_tiling(const Chain& chain, const BlockIndex& block) {
   return best;
 }
 
+Tiling choose_small_tiling(const Chain& chain, const BlockIndex& block) {
+  constexpr double kMostRepeatedShare = 0.5;
+  const double lines = hint_of(chain.lines);
+  std::vector<LinkCost> links;
+  std::int64_t unit = 1;
+  double work = 0, repeated = 0, shared_bytes = 0, whole = 0;
+  const auto is_in_ram = [](const Buffer* buffer) {
+    return buffer->storage == Storage::kTemporary;
+  };
+  for (const auto& [buffer, use] : chain.uses) {
+    if (!use.is_local() && is_in_ram(buffer)) shared_bytes += hint_of(buffer->bytes());
+  }
+  for (const Chain::Link& link : chain.links) {
+    const LinkCost& cost = links.emplace_back(cost_of(chain, link, block));
+    unit = std::max(unit, link.step->unit());
+    work += cost.time;
+    repeated += cost.time * LinkCost::overlap(link.band) / static_cast<double>(link.band.stride);
+    double live = 0;
+    for (const auto& [buffer, use] : chain.uses) {
+      if (is_in_ram(buffer) && block.accesses(link.position).is_used(buffer))
+        live += hint_of(buffer->bytes());
+    }
+    // Squares let the largest steps, which set the arena's size, count most.
+    whole += live * live;
+  }
+  const double least = work > 0 ? std::ceil(repeated / (kMostRepeatedShare * work)) : 1;
+  const std::int64_t size =
+      round_up(std::max<std::int64_t>(static_cast<std::int64_t>(least), 1), unit);
+  if (static_cast<double>(size) >= lines) return {};
+  const double live = shared_bytes + largest_bytes(links, static_cast<double>(size));
+  return {size, false, std::max(whole - static_cast<double>(links.size()) * live * live, 0.0)};
+}
+
 }  // namespace ingot::compiler

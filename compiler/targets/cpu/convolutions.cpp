@@ -88,6 +88,7 @@ Precision precision_for(Builder& build, const ConvolutionLayer& conv, bool suits
   const Sym inputs = weight.size(-2), outputs = weight.size(-1), taps = element_count(conv.taps());
   const Sym pixels = element_count(conv.result_shape().without_last(1));
   const auto pays = [&](Precision narrow) {
+    if (build.target().saves_memory) return shrinks_weight(narrow, taps * inputs);
     if (suits_winograd)
       return conv.windows.size() == 2 && repays_narrow_winograd(narrow, inputs, outputs);
     // Along a line, float32 halves the multiplications, and each short run of a patch is slow to

@@ -93,7 +93,8 @@ class WeightRounder {
 
 class ScaleFixer {
  public:
-  ScaleFixer(Model& model, const PrecisionPolicy& policy) : model_(model), policy_(policy) {}
+  ScaleFixer(Model& model, const PrecisionPolicy& policy, const Target& target)
+      : model_(model), policy_(policy), target_(target) {}
 
   std::vector<FixedScales> fixed;
   Users users;  ///< In the method at hand.
@@ -151,7 +152,9 @@ class ScaleFixer {
     const Shape &filters = layer->weight->type.shape, &shape = layer->result()->type.shape;
     layer->channel_dim = std::ssize(shape) - std::ssize(filters) + 1;
     const Sym pixels = element_count(shape.without_first(layer->channel_dim + 1));
-    return repays_fixed_scales(filters, groups_of(*layer), pixels) ? layer : std::nullopt;
+    return repays_fixed_scales(filters, groups_of(*layer), pixels, target_.saves_memory)
+               ? layer
+               : std::nullopt;
   }
 
   static Value* add(GraphBuilder& builder, const std::string& op, const std::string& name,
@@ -233,13 +236,15 @@ class ScaleFixer {
 
   Model& model_;
   const PrecisionPolicy& policy_;
+  const Target& target_;
   std::map<std::string, int> name_counts_;
 };
 
 }  // namespace
 
-std::vector<FixedScales> fix_activation_scales(Model& model, const PrecisionPolicy& policy) {
-  ScaleFixer fixer(model, policy);
+std::vector<FixedScales> fix_activation_scales(Model& model, const PrecisionPolicy& policy,
+                                               const Target& target) {
+  ScaleFixer fixer(model, policy, target);
   for (Method& method : model.methods) {
     fixer.users = users_in(method);
     fixer.fix(method.graph);

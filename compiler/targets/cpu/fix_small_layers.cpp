@@ -18,7 +18,7 @@ namespace {
 /// Each tile reads all the weights, so they have to stay in the first cache or near it.
 constexpr std::int64_t kMaxWeights = 12 * 1024;
 /// A kernel has to save this share of a call.
-constexpr double kLeastShareSaved = 0.004;
+constexpr double kLeastShareOfCall = 0.004;
 /// What parts add to the time of a build, in units of an ordinary step's function. All kernels
 /// together may add this share to it.
 constexpr double kModelBuildCost = 14, kKernelBuildCost = 2.2, kRegistersBuildCost = 2.2,
@@ -79,13 +79,14 @@ std::optional<SmallLayer> small_layer(Convolution& conv) {
 }
 
 /// A size that only a call knows is taken to be large enough.
-double rows_of(const SmallLayer& layer) {
+double likely_rows(const SmallLayer& layer) {
   return static_cast<double>(layer.rows.constant() ? layer.rows.hint()
                                                    : std::max<std::int64_t>(layer.rows.hint(), 64));
 }
 
 double panels_of(const SmallLayer& layer) {
-  return rows_of(layer) * static_cast<double>(ingot::ceil_div(layer.columns.hint(), kPanelWidth));
+  return likely_rows(layer) *
+         static_cast<double>(ingot::ceil_div(layer.columns.hint(), kPanelWidth));
 }
 
 /// In multiply-adds of whole panels, as measured on layers of many shapes.
@@ -94,10 +95,10 @@ double saving_of(const SmallLayer& layer) {
   const bool folds = 2 * columns <= kPanelWidth && depth / layer.runs.hint() % 2 == 0;
   if (depth * (folds ? columns : round_up(columns, kPanelWidth)) > kMaxWeights) return 0;
   // Folding first rewrites the weights, and has whole tiles only.
-  if (2 * columns <= kPanelWidth && rows_of(layer) < 4 * kMaxFixedTileRows) return 0;
+  if (2 * columns <= kPanelWidth && likely_rows(layer) < 4 * kMaxFixedTileRows) return 0;
   const double share = folds ? 0.75 : columns <= kPanelWidth ? 0.3 : 0.02;
   return panels_of(layer) * (static_cast<double>(depth) * share + 3) +
-         4 * rows_of(layer) * static_cast<double>(layer.runs.hint());
+         4 * likely_rows(layer) * static_cast<double>(layer.runs.hint());
 }
 
 bool is_short(const Epilogue& epilogue) {
@@ -148,7 +149,7 @@ void fix_layers_of(Function& function) {
   });
   std::vector<Candidate> ranked;
   for (auto& [key, candidate] : candidates) {
-    if (candidate.saving > kLeastShareSaved * work) ranked.push_back(std::move(candidate));
+    if (candidate.saving > kLeastShareOfCall * work) ranked.push_back(std::move(candidate));
   }
   std::ranges::stable_sort(ranked, std::greater{}, &Candidate::saving);
   double budget = kMostBuildGrowth * (kModelBuildCost + static_cast<double>(functions.size()));

@@ -11,7 +11,7 @@ namespace {
 /// These bound the search, and the length of a generated function.
 constexpr int kMaxChainSteps = 24, kMaxPassedInARow = 8, kNearbySteps = 6;
 /// A chain ends only in a step that reads a temporary of at least this size, or of an unknown one.
-constexpr std::int64_t kMinBytes = 256 * 1024;
+constexpr std::int64_t kMinBytes = 256 * 1024, kMinBytesToSave = 1024;
 
 struct Choice {
   Chain chain;
@@ -32,14 +32,15 @@ class TileFuser {
 
  private:
   /// The numbers of lines that a chain which ends here might have.
-  static std::vector<Sym> likely_lines(BlockIndex& block, int last) {
+  std::vector<Sym> likely_lines(BlockIndex& block, int last) const {
+    const std::int64_t least_bytes = program_.target.saves_memory ? kMinBytesToSave : kMinBytes;
     std::vector<Sym> all;
     const auto add = [&](Sym lines) {
       if (!known_le(lines, 1) && is_uniform(lines) && std::ranges::count(all, lines) == 0)
         all.push_back(lines);
     };
     for (const Buffer* buffer : block.accesses(last).reads) {
-      if (!block.is_local(buffer) || known_lt(buffer->bytes(), kMinBytes)) continue;
+      if (!block.is_local(buffer) || known_lt(buffer->bytes(), least_bytes)) continue;
       const auto outermost =
           std::ranges::find_if(buffer->shape, [](Sym size) { return size != 1; });
       add(*outermost);
@@ -92,7 +93,8 @@ class TileFuser {
           if (chain->links.back().position != first || !chain->is_sound() ||
               !has_known_tiles(*chain))
             continue;
-          const Tiling tiling = choose_tiling(*chain, block);
+          const Tiling tiling = program_.target.saves_memory ? choose_small_tiling(*chain, block)
+                                                             : choose_tiling(*chain, block);
           if (tiling.saving == 0 || savings[first] + tiling.saving <= savings[last + 1]) continue;
           savings[last + 1] = savings[first] + tiling.saving;
           endings[last + 1] = {*chain, tiling};

@@ -22,11 +22,16 @@ bool repays_narrow_winograd(Precision precision, Sym inputs, Sym outputs) {
   return inputs.hint() % 2 == 0 && inputs.hint() * outputs.hint() > 128 * 128;
 }
 
-bool repays_fixed_scales(const Shape& filters, std::int64_t groups, Sym pixels) {
+bool shrinks_weight(Precision precision, Sym k) {
+  return !is_integer(precision) || round_up(k.hint(), kRotatedDepths) <= 2 * k.hint();
+}
+
+bool repays_fixed_scales(const Shape& filters, std::int64_t groups, Sym pixels, bool saves_memory) {
   const std::int64_t depth = element_count(filters.without_first(1)).hint();
   // A small filter on a picture would gain nothing, and a pooled vector has no usual range.
-  return (filters[1].hint() * groups >= 16 || depth >= 64) && depth > 0 && depth <= 32768 &&
-         pixels.hint() > 1 && filters[0].hint() > 0 && (groups == 1 || filters.size() <= 4);
+  return (filters[1].hint() * groups >= 16 || depth >= (saves_memory ? 32 : 64)) && depth > 0 &&
+         depth <= 32768 && pixels.hint() > 1 && filters[0].hint() > 0 &&
+         (groups == 1 || filters.size() <= 4);
 }
 
 }  // namespace ingot::compiler

@@ -14,6 +14,9 @@ bool repays_narrow_winograd(Precision precision, Sym inputs, Sym outputs);
 
 /// For a convolution of bytes. `filters` is in PyTorch's order, and `pixels` counts those of one
 /// result.
-bool repays_fixed_scales(const Shape& filters, std::int64_t groups, Sym pixels);
+bool repays_fixed_scales(const Shape& filters, std::int64_t groups, Sym pixels, bool saves_memory);
+
+/// Where memory counts and time does not: whether a weight for sums of `k` terms gets smaller.
+bool shrinks_weight(Precision precision, Sym k);
 
 }  // namespace ingot::compiler

@@ -39,16 +39,21 @@ struct FixedScales {
 ///
 /// which with only `self` just change its type, and nodes of ingot.quantized_convolution that also
 /// have the real_op, real_weight and real_bias that they stand for, and its other arguments.
-std::vector<FixedScales> fix_activation_scales(Model& model, const PrecisionPolicy& policy);
+std::vector<FixedScales> fix_activation_scales(Model& model, const PrecisionPolicy& policy,
+                                               const Target& target);
 
 /// Computes only the tokens of a padded batch that some output depends on.
 void skip_padding(Program& program);
 
-/// Runs chains of steps tile by tile, where that keeps what passes between them in cache.
+/// Runs chains of steps tile by tile, where that keeps what passes between them in cache, or
+/// for a target that saves memory, where that leaves less of it live.
 void fuse_in_tiles(Program& program);
 
 /// Has the kernels of a few small layers compiled with the model, for their sizes and epilogues.
 void fix_small_layers(Program& program);
+
+/// Has each layer that can take the form of its kernel that needs the least memory.
+void use_compact_kernels(Program& program);
 
 /// For shape_cpu_loops.
 void split_complex(Loop& loop);
@@ -59,5 +64,8 @@ void shape_cpu_loops(Program& program);
 /// Puts independent chains of steps side by side, where no step is large enough to share among CPU
 /// threads. It comes after all passes that move or rewrite steps.
 void schedule_branches(Program& program);
+
+/// Sets each function's `scratch_bytes`, once its kernels are settled.
+void size_scratch(Program& program);
 
 }  // namespace ingot::compiler

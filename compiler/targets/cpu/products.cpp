@@ -15,7 +15,8 @@ namespace {
 void set_right_operand(Builder& build, const Tensor& b, Gemm& gemm) {
   Packing packing{Encoding::kPanels, b.size(0) * b.size(1), b.size(2), b.size(3)};
   const auto pays = [&](Precision narrow) {
-    return repays_narrow_product(narrow, gemm.m, gemm.k, gemm.n);
+    return build.target().saves_memory ? shrinks_weight(narrow, gemm.k)
+                                       : repays_narrow_product(narrow, gemm.m, gemm.k, gemm.n);
   };
   const auto encoded = [&](Pointer start) {
     return MatrixBatch{.start = start, .outer_stride = b.size(1), .inner_stride = 1};

@@ -42,20 +42,20 @@ bool are_apart(const Store& a, const Store& b) {
   return false;
 }
 
-struct Candidate {
+struct BranchStep {
   const Step* step;
   Accesses accesses;
   std::optional<std::int64_t> work;
 };
 
-bool conflict(const Candidate& a, const Candidate& b) {
-  const auto disturbs = [](const Candidate& writer, const Candidate& other) {
+bool conflict(const BranchStep& a, const BranchStep& b) {
+  const auto disturbs = [](const BranchStep& writer, const BranchStep& other) {
     return std::ranges::any_of(writer.accesses.writes, [&](const Buffer* buffer) {
       if (other.accesses.is_read(buffer)) return true;
       if (!other.accesses.is_written(buffer)) return false;
       const std::vector<const Store*> ours = stores_of(*writer.step),
                                       theirs = stores_of(*other.step);
-      const auto stores_all = [](const Candidate& each) {
+      const auto stores_all = [](const BranchStep& each) {
         return each.accesses.writes.size() == 1 && stores_of(*each.step).size() == 1;
       };
       return !stores_all(writer) || !stores_all(other) || !are_apart(*ours[0], *theirs[0]);
@@ -69,7 +69,7 @@ using Chains = std::vector<std::size_t>;
 
 /// The chains of the leading steps with which most work moves off the longest chain. Empty if that
 /// would not repay a thread.
-Chains best_chains(std::span<const Candidate> steps) {
+Chains best_chains(std::span<const BranchStep> steps) {
   Chains chains, best;
   std::int64_t best_gain = kMinThreadWork - 1;
   for (std::size_t last = 0; last < std::min(steps.size(), kMaxSteps) && steps[last].work; ++last) {
@@ -99,9 +99,9 @@ void schedule_block(Steps& block) {
     for (Steps* inner : blocks_of(step)) schedule_block(*inner);
   }
   Steps steps = std::exchange(block, {});
-  std::vector<Candidate> candidates;
+  std::vector<BranchStep> candidates;
   for (const Step& step : steps) {
-    Candidate& candidate = candidates.emplace_back(Candidate{&step, accesses_of(step)});
+    BranchStep& candidate = candidates.emplace_back(BranchStep{&step, accesses_of(step)});
     candidate.work = small_work(step, candidate.accesses);
   }
   for (std::size_t next = 0; next < steps.size();) {

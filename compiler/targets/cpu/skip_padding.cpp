@@ -250,7 +250,7 @@ class RowPacker {
   std::optional<Span> only_span_;
 };
 
-bool skip_padding(Program& program, Function& function, const Tokens& tokens) {
+bool skip_padding_in(Program& program, Function& function, const Tokens& tokens) {
   const Steps steps = with_picks_in_loops(program, function.steps, tokens);
   const std::optional<TokenRows> rows = find_token_rows(steps, tokens);
   // A larger buffer whose size depends on data would leave the arena.
@@ -286,7 +286,7 @@ void skip_padding(Program& program) {
         batches.push_back(sizes);
     }
     for (const Shape& sizes : batches) {
-      if (skip_padding(program, function, Tokens(sizes[0], sizes[1]))) break;
+      if (skip_padding_in(program, function, Tokens(sizes[0], sizes[1]))) break;
     }
   }
 }

@@ -20,7 +20,19 @@ constexpr Pass<Program> kPassesBeforeFusion[] = {{"skip_padding", skip_padding}}
 constexpr Pass<Program> kPassesAfterFusion[] = {{"fuse_in_tiles", fuse_in_tiles}};
 constexpr Pass<Program> kLastPasses[] = {{"fix_small_layers", fix_small_layers},
                                          {"shape_loops", shape_cpu_loops},
-                                         {"schedule_branches", schedule_branches}};
+                                         {"schedule_branches", schedule_branches},
+                                         {"size_scratch", size_scratch}};
+
+/// Attention is then its two products and a softmax.
+constexpr KernelChoices kSmallKernels = [] {
+  KernelChoices kernels = kKernels;
+  kernels.attention = nullptr;
+  kernels.max_head_size = 0;
+  return kernels;
+}();
+constexpr Pass<Program> kSmallLastPasses[] = {{"use_compact_kernels", use_compact_kernels},
+                                              {"shape_loops", shape_cpu_loops},
+                                              {"size_scratch", size_scratch}};
 
 }  // namespace
 
@@ -31,6 +43,15 @@ Target cpu_target() {
                 .passes_after_fusion = kPassesAfterFusion,
                 .last_passes = kLastPasses};
   target.transposes_in_tiles = true;
+  return target;
+}
+
+Target small_cpu_target() {
+  Target target = cpu_target();
+  target.kernels = &kSmallKernels;
+  target.passes_before_fusion = {};
+  target.last_passes = kSmallLastPasses;
+  target.saves_memory = true;
   return target;
 }
 

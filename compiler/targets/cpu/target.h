@@ -6,5 +6,7 @@
 namespace ingot::compiler {
 
 Target cpu_target();
+/// The same for --least-memory.
+Target small_cpu_target();
 
 }  // namespace ingot::compiler

@@ -23,8 +23,8 @@ T intersection_over_union(const T* a, const T* b) {
 /// Goes through the boxes in `order`, and keeps each that overlaps no kept one by more than
 /// `threshold`. Writes the numbers of those to `kept`, and how many they are to `kept_count`.
 template <typename T>
-void suppress_overlaps(Context& /*context*/, const T* boxes, const Index* order, Index count,
-                       double threshold, Index* kept, Index* kept_count) {
+void suppress_overlaps(Context& /*context*/, const T* boxes, const std::int64_t* order, Index count,
+                       double threshold, std::int64_t* kept, std::int64_t* kept_count) {
   Index total = 0;
   for (Index rank = 0; rank < count; ++rank) {
     const T* box = boxes + 4 * order[rank];

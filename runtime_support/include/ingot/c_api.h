@@ -16,6 +16,8 @@
 #ifndef INGOT_C_EXPORT
 #ifdef _WIN32
 #define INGOT_C_EXPORT __declspec(dllexport)
+#elif defined(__EMSCRIPTEN__)
+#define INGOT_C_EXPORT __attribute__((used, visibility("default")))
 #else
 #define INGOT_C_EXPORT __attribute__((visibility("default")))
 #endif
@@ -54,7 +56,7 @@ struct Call {
   bool only_reserves = false;
   const ingot_value_info* output_infos = nullptr;
   ingot_tensor* outputs = nullptr;
-  Index* numbers = nullptr;  ///< Where the next output's shape or scalar value goes.
+  std::int64_t* numbers = nullptr;  ///< Where the next output's shape or scalar value goes.
 
   template <typename T, int Rank>
   void read(int input, View<T, Rank>& view) const {
@@ -203,7 +205,7 @@ class Model {
   struct OwnedRunner : Handle {
     SharedWeights* weights;
     Runner runner;
-    Index numbers[kNumbers];
+    std::int64_t numbers[kNumbers];
   };
 
   static SharedWeights& open(ingot_weights* weights) {

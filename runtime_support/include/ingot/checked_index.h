@@ -6,38 +6,42 @@
 
 namespace ingot::INGOT_ABI {
 
-/// An Index that, like NaN, stays invalid through any arithmetic once it has overflowed.
+/// An integer that, like NaN, stays invalid through any arithmetic once it has overflowed. It has
+/// 64 bits on every target.
 class CheckedIndex {
  public:
-  static constexpr Index kOverflow = INT64_MIN;
+  static constexpr std::int64_t kOverflow = INT64_MIN;
 
-  constexpr CheckedIndex(Index value) : value_(value) {}  // NOLINT(google-explicit-constructor)
+  constexpr CheckedIndex(std::int64_t value)
+      : value_(value) {}  // NOLINT(google-explicit-constructor)
 
   /// kOverflow if the value is invalid.
-  constexpr Index value() const { return value_; }
+  constexpr std::int64_t value() const { return value_; }
   constexpr bool is_valid() const { return value_ != kOverflow; }
+  constexpr bool is_index() const { return is_valid() && fits_index(value_); }
 
   friend constexpr CheckedIndex operator+(CheckedIndex a, CheckedIndex b) {
-    Index sum = 0;
+    std::int64_t sum = 0;
     return __builtin_add_overflow(a.value_, b.value_, &sum) ? kOverflow : unless_invalid(a, b, sum);
   }
   friend constexpr CheckedIndex operator*(CheckedIndex a, CheckedIndex b) {
-    Index product = 0;
+    std::int64_t product = 0;
     return __builtin_mul_overflow(a.value_, b.value_, &product) ? kOverflow
                                                                 : unless_invalid(a, b, product);
   }
   friend constexpr CheckedIndex operator-(CheckedIndex a) { return a * -1; }
   friend constexpr CheckedIndex operator-(CheckedIndex a, CheckedIndex b) { return a + -b; }
 
-  static constexpr Index unless_invalid(CheckedIndex a, CheckedIndex b, Index result) {
+  static constexpr std::int64_t unless_invalid(CheckedIndex a, CheckedIndex b,
+                                               std::int64_t result) {
     return a.is_valid() && b.is_valid() ? result : kOverflow;
   }
 
  private:
-  Index value_;
+  std::int64_t value_;
 };
 
-constexpr CheckedIndex checked(Index value) { return value; }
+constexpr CheckedIndex checked(std::int64_t value) { return value; }
 
 constexpr CheckedIndex min(CheckedIndex a, CheckedIndex b) {
   return CheckedIndex::unless_invalid(a, b, min(a.value(), b.value()));

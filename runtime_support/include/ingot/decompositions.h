@@ -251,7 +251,7 @@ void decompose_hermitian(Context& context, T* a, linear_algebra::RealOf<T>* valu
   if (size == 0) return;
   const Index count = has_vectors ? size : 0;
   linear_algebra::for_each_matrix(
-      context, matrices, (size + 64) * size * size, [&](Context& own, Index k) {
+      context, matrices, std::int64_t{size + 64} * size * size, [&](Context& own, Index k) {
         linear_algebra::decompose_hermitian<T>(own, {a + k * size * size, size, size, size},
                                                values + k * size,
                                                {{vectors + k * count * size, size, count, size}},
@@ -274,7 +274,7 @@ void decompose_singular(Context& context, T* a, linear_algebra::RealOf<T>* value
                                                    left_count != 0 ? right : nullptr, left});
   }
   linear_algebra::for_each_matrix(
-      context, matrices, (rows + 128) * columns * columns, [&](Context& own, Index k) {
+      context, matrices, std::int64_t{rows + 128} * columns * columns, [&](Context& own, Index k) {
         const linear_algebra::Basis<T> u{{left + k * left_count * rows, rows, left_count, rows}};
         if (columns == 0) return linear_algebra::form_product(own, Reflections<T>{}, u, 0);
         linear_algebra::decompose_singular<T>(

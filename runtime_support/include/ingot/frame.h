@@ -19,7 +19,7 @@ namespace ingot::INGOT_ABI {
 /// What a tensor that a call returns needs of its destination.
 struct OutputNeeds {
   static constexpr Index kUnbounded = -1;
-  Index bytes;
+  std::int64_t bytes;
   int alignment;
 };
 
@@ -38,9 +38,9 @@ class Frame {
   Context context{nullptr, nullptr};
   Interrupt interrupt = {};
 
-  /// The value of `size`. If that overflowed, `check_sizes` fails.
-  Index narrow(CheckedIndex size) {
-    has_overflowed_ |= !size.is_valid();
+  /// The value of `size`. If no Index holds that, `check_sizes` fails.
+  std::int64_t narrow(CheckedIndex size) {
+    has_overflowed_ |= !size.is_index();
     return size.value();
   }
   Error check_sizes() const;
@@ -126,7 +126,7 @@ class Frame {
   bool has_overflowed_ = false;
   /// Turns of loops between two looks at the clock, and the times of the last look and question.
   int turns_ = 1, turns_to_go_ = 0;
-  Index looked_at_ = 0, asked_at_ = 0;
+  std::int64_t looked_at_ = 0, asked_at_ = 0;
   Error failure_;
 };
 

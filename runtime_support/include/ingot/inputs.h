@@ -33,8 +33,9 @@ template <typename T, int Rank>
 Input describe(const char* name, const View<T, Rank>& view) {
   CheckedIndex bytes = Index{sizeof(T)};
   for (const Index extent : view.shape)
-    bytes = extent < 0 ? CheckedIndex::kOverflow : bytes * extent;
-  return {name, const_cast<std::remove_const_t<T>*>(view.data), bytes.value(), alignof(T),
+    bytes = extent < 0 ? checked(CheckedIndex::kOverflow) : bytes * extent;
+  return {name, const_cast<std::remove_const_t<T>*>(view.data),
+          bytes.is_index() ? static_cast<Index>(bytes.value()) : -1, alignof(T),
           !std::is_const_v<T>};
 }
 
@@ -66,21 +67,23 @@ struct Size {
   static constexpr int kScalar = -1;
   const char* input;
   int dimension;
-  Index value;
+  std::int64_t value;
 };
 
 struct NamedSize {
   const char* name;
-  Index value;
+  std::int64_t value;
 };
 
-__attribute__((cold)) Error size_must_be(Size size, Index expected);
+__attribute__((cold)) Error size_must_be(Size size, std::int64_t expected);
 /// `formula` is how `expected` follows from other sizes.
-__attribute__((cold)) Error size_must_be(Size size, const char* formula, Index expected);
+__attribute__((cold)) Error size_must_be(Size size, const char* formula, std::int64_t expected);
 __attribute__((cold)) Error size_must_match(Size size, Size other);
-/// The extreme values of Index stand for no bound.
-__attribute__((cold)) Error size_must_be_within(Size size, Index least, Index greatest);
-__attribute__((cold)) Error size_must_leave_remainder(Size size, Index divisor, Index remainder);
+/// The extreme values of int64 stand for no bound.
+__attribute__((cold)) Error size_must_be_within(Size size, std::int64_t least,
+                                                std::int64_t greatest);
+__attribute__((cold)) Error size_must_leave_remainder(Size size, std::int64_t divisor,
+                                                      std::int64_t remainder);
 __attribute__((cold)) Error inputs_must_satisfy(const char* condition,
                                                 std::initializer_list<NamedSize> sizes);
 

@@ -7,7 +7,8 @@
 namespace ingot::INGOT_ABI {
 
 /// A call that is in a `while_loop` asks `is_requested(context)`, on the caller's thread, about
-/// every 50 ms. An answer other than zero ends it with ErrorCode::kInterrupted.
+/// every 50 ms, or every 32 turns where there is no clock. An answer other than zero ends it with
+/// ErrorCode::kInterrupted.
 struct Interrupt {
   int (*is_requested)(void* context) = nullptr;
   void* context = nullptr;

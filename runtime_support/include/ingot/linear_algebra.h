@@ -77,7 +77,7 @@ void divide(T* target, T divisor, Index count) {
 
 /// Threads share out the matrices, or else the products within the only one.
 template <typename Body>
-void for_each_matrix(Context& context, Index matrices, Index cost, const Body& body) {
+void for_each_matrix(Context& context, Index matrices, std::int64_t cost, const Body& body) {
   if (matrices == 1) {
     body(context, 0);
     return;
@@ -216,7 +216,7 @@ void factor_lu(Context& context, T* a, std::int32_t* pivots, std::int32_t* info,
   }
   const Index steps = min(rows, columns);
   linear_algebra::for_each_matrix(
-      context, matrices, rows * columns * steps, [&](Context& own, Index k) {
+      context, matrices, std::int64_t{rows} * columns * steps, [&](Context& own, Index k) {
         info[k] = linear_algebra::factor_lu(own, a + k * rows * columns, pivots + k * steps, rows,
                                             columns);
       });
@@ -232,7 +232,7 @@ void factor_cholesky(Context& context, T* a, std::int32_t* info, Index matrices,
           context, SmallMatrices<T>{SmallMatrixJob::kCholesky, matrices, size, a, info});
   }
   linear_algebra::for_each_matrix(
-      context, matrices, size * size * size, [&](Context& own, Index k) {
+      context, matrices, std::int64_t{size} * size * size, [&](Context& own, Index k) {
         info[k] = linear_algebra::factor_cholesky(own, a + k * size * size, size);
       });
 }
@@ -249,7 +249,7 @@ void solve_triangular(Context& context, const T* a, T* b, Index matrices, Index 
           context, SmallMatrices<T>{job, matrices, size, b, nullptr, nullptr, a, columns, is_unit});
   }
   linear_algebra::for_each_matrix(
-      context, matrices, size * size * columns, [&](Context& own, Index k) {
+      context, matrices, std::int64_t{size} * size * columns, [&](Context& own, Index k) {
         linear_algebra::solve_triangular(own, a + k * size * size, b + k * size * columns, size,
                                          columns, is_upper, is_unit);
       });

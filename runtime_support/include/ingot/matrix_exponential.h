@@ -84,7 +84,7 @@ void exponentiate(Context& context, T* a, T* work, Size size) {
 template <typename T>
 void exponentiate(Context& context, T* a, T* work, Index matrices, Index size) {
   linear_algebra::for_each_matrix(
-      context, matrices, 8 * (size + 2) * size * size, [&](Context& own, Index k) {
+      context, matrices, std::int64_t{8} * (size + 2) * size * size, [&](Context& own, Index k) {
         const auto run = [&](auto known) {
           // Tiny matrices work on the stack, which stays in cache.
           T nearby[5 * 4 * 4];

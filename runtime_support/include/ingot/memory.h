@@ -40,7 +40,7 @@ struct MemorySizes {
   Index output_bytes = 0;
 
   constexpr Index workspace_bytes(int threads = 1) const {
-    return arena_bytes + threads * scratch_bytes_per_thread;
+    return saturated(arena_bytes + std::int64_t{threads} * scratch_bytes_per_thread);
   }
 };
 

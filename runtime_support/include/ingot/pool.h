@@ -6,10 +6,11 @@
 #ifndef INGOT_POOL_H
 #define INGOT_POOL_H
 
-#include <ingot/forks.h>
+#include <ingot/os/forks.h>
 #include <ingot/result.h>
 #include <ingot/runner.h>
 
+#if INGOT_HAS_THREADS
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
@@ -210,5 +211,6 @@ class Pool {
 };
 
 }  // namespace ingot::INGOT_ABI
+#endif
 
 #endif

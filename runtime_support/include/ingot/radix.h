@@ -66,7 +66,7 @@ struct Prefix {
 
 /// Counts the codes before each one, which takes no branch that depends on them.
 template <typename CodeOf>
-void sort_few(Index* positions, Index count, const CodeOf& code_of) {
+void sort_few(std::int64_t* positions, Index count, const CodeOf& code_of) {
   Code codes[kFew];
   Index given[kFew];
   for (Index at = 0; at < count; ++at) {
@@ -100,7 +100,7 @@ void sort_few(Index* positions, Index count, const CodeOf& code_of) {
 /// position under three digits of its code, which tell nearly all codes apart. The rest are sorted
 /// again. `work` has room for `count`.
 template <typename CodeOf>
-void sort(Index* positions, Index* work, Index count, const CodeOf& code_of) {
+void sort(std::int64_t* positions, std::int64_t* work, Index count, const CodeOf& code_of) {
   if (count <= kFew) {
     sort_few(positions, count, code_of);
     return;
@@ -125,7 +125,7 @@ void sort(Index* positions, Index* work, Index count, const CodeOf& code_of) {
   for (Index begin = 0, end = 0; begin < count; begin = end) {
     const Code last_of_run = words[begin] | position_mask;
     for (; end < count && words[end] <= last_of_run; ++end) {
-      positions[end] = static_cast<Index>(words[end] & position_mask);
+      positions[end] = static_cast<std::int64_t>(words[end] & position_mask);
     }
     if (prefix.dropped > 0 && end - begin > 1) {
       sort(positions + begin, work + begin, end - begin, code_of);
@@ -135,7 +135,7 @@ void sort(Index* positions, Index* work, Index count, const CodeOf& code_of) {
 
 /// The positions that may still have a rank, in ascending order, and that rank among them.
 struct Candidates {
-  Index* positions;
+  std::int64_t* positions;
   Index count, rank;
 
   /// Keeps those that share their leading digit with the one sought.
@@ -166,7 +166,7 @@ struct Candidates {
 
 /// The position below `count` that `sort` would put at `rank`. `work` has room for `count`.
 template <typename CodeOf>
-Index select(Index* work, Index count, Index rank, const CodeOf& code_of) {
+Index select(std::int64_t* work, Index count, Index rank, const CodeOf& code_of) {
   Candidates left{work, count, rank};
   if (count > kFew) {
     left.narrow([](Index at) { return at; }, code_of);

@@ -165,7 +165,7 @@ void factor_qr(Context& context, T* a, T* scales, T* diagonal, Index matrices, I
                Index columns) {
   const Index steps = min(rows, columns);
   linear_algebra::for_each_matrix(
-      context, matrices, (rows * columns + 64) * steps, [&](Context& own, Index k) {
+      context, matrices, std::int64_t{rows * columns + 64} * steps, [&](Context& own, Index k) {
         linear_algebra::factor_qr(own, MatrixRows<T>{a + k * rows * columns, rows, columns, rows},
                                   scales + k * steps, diagonal + k * steps);
       });
@@ -177,7 +177,7 @@ template <typename T>
 void apply_reflections(Context& context, const T* vectors, const T* scales, T* b, Index matrices,
                        Index count, Index rows, Index columns, bool is_adjoint, bool is_identity) {
   linear_algebra::for_each_matrix(
-      context, matrices, (rows * columns + 64) * count, [&](Context& own, Index k) {
+      context, matrices, std::int64_t{rows * columns + 64} * count, [&](Context& own, Index k) {
         linear_algebra::multiply_rows(
             own,
             Reflections<T>{vectors + k * count * rows, rows, scales + k * count, count, is_adjoint},

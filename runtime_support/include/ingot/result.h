@@ -50,6 +50,9 @@ class [[nodiscard]] Error {
   char message_[511];
 };
 
+/// For "%lld", which is the same on every platform.
+constexpr long long as_long(long long number) { return number; }
+
 /// Converts to true on success. After a failure it holds a default-constructed T.
 template <typename T>
 class [[nodiscard]] Result {

@@ -20,12 +20,12 @@ bool is_less(T a, T b) {
   return a < b || (b != b && a == a);  // NOLINT(misc-redundant-expression)
 }
 
-inline void count_up(Index* order, Index length) {
+inline void count_up(std::int64_t* order, Index length) {
   for (Index position = 0; position < length; ++position) order[position] = position;
 }
 
 template <typename Body>
-void for_each_row(Context& context, Index rows, Index cost, const Body& body) {
+void for_each_row(Context& context, Index rows, std::int64_t cost, const Body& body) {
   parallel_for(context, rows, cost, [&](Index begin, Index end) {
     for (Index row = begin; row < end; ++row) body(row);
   });
@@ -33,14 +33,14 @@ void for_each_row(Context& context, Index rows, Index cost, const Body& body) {
 
 /// False if the keys are too many, or not floats.
 template <typename T>
-bool sort_few(const T* keys, Index length, bool descending, Index* order) {
+bool sort_few(const T* keys, Index length, bool descending, std::int64_t* order) {
   if constexpr (std::is_same_v<T, float>) return sort_by_counting(keys, length, descending, order);
   return false;
 }
 
 /// Each thread picks the keys of one range out of all, and sorts those.
 template <typename CodeOf>
-void sort_in_ranges(Context& context, Index* order, Index* work, Index length,
+void sort_in_ranges(Context& context, std::int64_t* order, std::int64_t* work, Index length,
                     const CodeOf& code_of) {
   constexpr Index kSamples = 256, kMaxRanges = 8;
   const Index ranges = min(context.threads(), kMaxRanges);
@@ -70,8 +70,8 @@ void sort_in_ranges(Context& context, Index* order, Index* work, Index length,
 
 /// Equal keys keep their order. `work` is as large as `order`.
 template <typename T>
-void sort_rows(Context& context, const T* keys, Index* order, Index* work, Index rows, Index length,
-               bool descending) {
+void sort_rows(Context& context, const T* keys, std::int64_t* order, std::int64_t* work, Index rows,
+               Index length, bool descending) {
   constexpr Index kLongRow = 1 << 14;
   const auto codes_from = [=](Index start) {
     return [keys = keys + start, flip = descending ? ~radix::Code{0} : 0](Index at) {
@@ -83,7 +83,7 @@ void sort_rows(Context& context, const T* keys, Index* order, Index* work, Index
       sorting::sort_in_ranges(context, order + start, work + start, length, codes_from(start));
     return;
   }
-  sorting::for_each_row(context, rows, 32 * length, [&](Index row) {
+  sorting::for_each_row(context, rows, std::int64_t{32} * length, [&](Index row) {
     const Index start = row * length;
     if (sorting::sort_few(keys + start, length, descending, order + start)) return;
     sorting::count_up(order + start, length);
@@ -94,10 +94,10 @@ void sort_rows(Context& context, const T* keys, Index* order, Index* work, Index
 /// For each row, the position that `sort_rows` would put at its element of `ranks`, which is held
 /// within the row. `work` has as many elements as `keys`.
 template <typename T>
-void select_ranked(Context& context, const T* keys, const Index* ranks, Index* places, Index* work,
-                   Index rows, Index length) {
+void select_ranked(Context& context, const T* keys, const std::int64_t* ranks, std::int64_t* places,
+                   std::int64_t* work, Index rows, Index length) {
   if (length == 0) return;
-  sorting::for_each_row(context, rows, 16 * length, [&](Index row) {
+  sorting::for_each_row(context, rows, std::int64_t{16} * length, [&](Index row) {
     const Index start = row * length;
     const Index rank = max(min(ranks[row], length - 1), 0);
     const auto code_of = [keys = keys + start](Index at) { return radix::code_of(keys[at]); };
@@ -110,7 +110,8 @@ void select_ranked(Context& context, const T* keys, const Index* ranks, Index* p
 
 /// Orders `count` records of `width` keys each, as a dictionary orders words.
 template <typename T>
-void sort_records(Context& /*context*/, const T* keys, Index* order, Index count, Index width) {
+void sort_records(Context& /*context*/, const T* keys, std::int64_t* order, Index count,
+                  Index width) {
   sorting::count_up(order, count);
   std::sort(order, order + count, [=](Index a, Index b) {
     return std::lexicographical_compare(keys + a * width, keys + (a + 1) * width, keys + b * width,
@@ -122,7 +123,7 @@ void sort_records(Context& /*context*/, const T* keys, Index* order, Index count
 /// For the `count` values of each row, where they belong among its `length` boundaries: after equal
 /// ones if `right` is set. Whatever the boundaries are, each place is in [0, length].
 template <typename T>
-void search_rows(Context& /*context*/, const T* boundaries, const T* values, Index* places,
+void search_rows(Context& /*context*/, const T* boundaries, const T* values, std::int64_t* places,
                  Index rows, Index length, Index count, bool right) {
   for (Index row = 0; row < rows; ++row, boundaries += length) {
     for (Index at = row * count; at < (row + 1) * count; ++at) {

@@ -37,7 +37,7 @@ struct Precedes {
 
 /// Drops the top of a heap for `position`.
 template <typename Order>
-void replace_top(Index* heap, Index count, Index position, const Order& precedes) {
+void replace_top(std::int64_t* heap, Index count, Index position, const Order& precedes) {
   Index hole = 0;
   for (Index child = 1; child < count; hole = child, child = 2 * hole + 1) {
     child += child + 1 < count && !precedes(heap[child + 1], heap[child]);
@@ -51,7 +51,7 @@ void replace_top(Index* heap, Index count, Index position, const Order& precedes
 
 /// Keeps the best so far in a heap with the worst on top, which most blocks of keys cannot beat.
 template <typename Order>
-void select_few(Index* heap, Index length, Index count, const Order& precedes) {
+void select_few(std::int64_t* heap, Index length, Index count, const Order& precedes) {
   count_up(heap, count);
   std::make_heap(heap, heap + count, precedes);
   for (Index first = count; first < length; first += Order::kBlock) {
@@ -81,7 +81,7 @@ T likely_bound(const Precedes<T, kDescending>& order, Index length, Index count,
       }
     }
   }
-  Index work[kMaxGroups];
+  std::int64_t work[kMaxGroups];
   return bests[radix::select(work, groups, count - 1,
                              [&](Index at) { return order.code(bests[at]); })];
 }
@@ -89,7 +89,7 @@ T likely_bound(const Precedes<T, kDescending>& order, Index length, Index count,
 /// Sorts only the keys within a likely bound. It gives up where that leaves many, and where equal
 /// keys would need the order that the other methods give them.
 template <typename Order>
-bool select_within_bound(Index* order, Index length, Index count, const Order& precedes) {
+bool select_within_bound(std::int64_t* order, Index length, Index count, const Order& precedes) {
   const Index groups = round_up(2 * count, Order::kBlock);
   if (count < 4 || groups > kMaxGroups || length < 4 * groups || length > 256 * groups)
     return false;
@@ -110,7 +110,7 @@ bool select_within_bound(Index* order, Index length, Index count, const Order& p
 
 /// The quick ways, which may give up.
 template <typename T, bool kDescending>
-bool select_distinct(Index* order, Index length, Index count,
+bool select_distinct(std::int64_t* order, Index length, Index count,
                      const Precedes<T, kDescending>& precedes) {
   if constexpr (std::is_same_v<T, float>) {
     if (top_by_counting(precedes.keys, length, kDescending, count, order)) return true;
@@ -122,7 +122,8 @@ bool select_distinct(Index* order, Index length, Index count,
 constexpr bool suits_heap(Index length, Index count) { return count <= length / 64; }
 
 template <typename Order>
-void select_top(Index* order, Index length, Index count, bool sorted, const Order& precedes) {
+void select_top(std::int64_t* order, Index length, Index count, bool sorted,
+                const Order& precedes) {
   if ((sorted || suits_heap(length, count)) && select_distinct(order, length, count, precedes))
     return;
   if (suits_heap(length, count)) {
@@ -138,10 +139,11 @@ void select_top(Index* order, Index length, Index count, bool sorted, const Orde
 
 /// Sorts only the first `count` of each row, and if `sorted` is not set only gathers them there.
 template <typename T>
-void select_top(Context& context, const T* keys, Index* order, Index rows, Index length,
+void select_top(Context& context, const T* keys, std::int64_t* order, Index rows, Index length,
                 bool descending, Index count, bool sorted) {
   if (count == 0) return;
-  const Index cost = sorting::suits_heap(length, count) ? length + 256 * count : 32 * length;
+  const std::int64_t cost = sorting::suits_heap(length, count) ? length + std::int64_t{256} * count
+                                                               : std::int64_t{32} * length;
   sorting::for_each_row(context, rows, cost, [&](Index row) {
     const Index start = row * length;
     if (descending) {

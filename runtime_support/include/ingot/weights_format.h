@@ -3,6 +3,7 @@
 #ifndef INGOT_WEIGHTS_FORMAT_H
 #define INGOT_WEIGHTS_FORMAT_H
 
+#include <ingot/os/platform.h>
 #include <ingot/version.h>
 
 #include <cstddef>
@@ -31,7 +32,6 @@ struct WeightsHeader {
 };
 
 static_assert(sizeof(WeightsHeader) == 48);
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights files are little-endian");
 
 /// The checksum that a whole file ends with.
 inline std::uint64_t checksum_in(const void* contents, std::size_t bytes) {

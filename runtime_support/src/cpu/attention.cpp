@@ -329,7 +329,7 @@ void attend_bands(const Task& task, const bool* pending, float hidden) {
     attend_block(task, {0, span.rows, key, min(end - key, step)}, limit, pending, hidden);
 }
 
-void list_limits(const Task& task, const Index* given) {
+void list_limits(const Task& task, const std::int64_t* given) {
   const Attention& attention = task.attention;
   for (Index i = 0; i < task.span.rows; ++i) {
     Index limit = attention.keys;
@@ -432,7 +432,7 @@ Index keys_in_use(const Attention& attention) {
   if (attention.key_limits == nullptr) return attention.keys;
   Index limit = 0;
   for (Index row = 0; row < attention.batch * attention.heads * attention.queries; ++row)
-    limit = max(limit, attention.key_limits[row]);
+    limit = max(limit, min(attention.key_limits[row], attention.keys));
   return min(limit, attention.keys);
 }
 

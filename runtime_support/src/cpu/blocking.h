@@ -14,6 +14,12 @@ constexpr Index kScratchFloats = kScratchBytesPerThread / sizeof(float);
 /// Half of the smallest L1 data cache in use: a block this big is still there for its epilogue.
 constexpr Index kSmallBlockFloats = 4096;
 
+/// The widest block of a depthwise convolution, and its longest strip of pixels.
+constexpr Index kMaxBlockChannels = 256;
+constexpr int kMaxStrip = 8;
+/// All the scratch memory of one on bytes.
+constexpr Index kByteDepthwiseFloats = 96 * 1024;
+
 /// [0, size) in `parts` pieces as equal as can be, with boundaries on multiples of `unit`.
 struct Partition {
   Index size = 0, unit = 1, parts = 1;
@@ -21,7 +27,7 @@ struct Partition {
   Index units() const { return ceil_div(size, unit); }
   Index begin(Index part) const {
     if (part == 0) return 0;
-    return part >= parts ? size : units() * part / parts * unit;
+    return part >= parts ? size : share_of(units(), part, parts) * unit;
   }
   double mean() const { return static_cast<double>(size) / static_cast<double>(parts); }
   double largest() const { return static_cast<double>(min(ceil_div(units(), parts) * unit, size)); }

@@ -27,10 +27,12 @@ void compute_block(const Convolution& convolution, const PatchSegments& segments
   const Index n = convolution.output_channels / convolution.groups;
   const Index k = segments.count * segments.length;
   const float* weight = convolution.weight + group * round_up(n, kPanelWidth) * k;
-  const auto table = reinterpret_cast<const float**>(scratch + kSumsFloats);
   Product product;
   product.rows = block.row_end - block.row_begin;
   set_columns(product, block.column_end - block.column_begin);
+  const auto table = reinterpret_cast<const float**>(scratch + product.rows * block.row_stride);
+  auto* staging =
+      reinterpret_cast<float*>(table + product.rows * min(segments.count, kMaxPassSegments));
   product.a = table;
   product.b = weight + block.column_begin * k;
   product.panel_stride = k * kPanelWidth;
@@ -46,7 +48,7 @@ void compute_block(const Convolution& convolution, const PatchSegments& segments
       product.length = pieces.begin(piece + 1) - pieces.begin(piece);
       const PatchPass pass{sets.begin(set), product.segments, pieces.begin(piece), product.length};
       fill_patch_table(convolution, segments, group, pass, block.row_begin, product.rows, table,
-                       scratch + kSumsFloats + kTableFloats);
+                       staging);
       const bool last = set + 1 == sets.parts && piece + 1 == pieces.parts;
       product.next_b = last ? weight + (block.column_end < n ? block.column_end : 0) * k
                             : product.b + product.segments * product.length * kPanelWidth;

@@ -13,8 +13,6 @@ namespace {
 /// Eight sums, seven weights and an input fill 16 registers. Below five sums, latency sets the
 /// pace.
 constexpr int kMinStrip = 5;
-constexpr int kMaxStrip = 8;
-constexpr Index kMaxBlockChannels = 256;
 
 INGOT_INLINE Index input_channels(const DepthwiseConvolution& c) {
   return (c.channels >> __builtin_ctzll(c.group_outputs)) * c.group_inputs;

@@ -1,92 +1,79 @@
-// Asks the CPU for its dot-product instructions, and who made it.
+// Settles which of the CPU's ways to multiply are used.
 #include <ingot/cpu/dot_products.h>
 
-#include <atomic>
-#include <cstdlib>
 #include <cstring>
 
-#if defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-#endif
+#include "os/processor.h"
+#include "os/system.h"
 
 namespace ingot::INGOT_ABI {
 namespace {
 
-#ifdef __x86_64__
-struct CpuFeatures {
-  unsigned eax = 7, ebx = 0, ecx = 0, edx = 0;
-
-  /// Every CPU with AVX2 has this leaf. Older compilers have no builtin for AVX-VNNI.
-  explicit CpuFeatures(unsigned subleaf) : ecx(subleaf) {
-    __asm__("cpuid" : "+a"(eax), "=b"(ebx), "+c"(ecx), "=d"(edx));
-  }
-};
-#endif
-
-struct DotProducts {
-  bool avx2_int8 = false, avx512_int8 = false, avx512_bf16 = false;
-  bool neon_int8 = false, neon_int8_matrices = false, neon_bf16 = false;
-  std::atomic<bool> allowed{true}, pairs{false};
-
-  DotProducts() {
-#ifdef __x86_64__
-    const CpuFeatures first(0);
-    const unsigned second = first.eax >= 1 ? CpuFeatures(1).eax : 0;
-    avx512_int8 = (first.ecx >> 11 & 1) != 0;
-    avx2_int8 = (second >> 4 & 1) != 0;
-    __builtin_cpu_init();
-    pairs = __builtin_cpu_is("amd");
-    // Intel issues one of these in two cycles, against four FMAs.
-    avx512_bf16 = (second >> 5 & 1) != 0 && __builtin_cpu_is("amd");
-#elif defined(__aarch64__) && defined(__linux__)
-    neon_int8 = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-    // HWCAP2_I8MM and HWCAP2_BF16, which older headers lack.
-    neon_int8_matrices = (getauxval(AT_HWCAP2) >> 13 & 1) != 0;
-    neon_bf16 = (getauxval(AT_HWCAP2) >> 14 & 1) != 0;
-#endif
-#ifdef __ARM_FEATURE_DOTPROD
-    neon_int8 = true;
-#endif
-#ifdef __ARM_FEATURE_MATMUL_INT8
-    neon_int8_matrices = true;
-#endif
-#ifdef __ARM_FEATURE_BF16_VECTOR_ARITHMETIC
-    neon_bf16 = true;
-#endif
-    const char* setting = std::getenv("INGOT_DOT_PRODUCTS");
-    allowed = setting == nullptr || std::strcmp(setting, "0") != 0;
-    if (const char* choice = std::getenv("INGOT_PAIRED_PRODUCTS"))
-      pairs = std::strcmp(choice, "0") != 0;
-  }
+enum Way : unsigned {
+  kFound = 1,
+  kAllowed = 2,
+  kPairs = 4,
+  kAvx2Int8 = 8,
+  kAvx512Int8 = 16,
+  kAvx512Bf16 = 32,
+  kNeonInt8 = 64,
+  kNeonInt8Matrices = 128,
+  kNeonBf16 = 256,
 };
 
-DotProducts& dot_products() {
-  static DotProducts found;
-  return found;
+bool is_switched_on(const char* variable, bool by_default) {
+  const char* setting = os::environment_variable(variable);
+  return setting == nullptr ? by_default : std::strcmp(setting, "0") != 0;
+}
+
+unsigned find_ways() {
+  const os::Processor cpu = os::find_processor();
+  const auto when = [](bool holds, Way way) { return holds ? way : 0U; };
+  return kFound | when(is_switched_on("INGOT_DOT_PRODUCTS", true), kAllowed) |
+         when(is_switched_on("INGOT_PAIRED_PRODUCTS", cpu.is_amd), kPairs) |
+         when(cpu.avx2_int8, kAvx2Int8) | when(cpu.avx512_int8, kAvx512Int8) |
+         // Intel issues one of these in two cycles, against four FMAs.
+         when(cpu.avx512_bf16 && cpu.is_amd, kAvx512Bf16) | when(cpu.neon_int8, kNeonInt8) |
+         when(cpu.neon_int8_matrices, kNeonInt8Matrices) | when(cpu.neon_bf16, kNeonBf16);
+}
+
+/// Threads that meet here find the same, so no lock is needed.
+unsigned* known_ways() {
+  static unsigned ways = 0;
+  if (__atomic_load_n(&ways, __ATOMIC_RELAXED) == 0)
+    __atomic_store_n(&ways, find_ways(), __ATOMIC_RELAXED);
+  return &ways;
+}
+
+bool has_ways(unsigned wanted) {
+  return (__atomic_load_n(known_ways(), __ATOMIC_RELAXED) & wanted) == wanted;
+}
+
+void set_way(Way way, bool is_on) {
+  const unsigned others = __atomic_load_n(known_ways(), __ATOMIC_RELAXED) & ~way;
+  __atomic_store_n(known_ways(), is_on ? others | way : others, __ATOMIC_RELAXED);
 }
 
 }  // namespace
 
 bool uses_int8_dot_products(Isa isa) {
-  const DotProducts& cpu = dot_products();
-  return cpu.allowed &&
-         ((isa == Isa::kAvx512 && cpu.avx512_int8) || (isa == Isa::kAvx2 && cpu.avx2_int8) ||
-          (isa == Isa::kNeon && cpu.neon_int8));
+  return (isa == Isa::kAvx512 && has_ways(kAllowed | kAvx512Int8)) ||
+         (isa == Isa::kAvx2 && has_ways(kAllowed | kAvx2Int8)) ||
+         (isa == Isa::kNeon && has_ways(kAllowed | kNeonInt8));
 }
 
 bool uses_bf16_dot_products(Isa isa) {
-  const DotProducts& cpu = dot_products();
-  return cpu.allowed &&
-         ((isa == Isa::kAvx512 && cpu.avx512_bf16) || (isa == Isa::kNeon && cpu.neon_bf16));
+  return (isa == Isa::kAvx512 && has_ways(kAllowed | kAvx512Bf16)) ||
+         (isa == Isa::kNeon && has_ways(kAllowed | kNeonBf16));
 }
 
 bool uses_int8_matrix_products(Isa isa) {
-  return isa == Isa::kNeon && uses_int8_dot_products(isa) && dot_products().neon_int8_matrices;
+  return isa == Isa::kNeon && has_ways(kAllowed | kNeonInt8 | kNeonInt8Matrices);
 }
 
-bool uses_paired_products() { return dot_products().pairs; }
+bool uses_paired_products() { return has_ways(kPairs); }
 
-void allow_dot_products(bool allowed) { dot_products().allowed = allowed; }
-void use_paired_products(bool used) { dot_products().pairs = used; }
+void allow_dot_products(bool allowed) { set_way(kAllowed, allowed); }
+void use_paired_products(bool used) { set_way(kPairs, used); }
 
 }  // namespace ingot::INGOT_ABI

@@ -253,7 +253,7 @@ void transform_rows(Context& context, const Fourier<Real>& arguments) {
                                                         begin * kGroup);
     }
   };
-  parallel_for(context, shares, rows / shares * transform.cost_per_row(), run_shares);
+  parallel_for(context, shares, std::int64_t{rows / shares} * transform.cost_per_row(), run_shares);
 }
 
 }  // namespace

@@ -108,10 +108,16 @@ struct Int8Arithmetic : Steps {
   }
 };
 
-#if INGOT_TARGET == INGOT_ISA_AVX512 || INGOT_TARGET == INGOT_ISA_AVX2
+#if INGOT_TARGET == INGOT_ISA_AVX512 || INGOT_TARGET == INGOT_ISA_AVX2 || \
+    INGOT_TARGET == INGOT_ISA_SIMD128
 /// Adds to each word the two products of its signed halves.
 template <bool kDotProducts>
 INGOT_INLINE Vec add_short_products(Vec sum, Vec left, Vec right) {
+#if INGOT_TARGET == INGOT_ISA_SIMD128
+  const Mask products = __builtin_wasm_dot_s_i32x4_i16x8(reinterpret_cast<Shorts>(left),
+                                                         reinterpret_cast<Shorts>(right));
+  sum = add_words(sum, reinterpret_cast<Vec>(products));
+#else
   if constexpr (kDotProducts) {
 #if INGOT_TARGET == INGOT_ISA_AVX512
     __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(right), "v"(left));
@@ -124,9 +130,45 @@ INGOT_INLINE Vec add_short_products(Vec sum, Vec left, Vec right) {
             : "+v"(sum), "=&v"(products)
             : "v"(left), "v"(right));
   }
+#endif
   return sum;
 }
 
+/// Even and odd bytes as 16-bit numbers, since the multiplication of bytes saturates.
+struct PlainSteps : Int8Rows<2> {
+  static constexpr bool kIsBiased = true;
+
+  static INGOT_INLINE Vec left_part(Bits words, int part) {
+    return reinterpret_cast<Vec>(reinterpret_cast<Shorts>(part == 0 ? words << 8 : words) >> 8);
+  }
+  static INGOT_INLINE Vec right_part(Bits words, int part) {
+    const auto pairs = reinterpret_cast<UnsignedShorts>(words);
+    return reinterpret_cast<Vec>(part == 0 ? pairs & 255 : pairs >> 8);
+  }
+  static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
+    return add_short_products<false>(sum, left, right);
+  }
+};
+
+#else
+/// Floats hold every sum of one pass exactly.
+struct PlainSteps : Int8Rows<4> {
+  static_assert(kInt8PassDepth * 128 * 128 <= 1 << 24);
+  static constexpr bool kIsBiased = false;
+
+  static INGOT_INLINE Vec left_part(Bits words, int part) {
+    return __builtin_convertvector(signed_byte(words, part), Vec);
+  }
+  static INGOT_INLINE Vec right_part(Bits words, int part) {
+    return left_part(words ^ 0x80808080U, part);
+  }
+  static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
+    return fma(left, right, sum);
+  }
+};
+#endif
+
+#if INGOT_TARGET == INGOT_ISA_AVX512 || INGOT_TARGET == INGOT_ISA_AVX2
 /// Adds to each half of a word the two products of its signed and unsigned bytes. Those two
 /// saturate together, and the sum wraps around.
 INGOT_INLINE Vec add_byte_products(Vec sum, Vec signed_bytes, Vec unsigned_bytes) {
@@ -155,22 +197,6 @@ struct DotProductSteps : Int8Rows<1> {
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(right), "x"(left));
 #endif
     return sum;
-  }
-};
-
-/// Even and odd bytes as 16-bit numbers, since the multiplication of bytes saturates.
-struct PlainSteps : Int8Rows<2> {
-  static constexpr bool kIsBiased = true;
-
-  static INGOT_INLINE Vec left_part(Bits words, int part) {
-    return reinterpret_cast<Vec>(reinterpret_cast<Shorts>(part == 0 ? words << 8 : words) >> 8);
-  }
-  static INGOT_INLINE Vec right_part(Bits words, int part) {
-    const auto pairs = reinterpret_cast<UnsignedShorts>(words);
-    return reinterpret_cast<Vec>(part == 0 ? pairs & 255 : pairs >> 8);
-  }
-  static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
-    return add_short_products<false>(sum, left, right);
   }
 };
 
@@ -221,22 +247,6 @@ struct ShortSumSteps : BytePairSteps {
   }
 };
 #else
-/// Floats hold every sum of one pass exactly.
-struct PlainSteps : Int8Rows<4> {
-  static_assert(kInt8PassDepth * 128 * 128 <= 1 << 24);
-  static constexpr bool kIsBiased = false;
-
-  static INGOT_INLINE Vec left_part(Bits words, int part) {
-    return __builtin_convertvector(signed_byte(words, part), Vec);
-  }
-  static INGOT_INLINE Vec right_part(Bits words, int part) {
-    return left_part(words ^ 0x80808080U, part);
-  }
-  static INGOT_INLINE Vec add_product(Vec sum, Vec left, Vec right) {
-    return fma(left, right, sum);
-  }
-};
-
 #if INGOT_TARGET == INGOT_ISA_NEON
 struct DotProductSteps : Int8Rows<1> {
   static constexpr bool kIsBiased = false;

@@ -27,6 +27,7 @@ struct LevelRows {
   static constexpr Index kNotes = kParts * kInt8PassDepth;
   static constexpr Index kZero = kNotes + kMostStretches * sizeof(StretchNote);
   static constexpr Index kRowBytes = kZero + kLineBytes;
+  static_assert(kRowBytes <= kMostPackedRowBytes);
   static constexpr Index kLongestStretch = 256;
   static_assert(kLongestStretch * 255 * 32767 < std::int64_t{1} << 31);
 
@@ -42,7 +43,8 @@ struct ByteRows : LevelRows<1> {
   }
 };
 
-#if INGOT_TARGET == INGOT_ISA_AVX512 || INGOT_TARGET == INGOT_ISA_AVX2
+#if INGOT_TARGET == INGOT_ISA_AVX512 || INGOT_TARGET == INGOT_ISA_AVX2 || \
+    INGOT_TARGET == INGOT_ISA_SIMD128
 template <bool kDotProducts>
 struct RealSteps : LevelRows<2> {
   static constexpr std::uint32_t kOnes = 0x00010001;
@@ -52,6 +54,9 @@ struct RealSteps : LevelRows<2> {
   }
 };
 
+#endif
+
+#if INGOT_TARGET == INGOT_ISA_AVX512 || INGOT_TARGET == INGOT_ISA_AVX2
 struct NibbleSteps : ByteRows {
   static constexpr Index kLongestStretch = 32;
   static_assert(kLongestStretch / 2 * 15 * 128 <= 32767);
@@ -75,8 +80,10 @@ struct FloatSteps : LevelRows<4> {
   static INGOT_INLINE Vec as_floats(Vec sum) { return sum; }
 };
 
+#if INGOT_TARGET != INGOT_ISA_SIMD128
 template <bool kDotProducts>
 using RealSteps = FloatSteps;
+#endif
 template <bool kDotProducts>
 using WholeSteps =
     std::conditional_t<kDotProducts && INGOT_TARGET == INGOT_ISA_NEON, ByteRows, FloatSteps>;

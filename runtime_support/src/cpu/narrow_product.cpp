@@ -8,12 +8,8 @@
 namespace ingot::INGOT_ABI {
 namespace {
 
-constexpr Index kStripColumns = kStripPanels * kPanelWidth;
-
-// The packed rows share an L2 cache with a block's sums and two strips of weights.
-constexpr Index kPackedRowsBytes = Index{448} << 10;
-constexpr Index kNarrowBlockRows = 192;
-constexpr Index kNarrowSumsFloats = kNarrowBlockRows * sums_row_stride(3 * kStripColumns);
+constexpr Index kNarrowSumsFloats =
+    kNarrowBlockRows * sums_row_stride(kBlockStrips * kStripColumns);
 static_assert(kPackedRowsBytes + kNarrowSumsFloats * 4 + kNarrowWorkspaceBytes <=
               kScratchBytesPerThread);
 
@@ -65,7 +61,7 @@ NarrowPlan plan_narrow(const Context& context, const NarrowFormat& format,
       ++columns.parts;
     }
   }
-  const Index strips = m <= format.tile_rows ? 12 : small_weights ? 2 : 3;
+  const Index strips = m <= format.tile_rows ? kLowBlockStrips : small_weights ? 2 : kBlockStrips;
   plan.block_columns = strips * kStripColumns;
   return plan;
 }
@@ -84,7 +80,8 @@ class NarrowTask {
     request_.batch = batch;
     request_.first_row = plan.rows.begin(part / plan.columns.parts);
     request_.rows = plan.rows.begin(part / plan.columns.parts + 1) - request_.first_row;
-    request_.workspace = reinterpret_cast<std::byte*>(scratch + kNarrowSumsFloats);
+    request_.workspace = reinterpret_cast<std::byte*>(
+        scratch + request_.rows * sums_row_stride(min(plan.block_columns, product.n)));
     first_column_ = plan.columns.begin(part % plan.columns.parts);
     end_column_ = plan.columns.begin(part % plan.columns.parts + 1);
     panel_bytes_ = format.layout.panel_bytes(product.k);
@@ -196,7 +193,7 @@ void run_narrow_gemm(Context& context, const NarrowFormat& format, const NarrowG
 void run_narrow_lookup(Context& context, const NarrowLayout& layout, BlockDecoder decode,
                        const NarrowLookup& lookup, Epilogue epilogue) {
   const auto look_up = [&](Index row, float* values) {
-    const Index index = lookup.indices[row];
+    const std::int64_t index = lookup.indices[row];
     const bool is_valid = index >= 0 && index < lookup.n;
     if (!is_valid) context.raise("an index is out of range");
     const auto* panel = static_cast<const std::byte*>(lookup.table) +

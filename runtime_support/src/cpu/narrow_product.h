@@ -19,6 +19,17 @@ constexpr Index kPassLines = 192;
 /// What a packer or a strip may use for itself: a strip's weights for one pass.
 constexpr Index kNarrowWorkspaceBytes = kStripPanels * kPassLines * kLineBytes;
 
+constexpr Index kStripColumns = kStripPanels * kPanelWidth;
+
+// The packed rows share an L2 cache with a block's sums and two strips of weights.
+constexpr Index kPackedRowsBytes = Index{448} << 10;
+constexpr Index kNarrowBlockRows = 192;
+/// A block has this many strips, or more if it has no more rows than any register tile.
+constexpr Index kBlockStrips = 3, kLowBlockStrips = 12, kMostNarrowTileRows = 6;
+
+/// No format takes more for a row of A in one pass, and none cuts its passes shorter.
+constexpr Index kMostPackedRowBytes = 3584, kLeastPassDepth = 2 * kPassLines;
+
 /// c = a b, or c += a b, for one pass and up to kStripPanels panels.
 struct NarrowStrip {
   Index rows = 0, panels = 0, length = 0;

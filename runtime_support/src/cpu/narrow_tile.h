@@ -18,6 +18,7 @@ namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 /// 6x64 on AVX-512, 5x16 on AVX2 and NEON, and 2x16 elsewhere.
 constexpr int kNarrowTileRows = kLanes == 16 ? 6 : kLanes == 8 || kVectorRegisters == 32 ? 5 : 2;
+static_assert(kNarrowTileRows <= kMostNarrowTileRows);
 
 /// A single row takes more panels, to have enough independent sums to hide their latency.
 constexpr int narrow_tile_panels(Index rows) {
@@ -208,6 +209,7 @@ INGOT_INLINE void multiply_shape(Index rows, Index panels, const NarrowStrip& st
 /// Each element is summed in order of depth, so its bits do not depend on the tiling.
 template <typename Arithmetic>
 void multiply_narrow_strip(const NarrowStrip& strip) {
+  static_assert(Arithmetic::kRowBytes <= kMostPackedRowBytes);
   constexpr auto kShapes = std::make_integer_sequence<int, kNarrowTileRows * 3>{};
   // Tiles of nearly equal height, since a short last one would wait on the latency of its sums.
   const Index count = ceil_div(strip.rows, kNarrowTileRows);

@@ -14,7 +14,7 @@ void run_branches(Context& context, std::initializer_list<FunctionRef<void(Conte
   });
 }
 
-void parallel_ranges(Context& context, Index count, Index cost_per_item,
+void parallel_ranges(Context& context, Index count, std::int64_t cost_per_item,
                      FunctionRef<void(Index, Index, int)> body) {
   // Several tasks for each thread let the others take over from one that the OS holds up.
   constexpr Index kTasksPerThread = 4;
@@ -27,7 +27,7 @@ void parallel_ranges(Context& context, Index count, Index cost_per_item,
   }
   if (tasks > threads && tasks < count) tasks -= tasks % threads;
   context.executor().run(tasks, [&](Index task, int thread) {
-    body(count * task / tasks, count * (task + 1) / tasks, thread);
+    body(share_of(count, task, tasks), share_of(count, task + 1, tasks), thread);
   });
 }
 

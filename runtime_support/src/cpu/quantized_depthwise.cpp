@@ -15,7 +15,8 @@ constexpr Index kPieceFloats = 16 * 1024;
 /// The float32 kernel works at the start of the scratch memory.
 constexpr Index kKernelFloats = 4 * kSmallBlockFloats;
 /// A window of one panel, with its weights, fits whatever its size.
-static_assert(kKernelFloats + kPieceFloats + 2 * kMaxByteWindow * kPanelWidth <= kScratchFloats);
+static_assert(kKernelFloats + kPieceFloats + 2 * kMaxByteWindow * kPanelWidth <=
+              kByteDepthwiseFloats);
 
 inline Index reach_of(const Window& window, Index outputs) {
   return (outputs - 1) * window.stride + (window.kernel - 1) * window.dilation + 1;

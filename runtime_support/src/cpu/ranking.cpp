@@ -7,12 +7,13 @@
 
 namespace ingot::INGOT_ABI {
 
-bool sort_by_counting(const float* keys, Index length, bool descending, Index* order) {
+bool sort_by_counting(const float* keys, Index length, bool descending, std::int64_t* order) {
   return INGOT_FOR_ISA(best_isa(), ranking_detail::sort_few_floats)(keys, length, descending,
                                                                     order);
 }
 
-bool top_by_counting(const float* keys, Index length, bool descending, Index count, Index* order) {
+bool top_by_counting(const float* keys, Index length, bool descending, Index count,
+                     std::int64_t* order) {
   return INGOT_FOR_ISA(best_isa(), ranking_detail::select_best_floats)(keys, length, descending,
                                                                        count, order);
 }
@@ -60,7 +61,7 @@ class Ranks {
   std::int32_t codes_[kMaxRanked], ranks_[kMaxRanked];
 };
 
-bool sort_few_floats(const float* keys, Index length, bool descending, Index* order) {
+bool sort_few_floats(const float* keys, Index length, bool descending, std::int64_t* order) {
   if (length > 16 * kLanes) return false;
   const Ranks ranks(keys, length, descending);
   for (Index key = 0; key < length; ++key) order[ranks.rank(key)] = key;
@@ -114,7 +115,7 @@ Index gather_within(const float* keys, Index length, float sign, float bound, In
 }
 
 bool select_best_floats(const float* keys, Index length, bool descending, Index count,
-                        Index* order) {
+                        std::int64_t* order) {
   const Index groups = round_up(2 * count, kLanes);
   const float sign = descending ? 1 : -1;
   if (groups > 32 * kLanes) return false;

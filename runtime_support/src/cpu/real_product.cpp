@@ -210,7 +210,8 @@ void multiply_reals(Context& context, const RealProduct<Real>& whole) {
     multiply_block(block);
   };
   const Index tasks = batches * per_batch;
-  const Index cost = threads == 1 ? 1 : (whole.m * whole.n / per_batch + 1) * (whole.k + 16);
+  const std::int64_t cost =
+      threads == 1 ? 1 : std::int64_t{whole.m * whole.n / per_batch + 1} * (whole.k + 16);
   parallel_for(context, tasks, cost, [&](Index begin, Index end) {
     for (Index task = begin; task < end; ++task) run(task);
   });

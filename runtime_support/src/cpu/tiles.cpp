@@ -1,7 +1,7 @@
 // Hands tiles to threads.
 #include <ingot/cpu/tiles.h>
 
-#include <thread>
+#include "os/system.h"
 
 namespace ingot::INGOT_ABI {
 namespace {
@@ -41,7 +41,7 @@ void Tile::wait_for_turn() const {
     if (spins < kSpins) {
       ++spins;
     } else {
-      std::this_thread::yield();
+      os::yield_core();
     }
   }
 }

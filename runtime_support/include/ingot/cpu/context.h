@@ -9,8 +9,8 @@
 
 namespace ingot::INGOT_ABI {
 
-/// Every tuned kernel blocks its work to fit this much memory per thread. Whatever more a thread
-/// has is for the tensors of its tile: see tiles.h.
+/// Every tuned kernel blocks its work to fit this much memory per thread, and scratch_sizes.h says
+/// when less will do. The tensors of a thread's tile follow that: see tiles.h.
 constexpr Index kScratchBytesPerThread = Index{1} << 20;
 
 class Context {

@@ -147,7 +147,7 @@ struct Attention {
   bool hidden_rows_are_nan = false;  ///< If not, a row whose scores are all -infinity gives zeros.
   /// If set, each row, counted as in a ScoreBlock, sees only the keys before its element of this.
   /// A ScoreMap has to hide the others as well.
-  const Index* key_limits = nullptr;
+  const std::int64_t* key_limits = nullptr;
   /// In place of `key` and `value`, with the same strides.
   const void* narrow_key = nullptr;
   const void* narrow_value = nullptr;

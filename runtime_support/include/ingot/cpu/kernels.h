@@ -42,6 +42,21 @@ void lookup_fp16(Context& context, const NarrowLookup& arguments, Epilogue epilo
 void lookup_int8(Context& context, const NarrowLookup& arguments, Epilogue epilogue);
 void lookup_int4(Context& context, const NarrowLookup& arguments, Epilogue epilogue);
 
+/// The same results from little code and a few hundred bytes of scratch memory, on one thread. A
+/// Gemm's `b` is packed, and sums of bytes have at most kMaxCompactDepth terms.
+void compact_gemm(Context& context, const Gemm& arguments, Epilogue epilogue);
+void compact_convolution(Context& context, const Convolution& arguments, Epilogue epilogue);
+void compact_depthwise_convolution(Context& context, const DepthwiseConvolution& arguments,
+                                   Epilogue epilogue);
+void compact_gemm_int8(Context& context, const NarrowGemm& arguments, Epilogue epilogue);
+void compact_convolution_int8(Context& context, const NarrowConvolution& arguments,
+                              Epilogue epilogue);
+void compact_quantized_convolution(Context& context, const QuantizedConvolution& arguments,
+                                   Epilogue epilogue);
+void compact_quantized_depthwise_convolution(Context& context,
+                                             const QuantizedDepthwiseConvolution& arguments,
+                                             Epilogue epilogue);
+
 /// The epilogues of these two may overwrite the input elements of their own block.
 void layer_norm(Context& context, const LayerNorm& arguments, Epilogue epilogue);
 void softmax(Context& context, const Softmax& arguments, Epilogue epilogue);

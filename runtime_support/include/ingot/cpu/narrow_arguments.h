@@ -91,12 +91,13 @@ struct QuantizedDepthwiseConvolution {
 };
 
 constexpr Index kMaxByteWindow = 2048;
+constexpr Index kMaxCompactDepth = 32768;
 
 /// result[i, p] = table[p, indices[i]]. A table of n embeddings of k features is thus the `b` of an
 /// output layer that is tied to it. An index outside [0, n) raises, and gives zeros.
 struct NarrowLookup {
   Index count = 0, n = 0, k = 0;
-  const Index* indices = nullptr;  ///< Dense.
+  const std::int64_t* indices = nullptr;  ///< Dense.
   const void* table = nullptr;
 };
 

@@ -16,6 +16,11 @@ constexpr Index kMinThreadWork = Index{1} << 19;
 /// The same for a loop, in scalar operations. It moves more data for each.
 constexpr Index kMinTaskCost = Index{1} << 17;
 
+/// Where part `part` of `parts` equal ones starts among `count` items.
+constexpr Index share_of(Index count, Index part, Index parts) {
+  return static_cast<Index>(std::int64_t{count} * part / parts);
+}
+
 void run_branches(Context& context, std::initializer_list<FunctionRef<void(Context&)>> branches);
 
 /// Runs each branch on some thread, with a context that has that thread alone.
@@ -25,13 +30,13 @@ void side_by_side(Context& context, const Branches&... branches) {
 }
 
 /// The part of parallel_for that needs no inlining.
-void parallel_ranges(Context& context, Index count, Index cost_per_item,
+void parallel_ranges(Context& context, Index count, std::int64_t cost_per_item,
                      FunctionRef<void(Index begin, Index end, int thread)> body);
 
 /// Calls `body(begin, end)` on disjoint, non-empty ranges that cover [0, count). `cost_per_item` is
 /// roughly in scalar operations; work too small to repay a wake-up stays on the calling thread.
 template <typename Body>
-void parallel_for(Context& context, Index count, Index cost_per_item, const Body& body) {
+void parallel_for(Context& context, Index count, std::int64_t cost_per_item, const Body& body) {
   if (count <= 0) return;
   if (context.threads() == 1 || count <= 2 * kMinTaskCost / max(cost_per_item, 1)) {
     body(Index{0}, count);

@@ -17,8 +17,9 @@
 #include <type_traits>
 #include <utility>
 
-// x86 uses compiler builtins instead, since <immintrin.h> adds a second to every model's build.
-#if INGOT_WITH_NEON
+// The other sets use compiler builtins instead, since <immintrin.h> adds a second to every model's
+// build.
+#if INGOT_WITH_NEON || INGOT_WITH_NEON32
 #include <arm_neon.h>
 #endif
 

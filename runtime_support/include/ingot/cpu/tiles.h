@@ -13,12 +13,13 @@ class Tile {
   /// `finished` counts the tiles that have had their turn.
   Tile(Index number, const Context& context, const Index* finished)
       : number_(number),
-        memory_(reinterpret_cast<std::byte*>(context.scratch(0)) + kScratchBytesPerThread),
+        memory_(reinterpret_cast<std::byte*>(context.scratch(0))),
         finished_(finished) {}
 
   Index number() const { return number_; }
 
-  /// A tensor that lives only as long as the tile. The offset is in bytes.
+  /// A tensor that lives only as long as the tile. The offset is in bytes, from the start of
+  /// the thread's scratch memory.
   template <typename T>
   T* local(Index offset) const {
     return reinterpret_cast<T*>(memory_ + offset);

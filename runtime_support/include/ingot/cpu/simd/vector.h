@@ -52,13 +52,13 @@ INGOT_INLINE Mask first_lanes(Index count) {
 }
 
 /// True where `first` plus the lane's number is below `limit`. Nothing can overflow.
-INGOT_INLINE Mask lanes_below(Index first, Index limit) {
+INGOT_INLINE Mask lanes_below(std::int64_t first, std::int64_t limit) {
   const auto gap = static_cast<std::uint64_t>(limit) - static_cast<std::uint64_t>(first);
   return first_lanes(limit < first ? 0 : gap < kLanes ? static_cast<Index>(gap) : kLanes);
 }
 
 /// The same where it is at most `limit`.
-INGOT_INLINE Mask lanes_up_to(Index first, Index limit) {
+INGOT_INLINE Mask lanes_up_to(std::int64_t first, std::int64_t limit) {
   const auto gap = static_cast<std::uint64_t>(limit) - static_cast<std::uint64_t>(first);
   return first_lanes(limit < first ? 0 : gap < kLanes ? static_cast<Index>(gap) + 1 : kLanes);
 }

@@ -1,6 +1,7 @@
 // Finds the process's control group in /proc, and reads the quotas from there up.
-#include "cgroup.h"
+#include "os/cgroup.h"
 
+#if INGOT_HAS_THREADS && defined(__linux__)
 #include <cstdio>
 #include <cstring>
 
@@ -42,7 +43,7 @@ Index quota_of_group(const char* folder) {
   for_each_line(folder, "/cpu.cfs_period_us",
                 [&](const char* line) { std::sscanf(line, "%lld", &period); });
   // NOLINTEND(bugprone-unchecked-string-to-number-conversion)
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
+  return quota > 0 && period > 0 ? saturated(ceil_div(quota, period)) : 0;
 }
 
 /// For a line of mountinfo, if it mounts the hierarchy that `group` is in.
@@ -93,3 +94,4 @@ Index cgroup_cpus(const char* root) {
 }
 
 }  // namespace ingot::INGOT_ABI
+#endif

@@ -2,7 +2,9 @@
 #ifndef INGOT_WINDOWS_API_H
 #define INGOT_WINDOWS_API_H
 
-#ifdef _WIN32
+#include <ingot/os/platform.h>
+
+#if INGOT_HAS_OS && defined(_WIN32)
 #ifndef NOMINMAX
 #define NOMINMAX
 #endif

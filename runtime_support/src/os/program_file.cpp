@@ -1,12 +1,18 @@
 // Alone in its file, so that the libraries of several versions of Ingot can each hold a copy.
+#include <ingot/os/platform.h>
 #include <ingot/program_file.h>
 
+#if INGOT_HAS_OS && !defined(__wasm__)
 #include <string>
 
 #ifdef _WIN32
 #include <windows.h>
 #else
+#include <stdlib.h>
 #include <unistd.h>
+#endif
+#ifdef __APPLE__
+#include <mach-o/dyld.h>
 #endif
 
 namespace {
@@ -36,8 +42,17 @@ constexpr int kLongestPath = 4096;
 
 std::string program_path() {
   std::string path(kLongestPath, '\0');
+#ifdef __APPLE__
+  // That path may be a link's.
+  char started[kLongestPath];
+  uint32_t room = kLongestPath;
+  const bool is_found =
+      _NSGetExecutablePath(started, &room) == 0 && realpath(started, path.data()) != nullptr;
+  path.resize(is_found ? path.find('\0') : 0);
+#else
   const ssize_t length = readlink("/proc/self/exe", path.data(), path.size());
   path.resize(length > 0 ? length : 0);
+#endif
   return path;
 }
 
@@ -58,3 +73,6 @@ const char* ingot_program_file(const char* name) {
   if (!exists(path) && exists(shared)) path = shared;
   return path.c_str();
 }
+#else
+const char* ingot_program_file(const char* /*name*/) { return ""; }
+#endif

@@ -1,6 +1,6 @@
 // Reading and mapping a weights file, on each operating system.
-#ifndef INGOT_SRC_OPEN_FILE_H
-#define INGOT_SRC_OPEN_FILE_H
+#ifndef INGOT_SRC_OS_OPEN_FILE_H
+#define INGOT_SRC_OS_OPEN_FILE_H
 
 #include <ingot/memory.h>
 #include <ingot/result.h>
@@ -9,18 +9,39 @@
 #include <cstdint>
 #include <cstring>
 
-#include "windows_api.h"
+#include "os/windows_api.h"
 
-#ifndef _WIN32
+#if INGOT_HAS_OS && !defined(_WIN32)
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifndef __wasm__
+#include <sys/mman.h>
+#endif
 #endif
 
 namespace ingot::INGOT_ABI {
 
-#ifdef _WIN32
+#if !INGOT_HAS_OS
+
+inline Error system_error(const char* action, const char* path) {
+  return Error::make(ErrorCode::kInvalidWeights,
+                     "cannot %s %s: this build has no files, so embed the weights or borrow them",
+                     action, path);
+}
+
+struct OpenFile {
+  static constexpr bool kCanMap = false;
+
+  static Error open(const char* path) { return system_error("open", path); }
+  static bool is_regular() { return false; }
+  static std::uint64_t bytes() { return 0; }
+  static Index read(void* /*to*/, Index /*bytes*/, Index /*offset*/) { return -1; }
+  static void* map() { return nullptr; }
+  static void unmap(void* /*mapping*/, std::size_t /*bytes*/) {}
+};
+
+#elif defined(_WIN32)
 
 inline Error system_error(const char* action, const char* path) {
   const DWORD code = GetLastError();
@@ -31,12 +52,14 @@ inline Error system_error(const char* action, const char* path) {
   char text[2 * sizeof(wide)] = {};
   WideCharToMultiByte(CP_UTF8, 0, wide, -1, text, sizeof(text), nullptr, nullptr);
   return Error::make(ErrorCode::kInvalidWeights, "cannot %s %s: %s(error %lu)", action, path, text,
-                     code);
+                     static_cast<unsigned long>(code));
 }
 
 /// Open until the end of its scope. A function that fails leaves the cause for system_error.
 class OpenFile {
  public:
+  static constexpr bool kCanMap = true;
+
   OpenFile() = default;
   ~OpenFile() {
     if (section_ != nullptr) CloseHandle(section_);
@@ -70,7 +93,7 @@ class OpenFile {
   Index read(void* to, Index bytes, Index offset) const {
     OVERLAPPED place = {};
     place.Offset = static_cast<DWORD>(offset);
-    place.OffsetHigh = static_cast<DWORD>(offset >> 32);
+    place.OffsetHigh = static_cast<DWORD>(std::int64_t{offset} >> 32);
     DWORD count = 0;
     if (ReadFile(handle_, to, static_cast<DWORD>(bytes), &count, &place) != 0) return count;
     return GetLastError() == ERROR_HANDLE_EOF ? 0 : -1;
@@ -123,6 +146,13 @@ class OpenFile {
     }
   }
 
+#ifdef __wasm__
+  static constexpr bool kCanMap = false;
+  static void* map() { return nullptr; }
+  static void unmap(void* /*mapping*/, std::size_t /*bytes*/) {}
+#else
+  static constexpr bool kCanMap = true;
+
   void* map() const {
     int flags = MAP_PRIVATE;
 #ifdef MAP_POPULATE
@@ -135,6 +165,7 @@ class OpenFile {
   }
 
   static void unmap(void* mapping, std::size_t bytes) { munmap(mapping, bytes); }
+#endif
 
  private:
   int descriptor_ = -1;

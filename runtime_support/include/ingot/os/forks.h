@@ -1,13 +1,15 @@
 // Lets what has threads or locks notice that it is now in a child process, which has only one
 // thread.
-#ifndef INGOT_FORKS_H
-#define INGOT_FORKS_H
+#ifndef INGOT_OS_FORKS_H
+#define INGOT_OS_FORKS_H
 
+#include <ingot/os/platform.h>
 #include <ingot/version.h>
 
+#if INGOT_HAS_THREADS
 #include <mutex>
 
-#ifndef _WIN32
+#if !defined(_WIN32) && !defined(__wasm__)
 #include <pthread.h>
 #endif
 
@@ -18,7 +20,7 @@ class Forks {
   /// Forks are noticed from the first call on.
   static Forks& of_process() {
     static Forks forks;
-#ifndef _WIN32
+#if !defined(_WIN32) && !defined(__wasm__)
     // Unlike the guard of a static variable, this one survives a fork in its midst.
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, [] {
@@ -43,5 +45,6 @@ class Forks {
 };
 
 }  // namespace ingot::INGOT_ABI
+#endif
 
 #endif
