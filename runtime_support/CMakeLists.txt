@@ -10,5 +10,5 @@ target_include_directories(ingot_runtime
   PRIVATE src)
 # Type information stays, since a caller's sanitizer checks virtual calls against it.
 _ingot_set_code_options(ingot_runtime -Wall -Wextra -Wpedantic -fno-exceptions -fno-math-errno
-                        -ffunction-sections -fdata-sections)
+                        -Wno-psabi -ffunction-sections -fdata-sections)
 _ingot_link_threads(ingot_runtime)

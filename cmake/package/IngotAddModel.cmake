@@ -266,7 +266,8 @@ function(_ingot_add_webassembly)
   set_target_properties(${name} PROPERTIES INGOT_JS_FOLDER "${folder}")
   target_compile_options(${name} PRIVATE -fno-exceptions)
   if(EMSCRIPTEN)
-    target_link_options(${name}_wasm PRIVATE -O2 --no-entry -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=1MB)
+    # Above -O1 the link runs wasm-opt, which gains little here and fails in conda's Emscripten.
+    target_link_options(${name}_wasm PRIVATE -O1 --no-entry -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=1MB)
   else()
     target_link_options(${name}_wasm PRIVATE -mexec-model=reactor -rdynamic
                         -Wl,-z,stack-size=1048576)

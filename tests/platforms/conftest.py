@@ -40,6 +40,8 @@ class Generated:
                 name = f"{group}[{number}] on {isa}"
                 if group in LAYER_ERRORS:
                     assert relative_error(got, want) < LAYER_ERRORS[group], name
+                elif group == "stored":  # Stored integers meet 15 bits of each input.
+                    assert_close(name, got, want, 0, 2**-14 * magnitude(want))
                 else:
                     assert_close(name, got, want, 1e-4, 1e-5 * magnitude(want))
         assert not rest

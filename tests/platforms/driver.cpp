@@ -130,6 +130,7 @@ int main() {
   write_views(file, out->integers);
   write_views(file, out->bytes);
   write_views(file, out->flags);
+  write_views(file, out->stored);
   write_views(file, out->fp16);
   write_views(file, out->bf16);
   write_views(file, out->int8);

@@ -4,6 +4,7 @@ import functools
 import http.server
 import sys
 import threading
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,9 @@ SAMPLE = ROOT / "samples" / "browser"
 
 def test_a_dropped_photograph_is_classified(tmp_path):
     chromium = tool("chromium")
-    photo = next(platform_tool("..").glob("lib/python3*/site-packages/matplotlib/**/grace_*.jpg"))
+    photo = distribution("matplotlib").locate_file(
+        "matplotlib/mpl-data/sample_data/grace_hopper.jpg"
+    )
     run(sys.executable, SAMPLE / "export.py", tmp_path)
     build_project(SAMPLE, tmp_path, emscripten_file())
     files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")

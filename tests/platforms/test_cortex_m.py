@@ -32,7 +32,7 @@ def qemu(board, program):
 def test_the_tour(request, tour, tmp_path, board, cpu, large_ram, options):
     if not options and not request.config.getoption("extended"):
         pytest.skip("needs --extended")
-    places = f"-Wl,--section-start=.vectors=0,-Tdata={large_ram}"
+    places = f"-Wl,--gc-sections,--undefined=kVectors,--section-start=.vectors=0,-Tdata={large_ram}"
     program = build_tour(
         *(tour, tmp_path, cortex_m(cpu, f"--specs=rdimon.specs {places}")),
         f"-DMORE_SOURCES={PROJECT / 'semihosted_start.cpp'}",

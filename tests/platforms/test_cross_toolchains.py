@@ -16,7 +16,7 @@ def test_32_bit_arm(tour, tmp_path):
 
 def test_i386(tour, tmp_path):
     """Any arithmetic on indices that overflows their 32 bits traps."""
-    flags = "-fsanitize=signed-integer-overflow,shift -fsanitize-undefined-trap-on-error"
+    flags = "-fsanitize=signed-integer-overflow,shift -fsanitize-undefined-trap-on-error -w"
     program = build_tour(tour, tmp_path, linux("i686-linux-gnu", flags))
     assert tour.check(tool("qemu-i386"), "-cpu", "coreduo", program) == "portable"
 

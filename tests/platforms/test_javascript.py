@@ -51,26 +51,30 @@ def archive(tmp_path_factory):
 def check_caller(folder, archive, *arguments):
     shutil.copy(CALLER, folder)
     node, options = platform_tool("node"), "--strict --module nodenext --target es2022".split()
-    run(platform_tool("tsc"), *options, CALLER.name, cwd=folder)
-    script = (
-        "const { check } = await import('./caller.mjs'); await check(...process.argv.slice(1));"
+    run(
+        node,
+        node.parents[1] / "lib/node_modules/typescript/bin/tsc",
+        *options,
+        CALLER.name,
+        cwd=folder,
     )
+    script = "import('./caller.mjs').then((caller) => caller.check(...process.argv.slice(1)))"
     total = archive.with_name("total.json").read_text()
-    output = run(
-        node, "--input-type=module", "-e", f"{script} process.exit()", total, *arguments, cwd=folder
-    )
+    output = run(node, "-e", f"{script}.then(() => process.exit())", total, *arguments, cwd=folder)
     assert output == "checked\n"
 
 
-def command_in_header(folder):
-    line = next(x for x in (folder / "tally.mjs").read_text().splitlines() if "em++ " in x)
-    return platform_tool("em++"), *shlex.split(line)[2:], "-Wall", "-Wextra", "-Werror"
+def build_as_the_module_says(folder):
+    for line in (folder / "tally.mjs").read_text().splitlines():
+        if line.startswith("//   em++ "):
+            flags = *shlex.split(line)[2:], "-Wall", "-Wextra", "-Werror"
+            run(platform_tool("em++"), *flags, cwd=folder)
 
 
 @pytest.mark.parametrize("options", [[], ["--embed-weights"]], ids=["file", "embedded"])
 def test_emscripten(archive, tmp_path, options):
     run("ingot", "compile", archive, "--js", "--single-file", *options, "-o", tmp_path)
-    run(*command_in_header(tmp_path), cwd=tmp_path)
+    build_as_the_module_says(tmp_path)
     if options:
         (tmp_path / "tally.weights").unlink()
     check_caller(tmp_path, archive)
@@ -81,7 +85,7 @@ def test_threads(request, archive, tmp_path):
         pytest.skip("needs --extended")
     run("ingot", "compile", archive, "--js", "--single-file", "-o", tmp_path)
     flags = (
-        "-O2 -fno-exceptions -mrelaxed-simd -pthread -sPTHREAD_POOL_SIZE=3 -sALLOW_MEMORY_GROWTH "
+        "-O1 -fno-exceptions -mrelaxed-simd -pthread -sPTHREAD_POOL_SIZE=3 -sALLOW_MEMORY_GROWTH "
         "-sSTACK_SIZE=1MB -sEXPORTED_RUNTIME_METHODS=wasmMemory"
     )
     run(platform_tool("em++"), *flags.split(), "tally.cpp", "-o", "threads.mjs", cwd=tmp_path)

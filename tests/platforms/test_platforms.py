@@ -1,5 +1,6 @@
 """The same generated files give eager's answers on each platform and instruction set."""
 
+import dataclasses
 import platform
 import re
 import subprocess
@@ -57,7 +58,8 @@ def test_the_tour_reaches_every_tuned_kernel(tour, tmp_path):
 def test_the_tour_in_the_least_memory(tour, tmp_path):
     run("ingot", "compile", tour.archive, *OPTIONS, "--least-memory", "-o", tmp_path)
     flags = "-DINGOT_WITH_AVX512=0", "-DINGOT_WITH_PORTABLE=0"
-    tour.check(build_driver(tmp_path / "driver", "c++", tmp_path, native_library(), flags=flags))
+    program = build_driver(tmp_path / "driver", "c++", tmp_path, native_library(), flags=flags)
+    dataclasses.replace(tour, sources=tmp_path).check(program)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from platforms.building import platform_tool, run, tool
+from platforms.building import CCACHE, platform_tool, run, tool
 from platforms.tour import OPTIONS
 
 PROJECT = Path(__file__).with_name("project")
@@ -66,7 +66,11 @@ def build_project(source, folder, toolchain, *definitions):
         toolchain = folder / "toolchain.cmake"
         toolchain.write_text("".join(lines))
     package = Path(tool("ingot")).parents[1] / "lib" / "cmake" / "Ingot"
-    definitions = f"-DIngot_DIR={package}", *definitions
+    definitions = (
+        f"-DIngot_DIR={package}",
+        f"-DCMAKE_CXX_COMPILER_LAUNCHER={''.join(CCACHE)}",
+        *definitions,
+    )
     run("cmake", "-S", source, "-B", folder, "-GNinja", "--toolchain", toolchain, *definitions)
     run("cmake", "--build", folder, "--parallel", "2")
 

@@ -123,9 +123,8 @@ class Tour(nn.Module):
             *(
                 self.image(image),
                 self.small(image),
-                *(self.quantized(image), self.byte_depthwise(image), self.weight_only(image)),
+                *(self.quantized(image), self.byte_depthwise(image)),
                 self.byte_winograd(image.flatten()[: 24 * 252].view(1, 24, 14, 18)),
-                *self.stored(image.flatten()[: 13 * 96].view(13, 96)),
                 *self.transform(sequence),
             ),
             *(*vector_loops(values), *scalar_loops(values, small)),
@@ -135,6 +134,8 @@ class Tour(nn.Module):
         groups = {name: [] for name in GROUPS.values()}
         for result in results:
             groups[GROUPS[result.dtype]].append(result.flatten())
+        stored = self.weight_only(image), *self.stored(image.flatten()[: 13 * 96].view(13, 96))
+        groups["stored"] = [result.flatten() for result in stored]
         return groups | {
             name: layers(image, sequence, small) for name, layers in self.narrow.items()
         }

@@ -14,10 +14,10 @@
 #error "the x87's arithmetic gives wrong results: add -msse2 -mfpmath=sse for this file"
 #endif
 
-// Clang has no macros for the other parts of -ffast-math, but it can turn them off. Before version
-// 16, only x86 has the pragma for all of them.
+// Clang has no macros for the other parts of -ffast-math, but it can turn them off. Only x86-64,
+// and 64-bit Arm from version 16, have the pragma for all of them.
 #ifdef __clang__
-#if defined(__x86_64__) || __clang_major__ >= 16
+#if defined(__x86_64__) || (defined(__aarch64__) && __clang_major__ >= 16)
 #pragma float_control(precise, on)
 #else
 #pragma clang fp reassociate(off)

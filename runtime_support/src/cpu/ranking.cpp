@@ -72,8 +72,8 @@ bool sort_few_floats(const float* keys, Index length, bool descending, std::int6
 /// into `groups`, and it is the best of the group whose best has that rank.
 float likely_bound(const float* keys, Index length, float sign, Index count, Index groups) {
   alignas(64) float bests[kMaxRanked];
-  for (Index group = 0; group < groups; group += kLanes)
-    store(bests + group, broadcast(-__builtin_inff()));
+  store(bests, broadcast(-__builtin_inff()));
+  for (Index group = kLanes; group < groups; group += kLanes) store(bests + group, load(bests));
   const Index run = min(max(length / groups / 4, 1), 8) * kLanes;
   for (Index first = 0, group = 0; first + run <= length; first += run) {
     Vec best = load(bests + group);
@@ -124,7 +124,7 @@ bool select_best_floats(const float* keys, Index length, bool descending, Index 
   const float bound =
       length < 2 * groups ? -__builtin_inff() : likely_bound(keys, length, sign, count, groups);
   const Index kept = gather_within(keys, length, sign, bound, positions);
-  if (kept < count) return false;
+  if (kept <= 0 || kept < count) return false;
   for (Index i = 0; i < kept; ++i) candidates[i] = keys[positions[i]];
   const Ranks ranks(candidates, kept, descending);
   Index sorted[kMaxRanked];

@@ -10,10 +10,11 @@ void reset() {
   _start();
 }
 
+}  // namespace
+
 struct Vectors {
   std::uintptr_t stack;
   void (*on_reset)();
 };
-[[gnu::used, gnu::section(".vectors")]] constexpr Vectors kVectors = {0x20010000, reset};
 
-}  // namespace
+extern "C" [[gnu::section(".vectors")]] const Vectors kVectors = {0x20010000, reset};

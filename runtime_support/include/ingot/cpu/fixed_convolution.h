@@ -10,7 +10,7 @@ void fixed_convolution(Context& context, const Convolution& arguments, const Fin
     Layer::template run<kInRegisters, FixedEpilogue<kInRegisters, Finish>>(
         context, arguments, arguments.weight, epilogue);
   } else {
-    convolution(context, arguments, epilogue);
+    convolution(context, arguments, [&](const Block& block) { epilogue(block); });
   }
 }
 

@@ -13,7 +13,7 @@ void fixed_gemm(Context& context, const Gemm& arguments, const Finish& epilogue)
     Layer::template run<kInRegisters, FixedEpilogue<kInRegisters, Finish>>(context, arguments,
                                                                            arguments.b, epilogue);
   } else {
-    gemm(context, arguments, epilogue);
+    gemm(context, arguments, [&](const Block& block) { epilogue(block); });
   }
 }
 

@@ -6,12 +6,11 @@
 #define INGOT_CPU_NARROW_ARGUMENTS_H
 
 #include <ingot/cpu/kernel_arguments.h>
+#include <ingot/scalar.h>
 
 #include <cstdint>
 
 namespace ingot::INGOT_ABI {
-
-struct BFloat16;
 
 /// A Gemm with an encoded `b`.
 struct NarrowGemm {

@@ -1,5 +1,11 @@
 // The vector primitives for AVX-512; portable.h documents them. Part of target_begin.h.
+#if defined(__clang__) && __clang_major__ >= 18 && __clang_major__ <= 20 && \
+    !defined(__apple_build_version__)
+// These have a feature for the full width, which a driver may have turned off.
+#define INGOT_TARGET_FEATURES "avx2,fma,f16c,avx512f,avx512vl,avx512bw,avx512dq,evex512"
+#else
 #define INGOT_TARGET_FEATURES "avx2,fma,f16c,avx512f,avx512vl,avx512bw,avx512dq"
+#endif
 INGOT_BEGIN_FEATURES(INGOT_TARGET_FEATURES)
 
 namespace ingot::INGOT_ABI::avx512 {
