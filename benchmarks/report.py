@@ -268,6 +268,17 @@ def _narrow(rows: list[Row]) -> list[str]:
     return lines
 
 
+def _wasm(rows: list[Row]) -> list[str]:
+    builds = {"ingot_wasm": "SIMD128", "ingot_relaxed": "Relaxed SIMD"}
+    body = (
+        [model, _time(row[0]), *(_speed_over(row, build, "ingot") for build in builds)]
+        for race in races(rows).values()
+        for model, row in race.items()
+    )
+    titles = ["Native AVX2, µs", *builds.values()]
+    return ["Speed over native AVX2, 1 thread:", "", *_table(titles, body)]
+
+
 def _torchao(rows: list[Row]) -> list[str]:
     rivals = {"ingot_narrow": "`--precision`", "ingot_fp32": "float32", "eager": "torchao in eager"}
     lines = []
@@ -344,5 +355,6 @@ def markdown(suite: str, rows: list[Row]) -> str:
         **dict.fromkeys(("precision", "precision_avx2"), _precision),
         **dict.fromkeys(("narrow", "narrow_avx2"), _narrow),
         "torchao": _torchao,
+        "wasm": _wasm,
     }
     return "\n".join(printers.get(suite, _times)(rows)).strip()

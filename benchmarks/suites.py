@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from . import contenders, costs, precision, torchao_layers
+from . import contenders, costs, precision, torchao_layers, webassembly
 from .artifacts import NotRun
 from .contenders import PEERS, Contender, SetUp
 from .driving import Driver, build
@@ -182,6 +182,15 @@ def narrow(model: Model, settings: Settings) -> Iterator[Row]:
     return _race(model, entrants, settings, rounds=7, tolerance=math.inf)
 
 
+def wasm(model: Model, settings: Settings) -> Iterator[Row]:
+    entrants: dict[str, SetUp] = {
+        "ingot": contenders.ingot,
+        "ingot_wasm": webassembly.in_node,
+        "ingot_relaxed": partial(webassembly.in_node, flags="-mrelaxed-simd"),
+    }
+    return _race(model, entrants, settings, rounds=9)
+
+
 def torchao(names: Sequence[str], settings: Settings) -> Iterator[Row]:
     for name in names:
         print(f"torchao: {name}", file=sys.stderr, flush=True)
@@ -269,6 +278,7 @@ SUITES = {
     "narrow": Suite(_in_turn(narrow), (*TWELVE, *EVERYDAY)),
     "narrow_avx2": Suite(_in_turn(narrow), (*TWELVE, *EVERYDAY), PLAIN_AVX2),
     "torchao": Suite(torchao, torchao_layers.NAMES),
+    "wasm": Suite(_in_turn(wasm), ("minilm", "mobilenet_v3", "resnet18"), PLAIN_AVX2),
     "dynamic": Suite(_in_turn(dynamic)),
     "avx2": Suite(_in_turn(avx2), variables=AVX2_CAPS),
     "binding": Suite(_in_turn(binding), tuple(SMALL)),

@@ -37,6 +37,8 @@ function(_ingot_set_code_options target)
     list(APPEND options -msse2 -mfpmath=sse)
   endif()
   if(MSVC)
+    # A template that is parsed late would miss the instruction set of its region.
+    list(APPEND options -fno-delayed-template-parsing)
     list(TRANSFORM options PREPEND /clang:)
     # Unlike GCC, clang-cl takes a debug build's /Ob0 to mean that nothing is inlined.
     list(APPEND options /Ob2)

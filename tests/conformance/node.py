@@ -55,7 +55,9 @@ def _as_json(tree):
     items, _ = pytree.tree_flatten_with_path(tree, is_leaf=lambda node: node is not tree)
     if isinstance(items[0][0][0], pytree.SequenceKey):
         return [_as_json(item) for _, item in items]
-    return {str(*vars(key).values()): _as_json(item) for (key,), item in items}
+    return {
+        str(key.key if hasattr(key, "key") else key.name): _as_json(item) for (key,), item in items
+    }
 
 
 def _from_json(value, dtype):

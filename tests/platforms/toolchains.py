@@ -6,8 +6,6 @@ from platforms.building import CCACHE, platform_tool, run, tool
 from platforms.tour import OPTIONS
 
 PROJECT = Path(__file__).with_name("project")
-WINE_HEADERS = Path("/usr/include/wine/wine")
-WINE_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu/wine/x86_64-windows")
 
 
 def settings(system, processor, compiler, flags="", link_flags="", **more):

@@ -4,6 +4,7 @@
 
 #include <ingot/radix.h>
 #include <ingot/sort.h>
+#include <ingot/unstable_order.h>
 
 #include <algorithm>
 
@@ -35,25 +36,11 @@ struct Precedes {
   const T* keys;
 };
 
-/// Drops the top of a heap for `position`.
-template <typename Order>
-void replace_top(std::int64_t* heap, Index count, Index position, const Order& precedes) {
-  Index hole = 0;
-  for (Index child = 1; child < count; hole = child, child = 2 * hole + 1) {
-    child += child + 1 < count && !precedes(heap[child + 1], heap[child]);
-    heap[hole] = heap[child];
-  }
-  for (; hole > 0 && precedes(heap[(hole - 1) / 2], position); hole = (hole - 1) / 2) {
-    heap[hole] = heap[(hole - 1) / 2];
-  }
-  heap[hole] = position;
-}
-
 /// Keeps the best so far in a heap with the worst on top, which most blocks of keys cannot beat.
 template <typename Order>
 void select_few(std::int64_t* heap, Index length, Index count, const Order& precedes) {
   count_up(heap, count);
-  std::make_heap(heap, heap + count, precedes);
+  build_heap(heap, count, precedes);
   for (Index first = count; first < length; first += Order::kBlock) {
     const bool is_whole = first + Order::kBlock <= length;
     if (is_whole && !precedes.any_may_precede(first, precedes.keys[heap[0]])) continue;
@@ -61,7 +48,7 @@ void select_few(std::int64_t* heap, Index length, Index count, const Order& prec
       if (precedes(position, heap[0])) replace_top(heap, count, position, precedes);
     }
   }
-  std::sort_heap(heap, heap + count, precedes);
+  drain_heap(heap, count, precedes);
 }
 
 constexpr Index kMaxGroups = 512;
@@ -131,8 +118,8 @@ void select_top(std::int64_t* order, Index length, Index count, bool sorted,
     return;
   }
   count_up(order, length);
-  std::nth_element(order, order + count - 1, order + length, precedes);
-  if (sorted) std::sort(order, order + count - 1, precedes);
+  select_unstably(order, length, count - 1, precedes);
+  if (sorted) sort_unstably(order, count - 1, precedes, most_partings(count - 1));
 }
 
 }  // namespace sorting
