@@ -14,7 +14,8 @@ int _fltused = 0;
 void start() { std::exit(main()); }
 int atexit(void (* /*destroy*/)()) { return 0; }
 int _purecall() { std::abort(); }
-float ldexpf(float x, int power) {
+float scale_float(float x, int power) __asm__("ldexpf");
+float scale_float(float x, int power) {
   return static_cast<float>(ldexp(static_cast<double>(x), power));
 }
 }

@@ -19,8 +19,14 @@ INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) {
 #endif
 }
 
-INGOT_INLINE Vec pin(Vec x) { return x; }
-INGOT_INLINE Vec pinned_fma(Vec a, Vec b, Vec sum) { return fma(a, b, sum); }
+/// An engine keeps to the order of the instructions, and spills whatever that leaves no register
+/// for.
+INGOT_INLINE Vec pin(Vec x) {
+  __asm__ volatile("" : "+r"(x));
+  return x;
+}
+
+INGOT_INLINE Vec pinned_fma(Vec a, Vec b, Vec sum) { return pin(fma(a, b, sum)); }
 
 INGOT_INLINE Vec clamp_min(Vec x, Vec bound) { return __builtin_wasm_pmax_f32x4(x, bound); }
 INGOT_INLINE Vec clamp_max(Vec x, Vec bound) { return __builtin_wasm_pmin_f32x4(x, bound); }
