@@ -26,7 +26,21 @@ file(CONFIGURE OUTPUT embedded_templates.inc CONTENT "@rows@" @ONLY)
 include(packaging/single_file/SupportFiles.cmake)
 
 if(INGOT_WITH_CLANG)
-  find_package(Clang CONFIG QUIET)
+  set(probe ${CMAKE_CURRENT_BINARY_DIR}/clang_probe)
+  execute_process(
+    COMMAND ${CMAKE_COMMAND} --fresh -S ${PROJECT_SOURCE_DIR}/cmake/clang_probe -B ${probe}
+            -G ${CMAKE_GENERATOR} "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}"
+            "-DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
+            "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}" "-DClang_ROOT=${Clang_ROOT}"
+            "-DClang_DIR=${Clang_DIR}"
+    RESULT_VARIABLE failure OUTPUT_QUIET ERROR_QUIET)
+  if(NOT failure)
+    execute_process(COMMAND ${CMAKE_COMMAND} --build ${probe}
+                    RESULT_VARIABLE failure OUTPUT_QUIET ERROR_QUIET)
+  endif()
+  if(NOT failure)
+    find_package(Clang CONFIG QUIET)
+  endif()
 endif()
 if(TARGET clangFormat)
   target_include_directories(ingot_codegen_clang SYSTEM PRIVATE ${CLANG_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
@@ -45,7 +59,8 @@ if(TARGET clangTooling AND INGOT_CLANG_HEADERS AND LLVM_VERSION_MAJOR GREATER_EQ
                               PROPERTIES COMPILE_DEFINITIONS INGOT_WITH_LIBTOOLING)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ingot/clang)
   file(CREATE_LINK ${INGOT_CLANG_HEADERS} ${PROJECT_BINARY_DIR}/lib/ingot/clang/include SYMBOLIC)
-  install(DIRECTORY ${INGOT_CLANG_HEADERS}/ DESTINATION lib/ingot/clang/include)
+  install(DIRECTORY ${INGOT_CLANG_HEADERS}/ DESTINATION lib/ingot/clang/include
+          COMPONENT kernels)
 else()
   message(STATUS "Without libTooling 16 or later, --kernels is refused")
 endif()

@@ -45,7 +45,6 @@ need "nlohmann_json$doubt" nlohmann-json3-dev has_package nlohmann_json
 need "CLI11$doubt" libcli11-dev has_package CLI11
 need "libzip with its tools$doubt" "libzip-dev zipcmp zipmerge ziptool" has_package libzip
 need "Catch2$doubt" catch2 has_package Catch2
-need "Clang's libraries$doubt" "clang-19 libclang-19-dev llvm-19-dev" has_package Clang
 need "ccache" ccache ccache --version
 need "Python 3.11 or later, with venv" python3-venv has_python
 

@@ -122,7 +122,14 @@ Range InputSymbols::source_range(const InputSymbol& symbol) const {
   return range;
 }
 
+std::string InputSymbols::name_of(const InputNumber& number) const {
+  const auto& names = signature_.inputs[number.port].size_names;
+  const auto found = names.find(number.dimension);
+  return found == names.end() ? "" : found->second;
+}
+
 std::string InputSymbols::describe(const InputNumber& number) const {
+  if (std::string given = name_of(number); !given.empty()) return given;
   std::string name = python_path(signature_.inputs[number.port]);
   if (number.dimension == InputNumber::kScalar) return name;
   return fmt::format("{}.shape[{}]", name, number.dimension);

@@ -51,6 +51,8 @@ class InputSymbols {
   /// The values that the symbol's source may have.
   Range source_range(const InputSymbol& symbol) const;
 
+  /// That of its `Dim`, or empty.
+  std::string name_of(const InputNumber& number) const;
   /// As the user would write it in Python: "x.shape[1]", "x.shape[1] // 2 <= y.shape[0]".
   std::string describe(const InputNumber& number) const;
   std::string describe(Expr value) const;

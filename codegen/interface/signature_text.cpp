@@ -22,7 +22,9 @@ std::string describe_number(const InputSymbols& inputs, const InputNumber& numbe
     return inputs.determine(number.expected) ? inputs.describe(number.expected) : "set by the data";
   }
   if (number.expected.dtype() != DType::kInt64) return "any";
-  const std::string range = describe_range(inputs.source_range(*symbol));
+  const std::string name = inputs.name_of(number);
+  const std::string range =
+      (name.empty() ? "" : name + ": ") + describe_range(inputs.source_range(*symbol));
   const std::int64_t step = std::abs(symbol->scale);
   return step == 1 ? range : fmt::format("{} in steps of {}", range, step);
 }

@@ -43,9 +43,10 @@ class CheckPrinter {
   /// An ingot::Size.
   std::string size_of(const InputNumber& number) const {
     const bool is_scalar = number.dimension == InputNumber::kScalar;
-    return fmt::format("{{{}, {}, {}}}", cpp_string(python_path(signature_.inputs[number.port])),
+    const std::string name = inputs_.name_of(number);
+    return fmt::format("{{{}, {}, {}{}}}", cpp_string(python_path(signature_.inputs[number.port])),
                        is_scalar ? "ingot::Size::kScalar" : std::to_string(number.dimension),
-                       value_of(number));
+                       value_of(number), name.empty() ? "" : ", " + cpp_string(name));
   }
 
   void refuse_if(const std::string& condition, std::string_view refusal,

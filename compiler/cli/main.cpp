@@ -18,6 +18,7 @@
 #include "compiler/system/configuration.h"
 #include "compiler/system/progress.h"
 #include "compiler/system/signals.h"
+#include "compiler/system/toolchain.h"
 
 namespace ingot::compiler {
 namespace {
@@ -294,6 +295,10 @@ std::string_view first_line(std::string_view text) { return text.substr(0, text.
 void run_command_line(int count, char** words) {
   CLI::App app("Compiles a PyTorch export to self-contained C++.", "ingot");
   app.set_version_flag("--version", fmt::format("ingot {}", kVersion));
+  const auto cmake_folder = [] { return (installation_prefix() / "lib/cmake/Ingot").string(); };
+  app.add_flag_callback(
+      "--cmake-dir", [&] { throw CLI::CallForVersion(cmake_folder(), 0); },
+      "Print the folder that find_package needs as Ingot_DIR");
   app.require_subcommand(0, 1);
   Arguments given;
   for (const auto add :

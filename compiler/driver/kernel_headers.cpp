@@ -95,7 +95,9 @@ KernelSources find_kernel_sources(const PipelineOptions& options) {
 std::vector<KernelDeclaration> read_kernel_headers(const KernelSources& sources) {
   if (sources.headers.empty()) return {};
   if (!can_read_kernels()) {
-    throw UserError("--kernels needs Clang's libTooling, which this ingot was built without");
+    throw UserError(
+        "--kernels needs Clang's libTooling, which this ingot was built without. With pip, install "
+        "the wheel ingot_kernels as well");
   }
   std::string source;
   for (const fs::path& header : sources.headers) {

@@ -32,6 +32,15 @@ bool may_repeat_a_tensor(Package& package, const std::string& model) try {
   return true;
 }
 
+void name_sizes(std::vector<Port>& inputs, const exported::SizeNames::mapped_type& names) {
+  for (const auto& [input, dimension, name] : names) {
+    if (input < 0 || input >= std::ssize(inputs) || dimension < 0 ||
+        dimension >= std::ssize(inputs[input].type.shape))
+      throw UserError("ingot_sizes.json names a dimension that no input has");
+    inputs[input].size_names[dimension] = name;
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Model> read_archive(const std::filesystem::path& path, const StateSharing& sharing,
@@ -39,11 +48,13 @@ std::unique_ptr<Model> read_archive(const std::filesystem::path& path, const Sta
   return naming_file(path, [&] {
     Package package(path);
     auto model = std::make_unique<Model>();
+    exported::SizeNames size_names = package.size_names();
     for (const std::string& name : package.models()) {
       const exported::Program program = package.program(name);
       TensorStore tensors = package.tensors(name);
       Method& method = model->methods.emplace_back(package.method_name(name));
       import_method(program, tensors, *model, method, may_repeat_a_tensor(package, name));
+      name_sizes(method.signature.inputs, size_names[name]);
       if (names != nullptr) add_stored_names(program, tensors, method, *names);
     }
     const auto merged = share_stored_tensors(*model, sharing, package.addresses());

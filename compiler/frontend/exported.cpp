@@ -385,4 +385,8 @@ Addresses parse_addresses(std::string_view json) {
   return read_document(json, [](const Json& document) { return document.get<Addresses>(); });
 }
 
+SizeNames parse_size_names(std::string_view json) {
+  return read_document(json, [](const Json& document) { return document.get<SizeNames>(); });
+}
+
 }  // namespace ingot::compiler::exported

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "compiler/ir/signature.h"
@@ -102,5 +103,9 @@ std::map<std::string, Payload> parse_payloads(std::string_view json);
 using Addresses =
     std::map<std::string, std::map<std::string, std::pair<std::int64_t, std::int64_t>>>;
 Addresses parse_addresses(std::string_view json);
+
+/// For each method: the number of an input, one of its dimensions, and the name of that `Dim`.
+using SizeNames = std::map<std::string, std::vector<std::tuple<int, int, std::string>>>;
+SizeNames parse_size_names(std::string_view json);
 
 }  // namespace ingot::compiler::exported

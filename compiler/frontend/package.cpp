@@ -170,6 +170,12 @@ exported::Addresses Package::addresses() {
                               : exported::Addresses();
 }
 
+exported::SizeNames Package::size_names() {
+  constexpr const char* kName = "extra/ingot_sizes.json";
+  return zip_.contains(kName) ? exported::parse_size_names(zip_.read_document(kName))
+                              : exported::SizeNames();
+}
+
 Bytes Package::sample_inputs(const std::string& model) {
   const std::string name =
       is_flat_ ? "serialized_example_inputs.pt" : "data/sample_inputs/" + model + ".pt";

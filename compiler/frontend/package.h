@@ -43,6 +43,8 @@ class Package {
   TensorStore tensors(const std::string& model);
   /// Empty unless Ingot's Python package has saved the archive.
   exported::Addresses addresses();
+  /// Only `ingot.export` leaves these.
+  exported::SizeNames size_names();
   /// A torch.save file, or no bytes.
   Bytes sample_inputs(const std::string& model);
 

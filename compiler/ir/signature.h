@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,8 @@ struct Port {
   TensorType type;   ///< For a tensor.
   Expr scalar;       ///< For a scalar: its value in terms of the symbols.
   bool is_mutated = false;
+  /// What the user calls some of an input's dimensions, by their numbers.
+  std::map<int, std::string> size_names;
 };
 
 /// A condition on the inputs' sizes, checked before a call changes anything.

@@ -4,7 +4,9 @@ import collections
 import copy
 import dataclasses
 import json
-from collections.abc import Mapping
+import os
+import tempfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +17,38 @@ from torch.utils import _pytree as pytree
 
 from ingot._errors import CompileError
 
+SizeNames = list[tuple[int, int, str]]  # The number of an input, a dimension of it, and its name.
 
-def save(programs: Mapping[str, ExportedProgram], path: Path) -> None:
-    if not programs:
-        raise CompileError("there is no program to compile")
-    saveable = {name: _saveable(program) for name, program in programs.items()}
-    addresses = {name: _addresses(program) for name, program in programs.items()}
-    extra_files = {"ingot_addresses.json": json.dumps(addresses)}
-    try:
-        package_pt2(path, exported_programs=saveable, extra_files=extra_files)
-    except Exception as error:  # PyTorch has no exception class of its own for archives.
-        raise CompileError(f"PyTorch cannot save the program: {error!r}") from error
+
+@dataclasses.dataclass
+class Archive:
+    """Exported programs by the names of their methods. They share their modules' tensors."""
+
+    programs: dict[str, ExportedProgram]
+    size_names: dict[str, SizeNames] = dataclasses.field(default_factory=dict)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .pt2 file. One that is there stays as it is if this fails."""
+        if not self.programs:
+            raise CompileError("there is no program to compile")
+        # An only program has the name under which torch.export.load looks for it.
+        keys = {"forward": "model"} if list(self.programs) == ["forward"] else {}
+
+        def by_key(values: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+            return {keys.get(name, name): change(value) for name, value in values.items()}
+
+        saveable = by_key(self.programs, _saveable)
+        extra_files = {
+            "ingot_addresses.json": json.dumps(by_key(self.programs, _addresses)),
+            "ingot_sizes.json": json.dumps(by_key(self.size_names, list)),
+        }
+        with tempfile.TemporaryDirectory(prefix=".ingot-", dir=Path(path).parent) as folder:
+            written = Path(folder, "model.pt2")
+            try:
+                package_pt2(written, exported_programs=saveable, extra_files=extra_files)
+            except Exception as error:  # PyTorch has no exception class of its own for archives.
+                raise CompileError(f"PyTorch cannot save the program: {error!r}") from error
+            written.replace(path)
 
 
 def extent(tensor: torch.Tensor) -> range:
@@ -58,8 +81,16 @@ def _saveable(program: ExportedProgram) -> ExportedProgram:
     )
     program = copy.copy(program)
     program._module_call_graph = [dataclasses.replace(root, signature=signature)]
-    program._example_inputs = None
+    if not _is_plain(root.signature.in_spec):
+        program._example_inputs = None
     return program
+
+
+def _is_plain(spec: pytree.TreeSpec) -> bool:
+    """Whether what it describes can be pickled and read back without the user's classes."""
+    return spec.is_leaf() or (
+        spec.type in (tuple, list, dict) and all(map(_is_plain, spec.children()))
+    )
 
 
 def _saveable_spec(spec: pytree.TreeSpec) -> pytree.TreeSpec:

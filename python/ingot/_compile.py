@@ -3,9 +3,6 @@
 import ctypes
 import json
 import os
-import shutil
-import subprocess
-import sysconfig
 import tempfile
 import warnings
 from collections.abc import Iterable, Mapping
@@ -15,9 +12,11 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from ingot import _archive
+from ingot._archive import Archive
 from ingot._c_api import Library, Weights
+from ingot._command import Sources, run_ingot
 from ingot._errors import CompileError
+from ingot._export import export
 from ingot._model import Model
 from ingot._program import Program, read_programs
 from ingot._signature import Signature
@@ -26,8 +25,11 @@ Text = str | os.PathLike[str]
 
 
 def compile(
-    program: ExportedProgram | Mapping[str, ExportedProgram] | Text,
+    program: torch.nn.Module | Archive | ExportedProgram | Mapping[str, ExportedProgram] | Text,
+    inputs: Any = None,
+    kwargs: Mapping[str, Any] | None = None,
     *,
+    dynamic_shapes: Any = None,
     threads: int = 1,
     seed: int = 0,
     standalone: bool = False,
@@ -43,11 +45,23 @@ def compile(
     separate_state: str | Iterable[str] = (),
     options: Iterable[str] = (),
 ) -> Model:
-    """Compiles an exported program, several by the names of their methods, or a .pt2 archive.
+    """Compiles a module, an exported program, several by the names of their methods, or an archive.
 
+    A module takes `inputs`, `kwargs` and `dynamic_shapes`, as `export` does.
     `threads` serve each call, and 0 means one for each CPU. `seed` decides the model's random
     numbers. The rest are options of `ingot compile`, and `options` holds any others.
     """
+    if isinstance(program, torch.nn.Module):
+        if inputs is None and kwargs is None:
+            raise TypeError(
+                "expected sample inputs too, or the result of torch.export.export, "
+                f"not {type(program).__name__} alone"
+            )
+        program = export(
+            program, () if inputs is None else inputs, kwargs, dynamic_shapes=dynamic_shapes
+        )
+    elif not (inputs is None and kwargs is None and dynamic_shapes is None):
+        raise TypeError("only a module takes inputs, kwargs and dynamic_shapes")
     op_libraries = _each(op_libraries)
     flags = [*options, "--standalone"] if standalone else [*options]
     for flag, values in {
@@ -70,43 +84,31 @@ def compile(
         if isinstance(program, str | os.PathLike):
             archive = Path(program)
         else:
-            exported = dict(program) if isinstance(program, Mapping) else {"forward": program}
-            _archive.save(exported, archive)
-        built = _build(archive, weights_file, flags)
+            if not isinstance(program, Archive):
+                program = Archive(
+                    dict(program) if isinstance(program, Mapping) else {"forward": program}
+                )
+            exported = program.programs
+            program.save(archive)
+        built = json.loads(
+            run_ingot("build", archive, [f"--weights-output={weights_file}", *flags])
+        )
         for path in op_libraries:
             torch.ops.load_library(path)
         weights = Weights(_load_library(built), weights_file)
         programs = read_programs(archive)
+        sources = Sources(archive, flags)
 
     for warning in built["warnings"]:
         warnings.warn(warning, stacklevel=2)
-    if not exported and len(programs) == 1:
+    if list(exported) in ([], ["forward"]) and len(programs) == 1:
         programs = {"forward": programs.popitem()[1]}
-    return Model(weights, _signatures(weights.library, programs, exported), threads, seed)
+    return Model(weights, _signatures(weights.library, programs, exported), threads, seed, sources)
 
 
 def _each(values: Text | Iterable[Text]) -> list[str]:
     many = [values] if isinstance(values, str | os.PathLike) else values
     return [os.fspath(value) for value in many]
-
-
-def _find_command() -> str:
-    """The one that pip installed with this package comes before any other on PATH."""
-    folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    name = os.environ.get("INGOT_EXECUTABLE") or "ingot"
-    command = shutil.which(name, path=folders)
-    if command is None:
-        raise CompileError(f"cannot find {name}: put it on PATH, or its path in INGOT_EXECUTABLE")
-    return command
-
-
-def _build(archive: Path, weights: Path, flags: list[str]) -> dict[str, Any]:
-    command = [_find_command(), "build", f"--weights-output={weights}", *flags, "--", str(archive)]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
-    if done.returncode != 0:
-        message = done.stderr.strip().removeprefix("ingot: ")
-        raise CompileError(message or f"ingot ended with status {done.returncode}")
-    return json.loads(done.stdout)
 
 
 def _load_library(built: Mapping[str, Any]) -> Library:

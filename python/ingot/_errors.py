@@ -11,3 +11,7 @@ class CompileError(Error):
 
 class InputError(Error):
     """The arguments are not ones that the program was exported for. Nothing has changed."""
+
+
+class ExportError(Error):
+    """What PyTorch has exported is not what the module does."""

@@ -1,10 +1,13 @@
 """The callable that `ingot.compile` gives."""
 
 import ctypes
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ingot._c_api import RunnerOptions, Weights
+from ingot._command import Sources
 from ingot._errors import InputError
 from ingot._forks import ForkSafeLock
 from ingot._runner import Runner
@@ -53,8 +56,14 @@ class Model:
     """Compiled code with its weights and state. Any number of threads may call it."""
 
     def __init__(
-        self, weights: Weights, signatures: Mapping[str, Signature], threads: int, seed: int
+        self,
+        weights: Weights,
+        signatures: Mapping[str, Signature],
+        threads: int,
+        seed: int,
+        sources: Sources,
     ) -> None:
+        self._sources = sources
         self._weights, self._signatures = weights, signatures
         self._options = RunnerOptions(threads, seed)
         self._runners = _Runners(weights, list(signatures.values()), self._options)
@@ -94,9 +103,21 @@ class Model:
 
     def clone(self) -> "Model":
         """A model that shares the code and weights, and starts with a copy of the state."""
-        twin = Model(self._weights, self._signatures, self._options.threads, self._options.seed)
+        twin = Model(
+            self._weights,
+            self._signatures,
+            self._options.threads,
+            self._options.seed,
+            self._sources,
+        )
         twin.restore_state(self.save_state())
         return twin
+
+    def write_sources(
+        self, folder: str | os.PathLike[str], name: str | None = None, options: Iterable[str] = ()
+    ) -> None:
+        """Writes NAME.h, NAME.cpp and NAME.weights. `options` are more for `ingot compile`."""
+        self._sources.write(Path(folder), [*options, *([f"--name={name}"] if name else [])])
 
     def _use_state(self, function: str, *arguments: object) -> None:
         with self._runners.lock.take_turn():

@@ -12,6 +12,10 @@ Error refuse(Size size, const Error& objection) {
     return Error::make(kRefusal, "%s is %lld, but %s", size.input, as_long(size.value),
                        objection.message());
   }
+  if (size.name != nullptr) {
+    return Error::make(kRefusal, "%s: dimension %d (%s) is %lld, but %s", size.input,
+                       size.dimension, size.name, as_long(size.value), objection.message());
+  }
   return Error::make(kRefusal, "%s: dimension %d is %lld, but %s", size.input, size.dimension,
                      as_long(size.value), objection.message());
 }

@@ -110,7 +110,11 @@ def build_with_thread_sanitizer(folder):
     """The support library is instrumented too: its sources are part of the program."""
     kernels = ["blocking", "gemm", "gemm_row", "isa", "multiply", "pack", "parallel"]
     kernels += ["dot_products", "paired_product"]
-    sources = [*SUPPORT.glob("src/*.cpp"), *(SUPPORT / f"src/cpu/{name}.cpp" for name in kernels)]
+    sources = [
+        *SUPPORT.glob("src/*.cpp"),
+        *SUPPORT.glob("src/os/*.cpp"),
+        *(SUPPORT / f"src/cpu/{name}.cpp" for name in kernels),
+    ]
     flags = "-std=c++17 -O1 -fsanitize=thread -fno-exceptions -fno-rtti -pthread"
     flags += " -DINGOT_WITH_AVX2=0 -DINGOT_WITH_AVX512=0 -DINGOT_WITH_NEON=0"
     (folder / "main.cpp").write_text(SOURCE)

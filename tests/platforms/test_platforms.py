@@ -56,9 +56,10 @@ def test_the_tour_reaches_every_tuned_kernel(tour, tmp_path):
 
 
 def test_the_tour_in_the_least_memory(tour, tmp_path):
-    run("ingot", "compile", tour.archive, *OPTIONS, "--least-memory", "-o", tmp_path)
+    options = *OPTIONS, "--least-memory", "--single-file"
+    run("ingot", "compile", tour.archive, *options, "-o", tmp_path)
     flags = "-DINGOT_WITH_AVX512=0", "-DINGOT_WITH_PORTABLE=0"
-    program = build_driver(tmp_path / "driver", "c++", tmp_path, native_library(), flags=flags)
+    program = build_driver(tmp_path / "driver", "c++", tmp_path, flags=flags)
     dataclasses.replace(tour, sources=tmp_path).check(program)
 
 
@@ -81,7 +82,9 @@ def test_one_x86_program_runs_on_old_and_new_cpus(request, tour, build):
     assert {cpu: tour.check(qemu, "-cpu", cpu, program) for cpu in X86_CPUS} == X86_CPUS
 
 
-def test_aarch64(tour, build):
+def test_aarch64(request, tour, build):
+    if "single_file" in request.node.name and not request.config.getoption("extended"):
+        pytest.skip("needs --extended")
     compiler, qemu = tool("aarch64-linux-gnu-g++"), tool("qemu-aarch64")
     program = build(compiler, "Linux", "aarch64")
     armv8 = qemu, "-cpu", "cortex-a53"

@@ -68,6 +68,7 @@ struct Size {
   const char* input;
   int dimension;
   std::int64_t value;
+  const char* name = nullptr;  ///< What the user calls the dimension, if anything.
 };
 
 struct NamedSize {

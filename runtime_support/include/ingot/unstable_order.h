@@ -8,7 +8,8 @@
 #include <cstdint>
 #include <utility>
 
-namespace ingot::INGOT_ABI::sorting {
+namespace ingot::INGOT_ABI {
+namespace sorting {
 
 /// Drops the element at `top` of a heap for `position`. The heap has its last in order on top.
 template <typename Order>
@@ -104,6 +105,7 @@ void select_unstably(std::int64_t* items, Index count, Index rank, const Order& 
   sort_by_insertion(items, count, precedes);
 }
 
-}  // namespace ingot::INGOT_ABI::sorting
+}  // namespace sorting
+}  // namespace ingot::INGOT_ABI
 
 #endif
