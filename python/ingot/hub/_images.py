@@ -1,5 +1,6 @@
 """Image classifiers, of Transformers and of timm."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -56,3 +57,7 @@ class ImageClassification(Task):
 
     def settings(self) -> dict[str, Any]:
         return {"SHAPE": list(self.example.shape)}
+
+    def save_processor(self, folder: Path) -> None:
+        # timm's writes nothing when it is asked to save itself.
+        self.processor.to_json_file(folder / "preprocessor_config.json")

@@ -9,7 +9,7 @@ TEMPLATES = Path(__file__).parent / "project"
 
 
 def write(task: Task, folder: Path) -> None:
-    task.processor.save_pretrained(folder)
+    task.save_processor(folder)
     if task.example.is_floating_point():
         task.example.numpy().tofile(folder / "example.f32")
     else:

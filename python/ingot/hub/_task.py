@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -34,6 +35,9 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def settings(self) -> dict[str, Any]:
         """What fills the program's @NAMES@."""
+
+    def save_processor(self, folder: Path) -> None:
+        self.processor.save_pretrained(folder)
 
 
 def labels_of(model: Any) -> list[str]:

@@ -1,11 +1,7 @@
 // Generates tokens from a language model's scores.
 //
-//   const auto step = [&](ingot::View<const std::int64_t, 2> ids, ingot::View<const std::int64_t,
-//   1> positions) {
-//     return runner.forward(ids, positions);
-//   };
-//   const auto stop = ingot::generate(step, prompt, options, [](std::int64_t token) { ... return
-//   true; });
+//   const auto step = [&](auto ids, auto positions) { return runner.forward(ids, positions); };
+//   const auto end = ingot::generate(step, prompt, options, on_token);
 #ifndef INGOT_GENERATION_H
 #define INGOT_GENERATION_H
 

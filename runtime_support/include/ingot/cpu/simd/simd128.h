@@ -22,7 +22,9 @@ INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) {
 /// An engine keeps to the order of the instructions, and spills whatever that leaves no register
 /// for.
 INGOT_INLINE Vec pin(Vec x) {
+#if __clang_major__ >= 21  // Clang 20 crashes on a vector operand.
   __asm__ volatile("" : "+r"(x));
+#endif
   return x;
 }
 
