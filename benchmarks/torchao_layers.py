@@ -24,7 +24,7 @@ def config(scheme: str) -> Any:
     from torchao import quantization
     from torchao.prototype.quantization.int4 import PrototypeInt4WeightOnlyConfig
 
-    four_bits = torch.int4, quantization.PerGroup(32)
+    four_bits = torch.int4, quantization.PerGroup(32)  # type: ignore[attr-defined]
     return {
         "int8_weights": quantization.Int8WeightOnlyConfig(),
         "int8_dynamic": quantization.Int8DynamicActivationInt8WeightConfig(),

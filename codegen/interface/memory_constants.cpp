@@ -45,7 +45,7 @@ std::string print_memory_constant(const Plan& plan, std::size_t method,
   if (memory.heap_slots > 0 || arena > kMaxBytes || outputs > kMaxBytes || tile > kMaxBytes)
     return "";
   const Index scratch = plan.program.functions[method].scratch_bytes + round_up(tile, kAlignment);
-  const std::string constant = fmt::format(
+  std::string constant = fmt::format(
       "/// Enough memory for every call of {}.\n"
       "inline constexpr ingot::MemorySizes {} = {{"
       "/*arena_bytes=*/{}, /*scratch_bytes_per_thread=*/{}, /*output_bytes=*/{}}};\n",

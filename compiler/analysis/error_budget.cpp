@@ -32,8 +32,8 @@ class ErrorBudget {
     PrecisionChoice choice{{}, error_of({})};
     // The build that is shipped merges and fuses more than the one that is searched, and so
     // differs.
-    for (double allowed = limit; choice.error > limit;
-         allowed *= 0.9 * std::min(limit / choice.error, 1.0)) {
+    double allowed = limit;
+    while (choice.error > limit) {
       const std::vector<std::string> earlier = std::exchange(choice.kept, {});
       if (options_.pipeline.precision == Precision::kInt4) {
         widen(Precision::kInt8, Precision::kArchive, allowed, choice.kept);
@@ -47,6 +47,7 @@ class ErrorBudget {
             fmt::format("--max-error {} is out of reach: {:.2g} remains with {} layers kept", limit,
                         choice.error, choice.kept.size()));
       }
+      allowed *= 0.9 * std::min(limit / choice.error, 1.0);
     }
     return choice;
   }

@@ -16,7 +16,7 @@ Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 def copy_of(call: Call) -> Call:
-    """With tensors of its own, so that no two inputs are one and the caller's are not written to."""
+    """With tensors of its own, so that no two inputs are one and the caller's stay as they are."""
     return pytree.tree_map_only(Tensor, lambda x: x.detach().clone(), call)
 
 
@@ -110,8 +110,8 @@ def _require_same(name: str, got: list[Any], wanted: list[Any], call: Call) -> N
     except (AssertionError, ValueError) as error:
         shapes = [list(x.shape) for x in pytree.tree_leaves(call) if torch.is_tensor(x)]
         raise ExportError(
-            f"at the sizes {shapes}, the exported {name} differs from the module, which may compute "
-            f"something outside PyTorch or keep it between calls: {error}"
+            f"at the sizes {shapes}, the exported {name} differs from the module, which may "
+            f"compute something outside PyTorch or keep it between calls: {error}"
         ) from None
 
 

@@ -27,8 +27,8 @@ def export(
 ) -> Archive:
     """As torch.export.export, for what Ingot compiles.
 
-    With `methods`, `inputs`, `kwargs` and `dynamic_shapes` each map names of the module's methods to
-    what that one takes. Unless `check` is off, each program is compared with the module.
+    With `methods`, `inputs`, `kwargs` and `dynamic_shapes` each map names of the module's methods
+    to what that one takes. Unless `check` is off, each program is compared with the module.
     """
     if not methods:
         if isinstance(inputs, Mapping) and kwargs is None:

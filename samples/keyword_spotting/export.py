@@ -16,8 +16,10 @@ import torch.nn.functional as F
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-WORDS = "yes no up down left right on off stop go zero one".split()
-VOICES = [f"{accent}+{kind}" for accent in ("en-us", "en-gb") for kind in "m1 m3 m7 f2 f4".split()]
+WORDS = ["yes", "no", "up", "down", "left", "right", "on", "off", "stop", "go", "zero", "one"]
+VOICES = [
+    f"{accent}+{kind}" for accent in ("en-us", "en-gb") for kind in ["m1", "m3", "m7", "f2", "f4"]
+]
 RATE = 22050  # Of espeak-ng.
 
 

@@ -5,8 +5,6 @@ Microsoft's headers and libraries are not free to install, so Wine's and libc++ 
 
 from pathlib import Path
 
-import pytest
-
 from platforms.building import platform_tool, run, tool
 from platforms.toolchains import PROJECT, build_tour, settings, zig_folder
 
@@ -26,7 +24,15 @@ LIBCXX_SOURCES = (
 def test_clang_cl(wine, tour, tmp_path):
     compiler, libcxx = platform_tool("clang-cl"), zig_folder() / "lib" / "libcxx"
     flags = [
-        *"--target=x86_64-pc-windows-msvc /GR- /GS- /Zl /Zc:threadSafeInit- /X /utf-8".split(),
+        *[
+            "--target=x86_64-pc-windows-msvc",
+            "/GR-",
+            "/GS-",
+            "/Zl",
+            "/Zc:threadSafeInit-",
+            "/X",
+            "/utf-8",
+        ],
         *(f"-D_LIBCPP_{setting}" for setting in LIBCXX_SETTINGS.split()),
         *(
             "-D_UCRT",

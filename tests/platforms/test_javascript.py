@@ -50,7 +50,10 @@ def archive(tmp_path_factory):
 
 def check_caller(folder, archive, *arguments):
     shutil.copy(CALLER, folder)
-    node, options = platform_tool("node"), "--strict --module nodenext --target es2022".split()
+    node, options = (
+        platform_tool("node"),
+        ["--strict", "--module", "nodenext", "--target", "es2022"],
+    )
     run(
         node,
         node.parents[1] / "lib/node_modules/typescript/bin/tsc",
@@ -96,6 +99,13 @@ def test_wasi(request, archive, tmp_path):
     if not request.config.getoption("extended"):
         pytest.skip("needs --extended")
     run("ingot", "compile", archive, "--js", "--single-file", "-o", tmp_path)
-    flags = "-target wasm32-wasi -O2 -fno-exceptions -mexec-model=reactor -rdynamic".split()
+    flags = [
+        "-target",
+        "wasm32-wasi",
+        "-O2",
+        "-fno-exceptions",
+        "-mexec-model=reactor",
+        "-rdynamic",
+    ]
     run(zig_folder() / "zig", "c++", *flags, "tally.cpp", "-o", "tally.wasm", cwd=tmp_path)
     check_caller(tmp_path, archive)

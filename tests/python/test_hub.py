@@ -13,7 +13,12 @@ from ingot.hub import _pooling
 from ingot.hub.__main__ import main
 from ingot.hub._source import Source
 
-WORDS = ["<pad>", "</s>", "<unk>", *"the boat left harbor and it first in . , Rain".split()]
+WORDS = [
+    "<pad>",
+    "</s>",
+    "<unk>",
+    *["the", "boat", "left", "harbor", "and", "it", "first", "in", ".", ",", "Rain"],
+]
 BERT = dict(
     vocab_size=len(WORDS),
     hidden_size=16,

@@ -19,7 +19,7 @@ Tensor index_by_tensors(Operator& op) {
 
 Tensor masked_index(Operator& op) {
   const Tensor self = op.self(), mask = op.build.broadcast(op.tensor("mask"), op.shape());
-  const Tensor fill = full(self.dtype(), op.shape(), op.scalar("fill"));
+  Tensor fill = full(self.dtype(), op.shape(), op.scalar("fill"));
   if (self.elements() == 0) return fill;
   const Tensor picked =
       gather(op.build, self, select_clamped(op.build, self.shape(), op.tensors("indices")));

@@ -48,7 +48,8 @@ class TokenSampler {
     keep_likeliest();
     double rest = uniform() * total_odds();
     for (const Candidate& candidate : candidates_) {
-      if ((rest -= candidate.odds) < 0) return std::int64_t{candidate.token};
+      rest -= candidate.odds;
+      if (rest < 0) return std::int64_t{candidate.token};
     }
     return static_cast<std::int64_t>(best - scores.begin());
   }
@@ -79,11 +80,13 @@ class TokenSampler {
     if (options_.top_p == 1) return;
     double missing = options_.top_p * total_odds();
     std::size_t kept = 0;
-    for (; kept < candidates_.size() && missing > 0; missing -= candidates_[kept++].odds) {
+    while (kept < candidates_.size() && missing > 0) {
       // A few of the vocabulary are nearly always enough, so it is sorted only as far as needed.
-      if (kept < sorted) continue;
-      sorted = std::min<std::size_t>(8 * kept + 64, candidates_.size());
-      std::partial_sort(first + kept, first + sorted, candidates_.end());
+      if (kept >= sorted) {
+        sorted = std::min<std::size_t>(8 * kept + 64, candidates_.size());
+        std::partial_sort(first + kept, first + sorted, candidates_.end());
+      }
+      missing -= candidates_[kept++].odds;
     }
     candidates_.resize(kept);
   }
