@@ -76,7 +76,7 @@ Tensor dequantize_affine(const Tensor& input, c10::SymIntArrayRef block_size, co
 }
 
 std::tuple<Tensor, Tensor> choose_qparams_affine(
-    const std::optional<Tensor>& given, c10::string_view mapping, c10::SymIntArrayRef block_size,
+    const std::optional<Tensor>& given, std::string_view mapping, c10::SymIntArrayRef block_size,
     Type type, const Bound& lowest, const Bound& highest, std::optional<double> epsilon,
     std::optional<Type> scale_type, std::optional<Type> zero_point_type, bool keeps_dims) {
   TORCH_CHECK(given.has_value(), "a scale cannot be chosen for no values");
