@@ -81,7 +81,8 @@ CLI::App* add_model_command(CLI::App& app, ModelOptions& model, const std::strin
   command->add_flag_callback(
       "--no-winograd", [&] { model.pipeline.allows_winograd = false; },
       "Compute every convolution directly");
-  command->add_flag("--least-memory", "Give up speed and threads for the least RAM and code");
+  command->add_flag("--least-memory")
+      ->description("Give up speed and threads for the least RAM and code");
   command->add_flag_callback(
       "--no-folding", [&] { model.pipeline.allows_folding = false; },
       "Keep scales and batch norms out of the layers' weights");
