@@ -41,6 +41,8 @@ if(INGOT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(benchmarks/kernels)
+elseif(INGOT_BUILD_CUDA_HARNESS)
+  add_subdirectory(tests/cuda)
 endif()
 
 include(cmake/package/IngotAddModel.cmake)

@@ -1,16 +1,21 @@
-"""Times Ingot on a GPU beside eager PyTorch and AOTInductor, with TF32 set alike for all."""
+"""Times Ingot on a GPU beside eager PyTorch and AOTInductor, each as a CUDA Graph."""
 
 import argparse
 import contextlib
 import copy
+import functools
 import json
 import logging
 import statistics
+import subprocess
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cached_property, partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -60,20 +65,36 @@ class BatchedModel(Model):
         return outputs
 
 
-def _waiting(call: Callable[[], object]) -> Contender:
+def _keep(_owner: object) -> None:
+    pass
+
+
+def _captured(call: Callable[[], object]) -> Contender:
     """As in `ingot bench`, the inputs are on the device and a call ends when its work has."""
-    synchronize = torch.get_device_module(DEVICE).synchronize
+    warming = torch.cuda.Stream()
+    with torch.cuda.stream(warming):
+        for _ in range(3):
+            call()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = tree_leaves(call())
 
     def timed() -> None:
-        call()
-        synchronize()
+        graph.replay()
+        torch.cuda.synchronize()
 
-    return Contender(lambda: [x.cpu() for x in tree_leaves(call())], partial(median_us, timed))
+    def outputs() -> list[Tensor]:
+        timed()
+        return [x.cpu() for x in results]
+
+    # The graph holds only the addresses of what `call` owns.
+    return Contender(outputs, partial(median_us, timed), close=partial(_keep, call))
 
 
 def eager(model: BatchedModel, threads: int) -> Contender:
     module, inputs = model.on_device
-    return _waiting(partial(module, *inputs))
+    return _captured(partial(module, *inputs))
 
 
 def aotinductor(model: BatchedModel, threads: int) -> Contender:
@@ -88,12 +109,13 @@ def aotinductor(model: BatchedModel, threads: int) -> Contender:
 
     package = cached(f"{model.name}.aoti.pt2", make, device_name(), model.variant, model.tf32)
     loader = aoti_load_package(str(package), run_single_threaded=True).loader
-    return _waiting(partial(loader.run, list(inputs)))
+    return _captured(partial(loader.run, list(inputs)))
 
 
 def ingot(model: BatchedModel, threads: int) -> Contender:
     flags = "--target", "cuda", *["--tf32"] * model.tf32
 
+    @functools.cache
     def outputs() -> list[Tensor]:
         with tempfile.NamedTemporaryFile() as file:
             ingot_command("run", model, *flags, "--output", file.name)
@@ -107,36 +129,63 @@ def ingot(model: BatchedModel, threads: int) -> Contender:
     return Contender(outputs, turn)
 
 
+def build_without_gpu(model: BatchedModel) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        options = "--target", "cuda", "--standalone", "--single-file", "--name", "model"
+        subprocess.run(["ingot", "compile", model.archive(), *options, "-o", folder], check=True)
+        subprocess.run(
+            ["nvcc", "-std=c++17", "-arch=sm_90", "-c", "model.cu"], cwd=folder, check=True
+        )
+
+
 PEERS = {"eager": eager, "aotinductor": aotinductor}
 
 
 def device_name() -> str:
-    return torch.cuda.get_device_name() if DEVICE == "cuda" else DEVICE
+    return torch.cuda.get_device_name()
 
 
-def run(args: argparse.Namespace, rounds: int, name: str) -> list[Result]:
-    """With no rounds, this only compiles."""
+@dataclass
+class Turns:
+    """Each model has a process. They prepare some at a time, and are then timed one at a time."""
+
+    preparing: AbstractContextManager[object]
+    prepared: threading.Barrier
+    timing: AbstractContextManager[object]
+
+
+def run(args: argparse.Namespace, turns: Turns, name: str) -> list[Result]:
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
+    torch.backends.cudnn.benchmark = True
+    allow_tf32(args.tf32)
+    chosen = {"ingot": ingot} | {peer: PEERS[peer] for peer in args.peers}
+    contenders = {title: functools.cache(set_up) for title, set_up in chosen.items()}
+    tolerance = TF32_TOLERANCE if args.tf32 else TOLERANCE
     with torch.no_grad(), contextlib.redirect_stdout(sys.stderr):
-        print(f"{'timing' if rounds else 'preparing'} {name}", flush=True)
-        allow_tf32(args.tf32)
-        model = BatchedModel(name, args.batch, args.tf32)
-        chosen = {"ingot": ingot} | {peer: PEERS[peer] for peer in args.peers}
-        tolerance = TF32_TOLERANCE if args.tf32 else TOLERANCE
-        return measure(model, 1, chosen, rounds, args.seconds, tolerance)
+        try:
+            with turns.preparing:
+                model = BatchedModel(name, args.batch, args.tf32)
+                # With one thread, every process would be held to the same core.
+                measure(model, 2, contenders, 0, args.seconds, tolerance)
+                print(f"prepared {name}", flush=True)
+        finally:
+            turns.prepared.wait()
+        with turns.timing:
+            results = measure(model, 1, contenders, args.rounds, args.seconds, tolerance)
+            print(report.table({name: results})[-1], flush=True)  # In case time runs out.
+            return results
 
 
-def summary(rows: dict[str, list[Result]], peer: str) -> str:
+def summary(rows: dict[str, list[Result]], peers: list[str]) -> str:
     ratios = [
         ratio
         for row in rows.values()
-        if (ratio := report.speedup([each for each in row if each.contender in ("ingot", peer)]))
+        if (ratio := report.speedup([each for each in row if each.contender in ("ingot", *peers)]))
     ]
     mean = f"{statistics.geometric_mean(ratios):.2f}x" if ratios else "none"
-    return (
-        f"- Geometric mean over {report.TITLES[peer]}, {len(ratios)} of {len(rows)} models: {mean}"
-    )
+    over = report.TITLES[peers[0]] if len(peers) == 1 else "the faster peer"
+    return f"- Geometric mean over {over}, {len(ratios)} of {len(rows)} models: {mean}"
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
@@ -149,6 +198,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     add("--rounds", type=int, default=3, metavar="N", help="turns that each contender gets")
     add("--seconds", type=float, default=0.3, metavar="S", help="measuring time of one turn")
     add("--jobs", type=int, default=1, metavar="N", help="models to compile at once, beforehand")
+    add("--build-only", action="store_true", help="only build Ingot's models, which needs no GPU")
     args = parser.parse_args(words)
     for name in args.names:
         if name not in workloads.LARGE | workloads.SMALL:
@@ -160,18 +210,20 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
 
 def main(words: list[str]) -> int:
     args = parse_arguments(words)
-    if not torch.get_device_module(DEVICE).is_available():
+    if args.build_only:
+        for name in args.names:
+            build_without_gpu(BatchedModel(name, args.batch, args.tf32))
+        return 0
+    if not torch.cuda.is_available():
         sys.exit("PyTorch finds no GPU")
-    if args.jobs > 1:
-        with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
-            list(pool.map(partial(run, args, 0), args.names))
-    rows = {}
-    for name in args.names:
-        rows[name] = run(args, args.rounds, name)
-        print(report.table(rows)[-1], file=sys.stderr, flush=True)  # In case time runs out.
+    context, count = get_context("spawn"), len(args.names)
+    with context.Manager() as shared, ProcessPoolExecutor(count, context) as pool:
+        turns = Turns(shared.Semaphore(args.jobs), shared.Barrier(count), shared.Lock())
+        rows = dict(zip(args.names, pool.map(partial(run, args, turns), args.names), strict=True))
     setting = f"batch {args.batch}, TF32 {'on' if args.tf32 else 'off'}"
     print(f"Median microseconds per call on {device_name()}, {setting}:\n")
-    print(*report.table(rows), "", *(summary(rows, peer) for peer in args.peers), sep="\n")
+    races = [[peer] for peer in args.peers] + [args.peers] * (len(args.peers) > 1)
+    print(*report.table(rows), "", *(summary(rows, peers) for peers in races), sep="\n")
     failed = [result for row in rows.values() for result in row if result.failure]
     for each in failed:
         print(f"{each.contender} failed on {each.model}: {each.failure}", file=sys.stderr)

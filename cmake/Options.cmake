@@ -16,6 +16,8 @@ if(INGOT_BUILD_COMPILER AND CMAKE_CROSSCOMPILING AND NOT PROJECT_IS_TOP_LEVEL)
                       "Turn INGOT_BUILD_COMPILER off, and set INGOT_EXECUTABLE to the host's.")
 endif()
 
+option(INGOT_BUILD_CUDA_HARNESS "Build the stand-in for a GPU, even without the tests" OFF)
+
 # A build of the support library alone must not need Catch2.
 set(needs_tests OFF)
 if(PROJECT_IS_TOP_LEVEL AND INGOT_BUILD_COMPILER)

@@ -4,14 +4,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 
 #include "codegen/kernels/body_printer.h"
 #include "codegen/text/identifiers.h"
 #include "codegen/text/scalar_printer.h"
-#include "compiler/ir/error.h"
 #include "compiler/ir/loop_queries.h"
-#include "compiler/ir/overloaded.h"
 
 namespace ingot::compiler {
 namespace {
@@ -30,6 +27,16 @@ Step as_step(const Schedule& schedule) {
   return {std::move(loop)};
 }
 
+bool is_same_reduction(Expr a, Expr b) {
+  if (a->reduction != b->reduction || a->axes.size() != b->axes.size()) return false;
+  Substitution renaming;
+  for (std::size_t k = 0; k < a->axes.size(); ++k) {
+    if (*a->axes[k]->extent != *b->axes[k]->extent) return false;
+    renaming.emplace_back(a->axes[k], b->axes[k]);
+  }
+  return substitute(a->operands[0], renaming) == b->operands[0];
+}
+
 class DeviceKernelPrinter {
  public:
   explicit DeviceKernelPrinter(const Schedule& schedule)
@@ -44,6 +51,8 @@ class DeviceKernelPrinter {
   KernelFunction print() && {
     scopes_.add(fmt::format("using {} = ingot::cuda::Group<{}, {}>;", group_, schedule_.group_size,
                             body_.axis_type()));
+    print_prefetches();
+    scopes_.add("ingot::cuda::await_inputs();");
     spread(schedule_.items, used_, BodyPrinter::kLoopNames,
            {"item", group_ + "::number()", group_ + "::count()", true}, [&] { print_item(); });
     KernelFunction kernel =
@@ -54,15 +63,50 @@ class DeviceKernelPrinter {
     return kernel;
   }
 
+  KernelFunction print_tiled(const Tiling& tiling) && {
+    const std::int64_t width = schedule_.packets ? schedule_.packets->lane->extent->hint() : 1;
+    scopes_.add(fmt::format("using Tile = {};", tiling.tile_type()));
+    print_prefetches();
+    scopes_.open(true);
+    scopes_.declare(schedule_.items[0], {"row"});
+    scopes_.declare(schedule_.items[1], {"column"});
+    for (const Expr read : loads_in(schedule_.stores[0].value)) {
+      if (read->buffer->storage == Storage::kBlock)
+        scopes_.remember({read, std::nullopt}, {width == 1 ? "results[0]" : "results[lane]"});
+    }
+    schedule_.packets ? print_packets(*schedule_.packets) : print_stores();
+    scopes_.close_as(
+        fmt::format("ingot::cuda::multiply_tiles<Tile, ingot::cuda::Rows::{0}, /*kCopyBytes=*/{1}, "
+                    "/*kWidth=*/{2}>(context, [&]([[maybe_unused]] {3} row, [[maybe_unused]] {3} "
+                    "column, [[maybe_unused]] ingot::cuda::Packet<float, {2}> results)",
+                    tiling.has_windows ? "kOfWindows" : "kOfMatrix", tiling.copy_bytes, width,
+                    body_.axis_type()),
+        "});");
+    KernelFunction kernel =
+        body_.finish(fmt::format("ingot::cuda::TiledProduct<{}>", cpp_type(tiling.dtype)), true);
+    kernel.specifiers = fmt::format("__global__ void __launch_bounds__({}, {})", tiling.threads(),
+                                    tiling.resident_blocks());
+    return kernel;
+  }
+
  private:
+  void print_prefetches() {
+    for (const Buffer* weight : schedule_.prefetched) {
+      scopes_.add(fmt::format("ingot::cuda::prefetch({}, {});", body_.address(weight, 0).text,
+                              weight->elements().hint()));
+    }
+  }
+
   /// Which of the numbered iterations this thread takes.
   struct Share {
     std::string counter, first, stride;
     bool keeps_values = false;  ///< Whether what reads memory must stay inside the loop.
+    int sharers = 0;            ///< The stride, if that is known.
   };
 
   Share share_of_group(const std::string& counter) const {
-    return {counter, "Group::member()", std::to_string(schedule_.group_size)};
+    return {counter, "Group::member()", std::to_string(schedule_.group_size), false,
+            schedule_.group_size};
   }
 
   /// One loop over all iterations of `axes`. Only those in `used` get a variable.
@@ -71,10 +115,21 @@ class DeviceKernelPrinter {
               const BodyPrinter::Action& body) {
     const Sym count = iterations_of(axes);
     const Code end = body_.index(count);
+    // Unrolled, all of a thread's loads are in flight at once.
+    constexpr std::int64_t kMaxUnrolledTurns = 16;
+    const std::int64_t turns =
+        share.sharers > 0 && count.constant() ? ceil_div(count, share.sharers).hint() : 0;
+    const bool is_unrolled = 1 < turns && turns <= kMaxUnrolledTurns;
     scopes_.open(share.keeps_values || !is_uniform(count));
     const std::string counter = axes.size() == 1
                                     ? scopes_.declare(axes[0], names)
                                     : scopes_.declare(Symbol::axis(count), {share.counter});
+    if (is_unrolled) {
+      scopes_.add(fmt::format("const {} {} = turn * {} + {};", body_.axis_type(), counter,
+                              share.stride, share.first));
+      if (!divide_exactly(count, share.sharers))
+        scopes_.add(fmt::format("if ({} >= {}) continue;", counter, end.text));
+    }
     for (std::size_t level = 0; axes.size() > 1 && level < axes.size(); ++level) {
       if (!contains(used, axes[level])) continue;
       Code value{counter};
@@ -85,6 +140,10 @@ class DeviceKernelPrinter {
                               scopes_.declare(axes[level], names), value.text));
     }
     body();
+    if (is_unrolled) {
+      return scopes_.close_as(
+          fmt::format("#pragma unroll\nfor (int turn = 0; turn < {}; ++turn)", turns));
+    }
     scopes_.close_as(fmt::format("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", body_.axis_type(),
                                  counter, share.first, end.within(Binding::kSum), share.stride));
   }
@@ -120,6 +179,12 @@ class DeviceKernelPrinter {
   }
 
   void print_reduction(Expr reduction) {
+    // Fusion gives each use of a row's mean a copy of it, with axes of its own.
+    for (const Expr earlier : schedule_.reductions) {
+      if (earlier == reduction) break;
+      if (is_same_reduction(earlier, reduction))
+        return scopes_.remember({reduction, std::nullopt}, body_.scalar(earlier));
+    }
     const bool is_widened = is_long_sum(reduction, schedule_.group_size);
     const Code share =
         body_.accumulate(reduction, is_widened ? DType::kFloat64 : reduction.dtype(),
@@ -211,54 +276,14 @@ class DeviceKernelPrinter {
   SymbolSet used_;
 };
 
-/// The struct takes the type of the operands, and for a product also that of the result.
-Invocation device_invocation(const Kernel& kernel) {
-  const std::string_view name = facts_of(kernel).name;
-  Invocation named{fmt::format("ingot::cuda::{}", name), "ingot::cuda::" + type_name_for(name),
-                   fmt::format("ingot/cuda/{}.h", name)};
-  const auto add_types = [&](const auto&... pointers) {
-    const std::array types = {cpp_type(pointers.buffer->dtype)...};
-    named.arguments_type += fmt::format("<{}>", fmt::join(types, ", "));
-  };
-  const Overloaded adjust{[&](const Gemm& gemm) { add_types(gemm.a.start, gemm.result->start); },
-                          [&](const Convolution& conv) { add_types(conv.input); },
-                          [&](const Attention& attention) {
-                            add_types(attention.query.start);
-                            // It is built for the widest values that it may get.
-                            named.function += fmt::format("<{}>", attention.value_size.range().max);
-                          },
-                          [](const auto& /*other*/) {}};
-  std::visit(adjust, kernel);
-  return named;
-}
-
 }  // namespace
 
 KernelFunction print_device_kernel(const Schedule& schedule) {
   return DeviceKernelPrinter(schedule).print();
 }
 
-KernelFunction print_device_call(const Step& step) {
-  invariant(
-      std::ranges::none_of(expressions_of(step), [](Expr each) { return each->reads_memory; }),
-      "the arguments of a library call are on the device");
-  const Kernel& kernel = std::get<Call>(step.action).kernel;
-  BodyPrinter body(step);
-  body.scopes().add(body.begin_call(kernel, device_invocation(kernel)) + ");");
-  return body.finish("ingot::cuda::Frame&");
-}
-
-KernelFunction print_host_kernel(const Step& step) {
-  BodyPrinter body(step);
-  if (const auto* call = std::get_if<Call>(&step.action)) {
-    body.scopes().add(body.begin_call(call->kernel, host_invocation(*call)) + ");");
-  } else {
-    const Loop& loop = std::get<Loop>(step.action);
-    body.loops(symbols_of(loop.axes), BodyPrinter::kLoopNames, [&] {
-      for (const Store& store : loop.stores) body.store(store);
-    });
-  }
-  return body.finish("ingot::Context&");
+KernelFunction print_tiled_kernel(const Schedule& epilogue, const Tiling& tiling) {
+  return DeviceKernelPrinter(epilogue).print_tiled(tiling);
 }
 
 }  // namespace ingot::compiler

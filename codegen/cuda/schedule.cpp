@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "compiler/ir/loop_queries.h"
 
@@ -16,6 +17,10 @@ constexpr std::int64_t kEnoughThreads = std::int64_t{1} << 14;
 constexpr std::int64_t kPacketBytes = 16;
 /// Leaves room to add a whole grid's stride to an index.
 constexpr double kNarrowLimit = 1e9;
+/// More would push out of the cache what was fetched first.
+constexpr std::int64_t kMaxPrefetchedBytes = std::int64_t{16} << 20;
+/// Beside the time of so many threads, one more wait for memory is nothing.
+constexpr std::int64_t kLongKernelThreads = std::int64_t{1} << 21;
 
 using Starts = std::map<const Buffer*, Sym>;
 
@@ -68,6 +73,25 @@ class Scheduler {
     // Smaller blocks spread a small loop over more multiprocessors.
     if (plan_.group_size <= kWarp && item_count() * plan_.group_size < kEnoughThreads)
       plan_.block_size = 2 * kWarp;
+    choose_prefetches();
+    return std::move(plan_);
+  }
+
+  Schedule schedule_tiles(Sym group_columns) && {
+    constexpr std::int64_t kWidth = 4;
+    const Symbol column = plan_.items.back();
+    const Store& store = loop_.stores[0];
+    if (is_true(store.condition) && divide_exactly(group_columns, kWidth) &&
+        is_packet(store.buffer, store.offset, column, kWidth)) {
+      std::vector<Expr> loads = loads_along(column);
+      std::erase_if(loads, [&](Expr read) {
+        return read->buffer->storage == Storage::kBlock ||
+               !is_packet(read->buffer, read->index, column, kWidth);
+      });
+      const Symbol first = Symbol::axis(*column->extent);
+      split_into_packets(first, first, kWidth, loads);
+    }
+    choose_prefetches();
     return std::move(plan_);
   }
 
@@ -212,9 +236,7 @@ class Scheduler {
     const Store& store = loop_.stores[0];
     const Symbol axis = plan_.items.back();
     if (!is_true(store.condition) || store.value->has_reduction) return;
-    std::vector<Expr> loads = certain_parts(store.value);
-    std::erase_if(
-        loads, [&](Expr part) { return part->op != Op::kLoad || !contains(part->symbols, axis); });
+    const std::vector<Expr> loads = loads_along(axis);
     std::int64_t bytes = std::max<std::int64_t>(size_of(store.buffer->dtype), 2);
     for (const Expr read : loads) bytes = std::max<std::int64_t>(bytes, size_of(read.dtype()));
     const std::int64_t width = kPacketBytes / bytes;
@@ -223,13 +245,42 @@ class Scheduler {
     for (const Expr read : loads) {
       if (!is_packet(read->buffer, read->index, axis, width)) return;
     }
+    const Symbol packet = Symbol::axis(*count);
+    split_into_packets(packet, packet * Sym(width), width, loads);
+  }
 
-    const Symbol packet = Symbol::axis(*count), lane = Symbol::axis(width);
-    const Substitution split = {{axis, packet * Sym(width) + lane}};
-    plan_.items.back() = packet;
-    plan_.stores[0] = substitute(store, split);
+  std::vector<Expr> loads_along(Symbol axis) const {
+    std::vector<Expr> loads = certain_parts(loop_.stores[0].value);
+    std::erase_if(
+        loads, [&](Expr part) { return part->op != Op::kLoad || !contains(part->symbols, axis); });
+    return loads;
+  }
+
+  /// `axis` takes the place of the last one, on which each packet starts at `first`.
+  void split_into_packets(Symbol axis, Sym first, std::int64_t width, std::vector<Expr> loads) {
+    const Symbol lane = Symbol::axis(width);
+    const Substitution split = {{std::exchange(plan_.items.back(), axis), first + lane}};
+    plan_.stores[0] = substitute(plan_.stores[0], split);
     for (Expr& read : loads) read = substitute(read, split);
     plan_.packets = {lane, loads};
+  }
+
+  /// Those that the loop reads much of, whatever the data.
+  void choose_prefetches() {
+    const Step step{loop_};
+    if (item_count() * plan_.group_size > kLongKernelThreads) return;
+    const std::int64_t work = flops_of(step).hint() + item_count();
+    for (const Buffer* buffer : accesses_.reads) {
+      const auto is_looked_up = [&](Expr expression) {
+        return std::ranges::any_of(loads_in(expression), [&](Expr read) {
+          return read->buffer == buffer && !definitions_in(read->index).empty();
+        });
+      };
+      if (buffer->storage == Storage::kWeight && !starts_.contains(buffer) &&
+          buffer->elements().hint() <= work && buffer->bytes().hint() <= kMaxPrefetchedBytes &&
+          std::ranges::none_of(expressions_of(step), is_looked_up))
+        plan_.prefetched.push_back(buffer);
+    }
   }
 
   const Loop& loop_;
@@ -244,6 +295,23 @@ Sym Schedule::blocks() const { return ceil_div(iterations_of(items), block_size 
 
 Schedule schedule_loop(const Loop& loop, const Starts& starts) {
   return Scheduler(loop, starts).schedule();
+}
+
+Schedule schedule_epilogue(const Epilogue& epilogue, Sym group_columns) {
+  const Loop loop{{{epilogue.row}, {epilogue.column}}, {epilogue.store}};
+  return Scheduler(loop, {}).schedule_tiles(group_columns);
+}
+
+bool is_nearly_serial(const Step& step) {
+  constexpr std::int64_t kMuchWork = 4096;
+  const auto* loop = std::get_if<Loop>(&step.action);
+  if (!loop) return false;
+  const Schedule schedule = schedule_loop(*loop, {});
+  const Sym items = iterations_of(schedule.items);
+  if (schedule.group_size > 1 || items.hint() >= kWarp) return false;
+  // The example's sizes may be far smaller than those of a call.
+  const Sym steps = iterations_of(schedule.inner);
+  return flops_of(step).hint() >= kMuchWork * items.hint() || !known_lt(steps, kMuchWork);
 }
 
 }  // namespace ingot::compiler

@@ -41,11 +41,20 @@ struct Schedule {
   std::optional<Packets> packets;
   /// Whether every index fits in 32 bits.
   bool is_narrow = false;
+  /// The weights that are worth fetching while the kernel before this one is still running.
+  std::vector<const Buffer*> prefetched;
 
   Sym blocks() const;
 };
 
 /// `starts` has the buffers that the kernel gets a pointer into the middle of, and where.
 Schedule schedule_loop(const Loop& loop, const std::map<const Buffer*, Sym>& starts);
+
+/// Its items are the row and the column, which with packets is the first of four. The results fall
+/// into groups of `group_columns`.
+Schedule schedule_epilogue(const Epilogue& epilogue, Sym group_columns);
+
+/// Whether the step is a loop that leaves much work to fewer threads than a warp has.
+bool is_nearly_serial(const Step& step);
 
 }  // namespace ingot::compiler

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "codegen/cuda/call_printer.h"
 #include "codegen/cuda/kernel_printer.h"
 #include "codegen/kernels/fault_origin.h"
 #include "codegen/kernels/rebase.h"
 #include "compiler/ir/loop_queries.h"
+#include "compiler/ir/product_shape.h"
 
 namespace ingot::compiler {
 namespace {
@@ -77,17 +79,21 @@ class CudaStepPrinter : public StepPrinter {
   }
 
   void call_kernel(const Step& step, Scope& scope) override {
-    if (runs_on_host(step)) {
-      const KernelFunction kernel = print_host_kernel(step);
-      call_with_context(name_of(step, kernel), kernel, {}, step, scope);
-    } else if (std::holds_alternative<Call>(step.action)) {
-      const KernelFunction kernel = print_device_call(step);
-      const std::vector<std::string> arguments = arguments_of(kernel, {}, scope);
-      scope.text +=
-          fmt::format("{}(call, {});\n", name_of(step, kernel), fmt::join(arguments, ", "));
-    } else {
-      launch(step, scope);
-    }
+    const auto* call = std::get_if<Call>(&step.action);
+    if (!call) return launch(step, scope);
+    const KernelFunction kernel =
+        call->epilogue ? tiled_call(step, *call) : print_device_call(step);
+    const std::vector<std::string> arguments = arguments_of(kernel, {}, scope);
+    scope.text += fmt::format("{}(call, {});\n", name_of(step, kernel), fmt::join(arguments, ", "));
+    result().waits |= waits_for_device(call->kernel);
+  }
+
+  KernelFunction tiled_call(const Step& step, const Call& call) {
+    const Tiling tiling = choose_tiling(call.kernel);
+    const Schedule epilogue =
+        schedule_epilogue(*call.epilogue, product_shape(call.kernel).value().n);
+    const KernelFunction kernel = print_tiled_kernel(epilogue, tiling);
+    return print_tiled_call(step, tiling, kernel, name_of(step, kernel));
   }
 
   /// Qualified, since a tensor may well have the name of the kernel that makes it.

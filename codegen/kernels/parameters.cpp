@@ -129,13 +129,18 @@ std::vector<std::string> Parameters::names() const {
 
 void Parameters::complete(KernelFunction& function, const std::string& context_type,
                           bool restricts_pointers) const {
-  auto declarations = declarations_;
-  if (!context_type.empty()) declarations.emplace(declarations.begin(), context_type, "context");
-  for (const auto& [type, name] : declarations) {
+  const auto declare = [&](const std::string& type, const std::string& name, bool is_restricted) {
     if (!function.parameters.empty()) function.parameters += ", ";
-    function.parameters += type +
-                           (restricts_pointers && type.ends_with('*') ? " __restrict__ " : " ") +
+    function.parameters += type + (is_restricted ? " __restrict__ " : " ") +
                            (mentions(function.body, name) ? name : "/*" + name + "*/");
+  };
+  if (!context_type.empty()) declare(context_type, "context", false);
+  for (std::size_t k = 0; k < declarations_.size(); ++k) {
+    // nvcc may move a restricted load ahead of the wait for the kernel that stores its value.
+    const auto* buffer = std::get_if<Buffer*>(&arguments_[k]);
+    declare(declarations_[k].first, declarations_[k].second,
+            restricts_pointers && buffer &&
+                ((*buffer)->storage == Storage::kWeight || !accesses_.is_read(*buffer)));
   }
   function.arguments = arguments_;
   for (const auto& [symbol, name] : symbols_) function.symbol_names[name] = symbol->name;

@@ -60,9 +60,9 @@ class Scopes {
 
   std::vector<Block> blocks_;
   /// At first, those that the printers declare themselves.
-  NameScope names_ = {"arguments", "begin", "block",   "carried", "column", "context",
-                      "element",   "end",   "first",   "i",       "item",   "lane",
-                      "packet",    "r",     "results", "row",     "term",   "total"};
+  NameScope names_ = {"arguments", "begin", "block", "carried", "column", "context", "element",
+                      "end",       "first", "i",     "item",    "lane",   "packet",  "r",
+                      "results",   "row",   "term",  "total",   "turn"};
 };
 
 }  // namespace ingot::compiler

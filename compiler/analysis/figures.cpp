@@ -82,8 +82,8 @@ std::string quantity(std::int64_t count, std::string_view unit) {
 }
 
 std::string_view name_of(Dispatch::Kind kind) {
-  constexpr std::array<std::string_view, 6> kNames = {"view",     "loops", "kernel",
-                                                      "libtorch", "user",  "host"};
+  constexpr std::array<std::string_view, 5> kNames = {"view", "loops", "kernel", "libtorch",
+                                                      "user"};
   return kNames[static_cast<int>(kind)];
 }
 

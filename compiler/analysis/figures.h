@@ -49,7 +49,7 @@ std::string printable(std::string_view name);
 /// Three digits and a decimal prefix, as in "46.8 MB".
 std::string quantity(std::int64_t count, std::string_view unit);
 
-/// "view", "loops", "kernel", "libtorch", "user" or "host".
+/// "view", "loops", "kernel", "libtorch" or "user".
 std::string_view name_of(Dispatch::Kind kind);
 
 }  // namespace ingot::compiler

@@ -3,11 +3,15 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "codegen/cuda/schedule.h"
+#include "codegen/kernels/kernel_table.h"
 #include "compiler/analysis/figures.h"
 #include "compiler/analysis/report.h"
 #include "compiler/host/call_files.h"
 #include "compiler/host/libtorch_flags.h"
+#include "compiler/ir/loop_queries.h"
 #include "compiler/ir/precision.h"
 
 namespace ingot::compiler {
@@ -99,17 +103,28 @@ std::string describe_layers(const Program& program) {
   return text;
 }
 
+/// The steps that keep a device waiting.
+std::string describe_slow_steps(const Program& program) {
+  std::set<std::string> on_host, serial;
+  for (const Function& function : program.functions) {
+    for_each_step(function.steps, [&](const Step& step) {
+      if (runs_on_host(step)) on_host.insert(printable(describe_step(step)));
+      if (is_nearly_serial(step)) serial.insert(printable(describe_step(step)));
+    });
+  }
+  std::string text;
+  for (const std::string& step : on_host) text += line("host", step + " runs on copies");
+  for (const std::string& step : serial)
+    text += line("serial", step + " has too few threads to be fast");
+  return text;
+}
+
 std::string describe_model(const Plan& plan) {
   const std::vector<std::string> operators = libtorch_operators(plan.program);
   std::string text = line("weights", quantity(plan.weight_bytes, "B"));
   if (has_precisions(plan.program)) text += line("layers", count_layers(plan.program));
   text += line("state", plan.program.state.empty() ? "none" : quantity(plan.state_bytes, "B"));
-  std::vector<std::string> on_host;
-  for (const Dispatch& entry : plan.program.dispatch) {
-    if (entry.kind == Dispatch::Kind::kHost) on_host.push_back(printable(entry.op));
-  }
-  if (!on_host.empty())
-    text += line("host", fmt::format("runs {}, on copies", fmt::join(on_host, ", ")));
+  if (plan.program.target.is_device) text += describe_slow_steps(plan.program);
   return text + line("libtorch", operators.empty()
                                      ? "not needed"
                                      : fmt::format("needed for {}", fmt::join(operators, ", ")));

@@ -2,16 +2,26 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace ingot::compiler {
 
 std::vector<std::string> cuda_libraries(std::string_view source) {
   const auto includes = [source](std::string_view header) {
     return source.find(fmt::format("\n#include <{}>", header)) != std::string_view::npos;
   };
-  // A single file holds the text of the first header of each pair, and so includes the second.
+  // A single file holds the text of our headers, and so includes the library's own.
+  const std::pair<const char*, std::vector<std::string_view>> users[] = {
+      {"-lcublasLt", {"cublasLt.h", "ingot/cuda/gemm.h", "ingot/cuda/tiled_gemm.h"}},
+      {"-lcudnn",
+       {"cudnn.h", "ingot/cuda/convolution.h", "ingot/cuda/tiled_convolution.h",
+        "ingot/cuda/cudnn_attention.h"}},
+      {"-lcufft", {"cufft.h", "ingot/cuda/fourier.h"}},
+      {"-lcusolver", {"cusolverDn.h", "ingot/cuda/decompositions.h"}}};
   std::vector<std::string> flags;
-  if (includes("ingot/cuda/gemm.h") || includes("cublasLt.h")) flags.emplace_back("-lcublasLt");
-  if (includes("ingot/cuda/convolution.h") || includes("cudnn.h")) flags.emplace_back("-lcudnn");
+  for (const auto& [flag, headers] : users) {
+    if (std::ranges::any_of(headers, includes)) flags.emplace_back(flag);
+  }
   return flags;
 }
 

@@ -39,7 +39,7 @@ std::vector<std::string> nvcc_architecture_flags(const std::string& architecture
 }
 
 std::vector<std::string> nvcc_language_flags() {
-  return {"-O2", "--expt-relaxed-constexpr", "-Xcompiler", "-fPIC,-pthread,-fvisibility=hidden"};
+  return {"-O2", "-Xcompiler", "-fPIC,-pthread,-fvisibility=hidden"};
 }
 
 NvccPlans ask_nvcc(std::vector<std::string> command) {

@@ -82,8 +82,9 @@ struct Convolution {
   ConvolutionSizes sizes;
   Pointer input, weight;
   Precision precision = Precision::kFloat32;
-  /// Where a library stores it, in place of an epilogue.
-  std::optional<Pointer> result;
+  /// In place of an epilogue, a library stores it here, after adding these and applying a ReLU.
+  std::optional<Pointer> result, bias, addend;
+  bool has_relu = false;
   Fixed fixed = Fixed::kNo;
   std::optional<Pointer> pair_sums, line_weight;
   /// For a narrow weight.
@@ -97,6 +98,9 @@ struct Convolution {
            Fields{{"input", input},
                   {"weight", weight},
                   {"result", result},
+                  {"bias", bias},
+                  {"addend", addend},
+                  {"has_relu", has_relu, has_relu},
                   {"pair_sums", pair_sums},
                   {"line_weight", line_weight},
                   {"keeps_input", keeps_input, keeps_input},
@@ -250,7 +254,7 @@ struct Attention {
   Sym batch, heads, key_heads, queries, keys, head_size, value_size;
   Expr scale;
   bool is_causal = false, hidden_rows_are_nan = false;
-  /// In place of an epilogue: bools that say which scores to keep, or numbers to add to them.
+  /// For a kernel that takes no epilogue: bools that say which scores to keep, or numbers to add.
   std::optional<Heads> mask;
   Heads query, key, value, output;
   std::optional<Pointer> key_limits;

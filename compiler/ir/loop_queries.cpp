@@ -70,19 +70,7 @@ std::vector<Expr> certain_parts(Expr value) {
   return std::move(certain.parts);
 }
 
-bool needs_host(Expr value) {
-  bool found = false;
-  // These are built on std::complex.
-  visit(value, [&](Expr node) {
-    found |= node->op == Op::kFunction && node->text.starts_with("complex::");
-  });
-  return found;
-}
-
 bool runs_on_host(const Step& step) {
-  if (const auto* call = std::get_if<Call>(&step.action)) return !facts_of(call->kernel).is_tuned();
-  if (std::holds_alternative<Loop>(step.action))
-    return std::ranges::any_of(expressions_of(step), needs_host);
   if (const auto* call = std::get_if<UserKernelCall>(&step.action))
     return call->context != UserKernelCall::Context::kStream;
   return std::holds_alternative<LibtorchCall>(step.action);

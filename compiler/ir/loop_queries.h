@@ -22,9 +22,6 @@ std::optional<Sym> find_divisor(Sym index, Symbol axis);
 /// sides of a branch, and within a reduction whatever depends on its axes.
 std::vector<Expr> certain_parts(Expr value);
 
-/// Whether `value` calls a function that has no device form.
-bool needs_host(Expr value);
-
 /// Whether a model for a device performs the step on the host, on copies of its buffers.
 bool runs_on_host(const Step& step);
 

@@ -143,6 +143,8 @@ struct Bind {
 struct Require {
   Expr condition;
   std::string message;
+  /// If not, the steps after it stay within their buffers even when it does not hold.
+  bool is_relied_on = true;
 };
 
 struct Step;
@@ -279,8 +281,7 @@ struct Function {
 
 /// How often an operator occurs with one kind of implementation.
 struct Dispatch {
-  /// kHost is native code that a CUDA model runs on the host, for want of a device lowering.
-  enum class Kind : std::uint8_t { kView, kLoops, kKernel, kLibtorch, kUserKernel, kHost };
+  enum class Kind : std::uint8_t { kView, kLoops, kKernel, kLibtorch, kUserKernel };
   std::string op;
   Kind kind;
   int count = 0;

@@ -1,5 +1,5 @@
-// The support library's plain functions as data. They run on the host for every target, and the
-// header of each one's `kFamily` says what it computes.
+// The support library's plain functions as data. The header of each one's `kFamily` says what it
+// computes. Those that a device uses have a header of the same name in ingot/cuda.
 #pragma once
 
 #include <string_view>

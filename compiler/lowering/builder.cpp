@@ -277,6 +277,11 @@ void Builder::require(Expr condition, const std::string& message) {
   }
 }
 
+void Builder::expect(Expr condition, const std::string& message) {
+  if (!condition->reads_memory) return require(condition, message);
+  add(Require{condition, message, /*is_relied_on=*/false});
+}
+
 void Builder::require_equal(Sym a, Sym b, const std::string& message) {
   require(a.id() < b.id() ? equal(a, b) : equal(b, a), message);
 }

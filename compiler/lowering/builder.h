@@ -74,6 +74,9 @@ class Builder {
   /// The condition may load, but holds no reduction or check.
   void require(Expr condition, const std::string& message);
   void require_equal(Sym a, Sym b, const std::string& message);
+  /// As `require`, where no later step needs the condition to stay within its buffers. A device
+  /// then goes on without waiting for the verdict.
+  void expect(Expr condition, const std::string& message);
 
   /// Appends any step, and says which operator it came from.
   void add(decltype(Step::action) action);

@@ -215,11 +215,8 @@ Dispatch::Kind GraphLowering::kind_of(const Node& node, const std::vector<Tensor
                                       std::size_t first_step) {
   if (kernel_of(node)) return Dispatch::Kind::kUserKernel;
   const auto emitted = std::span(builder_.steps()).subspan(first_step);
-  const bool is_device = builder_.target().is_device;
   for (const Step& step : emitted) {
     if (std::holds_alternative<LibtorchCall>(step.action)) return Dispatch::Kind::kLibtorch;
-    if (is_device && std::holds_alternative<Call>(step.action) && runs_on_host(step))
-      return Dispatch::Kind::kHost;
     if (std::holds_alternative<Call>(step.action)) return Dispatch::Kind::kKernel;
   }
   const std::vector<Value*> operands = operands_of(node);
@@ -227,12 +224,7 @@ Dispatch::Kind GraphLowering::kind_of(const Node& node, const std::vector<Tensor
                        std::ranges::all_of(results, [&](const Tensor& result) {
                          return only_rearranges(result, tensor_of(*operands[0]));
                        });
-  if (is_view) return Dispatch::Kind::kView;
-  const auto takes_host = [](const Tensor& tensor) { return tensor && needs_host(tensor.body()); };
-  const auto brings_host = [&](const Value* operand) { return takes_host(tensor_of(*operand)); };
-  const bool is_on_host = is_device && std::ranges::any_of(results, takes_host) &&
-                          std::ranges::none_of(operands, brings_host);
-  return is_on_host ? Dispatch::Kind::kHost : Dispatch::Kind::kLoops;
+  return is_view ? Dispatch::Kind::kView : Dispatch::Kind::kLoops;
 }
 
 void GraphLowering::apply_rule(const Node& node, const Rule& rule) {

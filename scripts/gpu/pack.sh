@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Packs what a GPU machine without a network lacks into gpu-bundle/, which git ignores.
-# Usage: ./dev run scripts/gpu/pack.sh
+# Usage: ./dev run scripts/gpu/pack.sh [TORCH_FOLDER]
+# Given the folder of the Python package torch, in the version that the GPU machine has, it also builds
+# ingot for that, which saves that machine's minutes.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
@@ -36,6 +38,21 @@ libzip=$(ldd "$(type -P ingot)" | awk '/libzip/ { print $3 }')
 cp -L "$libzip" "$stage/lib"
 ldd "$libzip" | awk '/=>/ && !/lib(c|m|dl|rt|pthread)\.so/ { print $3 }' | xargs -r cp -Lt "$stage/lib"
 describe libzip libzip::zip INTERFACE_LINK_LIBRARIES "\"\${bundle}/lib/${libzip##*/}\""
+
+if (($#)); then
+  tree=$root/build-gpu-pack
+  [[ -e $tree/build.ninja ]] ||
+    cmake --log-level=WARNING -S "$root" -B "$tree" -G Ninja -DCMAKE_BUILD_TYPE=Release \
+      -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DINGOT_BUILD_TESTS=OFF -DINGOT_WITH_CLANG=OFF \
+      -DLibtorch_ROOT="$1"
+  ninja -C "$tree" -j "$(env -u OMP_NUM_THREADS nproc)" --quiet
+  mkdir -p "$stage"/built/{bin,lib,libexec/ingot/lib}
+  strip -o "$stage/built/bin/ingot" "$tree/bin/ingot"
+  cp "$tree/lib/libingot_runtime.a" "$stage/built/lib"
+  ldd "$tree/bin/ingot" | awk -v prefix="$prefix/" 'index($3, prefix) == 1 { print $3 }' |
+    xargs -r cp -Lt "$stage/built/libexec/ingot/lib"
+  strip --strip-debug "$stage"/built/libexec/ingot/lib/*
+fi
 
 # These are pure Python, and so suit any version of it.
 python -m pip install --quiet --no-compile --target "$stage/python" pytest pytest-xdist

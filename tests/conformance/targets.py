@@ -112,7 +112,9 @@ def gpu(*wrapper: str) -> Target:
 def sanitized(tool: str) -> Target:
     # Ingot checks every status itself, and cuDNN's own probing would count as errors.
     quiet = "--report-api-errors=no", "--target-processes=application-only"
-    return gpu("compute-sanitizer", f"--tool={tool}", "--error-exitcode=86", *quiet)
+    # nvcc runs before the first CUDA call, for longer than the sanitizer would wait.
+    patient = "--launch-timeout=0"
+    return gpu("compute-sanitizer", f"--tool={tool}", "--error-exitcode=86", patient, *quiet)
 
 
 # Each function skips the test if this machine lacks what it needs.

@@ -17,7 +17,8 @@ target_include_directories(cuda_harness SYSTEM PRIVATE ${cuda_headers})
 # Fibers jump between stacks, which a shadow stack forbids.
 target_compile_options(cuda_harness PRIVATE -O2 -fcf-protection=none -fno-semantic-interposition
                        -Wno-missing-field-initializers)
-target_link_libraries(cuda_harness PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(cuda_harness PRIVATE ingot_runtime ${CMAKE_DL_LIBS})
+target_link_options(cuda_harness PRIVATE LINKER:--exclude-libs,ALL)
 set_source_files_properties(harness/numbers.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_target_properties(cuda_harness PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
@@ -25,9 +26,11 @@ list(JOIN cuda_headers "\" -isystem \"" cuda_headers)
 configure_file(harness/nvcc.in nvcc @ONLY)
 configure_file(harness/prelude.h prelude.h COPYONLY)
 configure_file(harness/launch.h launch.h COPYONLY)
+configure_file(harness/instructions.h instructions.h COPYONLY)
+configure_file(harness/device_radix_sort.cuh cub/device/device_radix_sort.cuh COPYONLY)
 configure_file(harness/control.h cuda_harness.h COPYONLY)
 add_custom_command(OUTPUT prelude.h.gch COMMAND ./nvcc --precompile
   DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/nvcc ${CMAKE_CURRENT_BINARY_DIR}/prelude.h
-          ${CMAKE_CURRENT_BINARY_DIR}/launch.h)
+          ${CMAKE_CURRENT_BINARY_DIR}/launch.h ${CMAKE_CURRENT_BINARY_DIR}/instructions.h)
 add_custom_target(cuda_harness_prelude ALL DEPENDS prelude.h.gch)
 add_dependencies(cuda_harness cuda_harness_prelude)

@@ -18,11 +18,26 @@ EXECUTED = {
         "parallel_scatters",
         "product_layouts",
         "convolution_layouts",
-        "steps_on_the_host",
         "float16_layers",
     ],
     "edges": ["selected_rows", "loop", "all_masked_row"],
     "layers": ["recurrent_layers"],
+    "devices": [
+        "tiled_products",
+        "tiled_float16_products",
+        "extreme_products",
+        "tiled_convolutions",
+        "attention_masks",
+        "best_keys",
+        "factorizations",
+        "transforms",
+        "suppression",
+        "byte_weights",
+    ],
+}
+# The harness has no engines for cuDNN's graphs.
+ON_GPU = EXECUTED | {
+    "devices": [*EXECUTED["devices"], "large_float16_convolutions", "large_bfloat16_attention"]
 }
 # nvcc takes several times as long. The sample adds cuDNN.
 BUILT = {"schedules": ["float16_layers", "parallel_scatters"]}
@@ -34,7 +49,11 @@ def runs_of(target, families):
 
 @pytest.mark.parametrize(
     ("target", "family", "name"),
-    [*runs_of("harness", EXECUTED), *runs_of("gpu", EXECUTED), *runs_of("nvcc", BUILT)],
+    [
+        *runs_of("harness", EXECUTED),
+        *runs_of("nvcc", BUILT),
+        *(run for mode in ("gpu", "memcheck", "racecheck") for run in runs_of(mode, ON_GPU)),
+    ],
 )
 def test_case(target, family, name, tmp_path):
     chosen = CUDA_TARGETS[target]()

@@ -117,8 +117,8 @@ Tensor lower_write(Operator& op) {
 }
 
 Results lower_assertion(Operator& op) {
-  op.build.require(truth_of(op.build, op.self()),
-                   op.has("assert_msg") ? op.text("assert_msg") : "an assertion failed");
+  op.build.expect(truth_of(op.build, op.self()),
+                  op.has("assert_msg") ? op.text("assert_msg") : "an assertion failed");
   return op.optional_tensor("dep_token");
 }
 

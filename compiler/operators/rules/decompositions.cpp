@@ -241,8 +241,8 @@ Results least_squares(Operator& op) {
   };
   const auto residuals = [&] {
     const Tensor all = reduce(Reduction::kMinimum, kept, all_dims(kept.rank()), false);
-    build.require(build.realize(all).body(),
-                  "there are no residuals unless the matrix has full rank");
+    build.expect(build.realize(all).body(),
+                 "there are no residuals unless the matrix has full rank");
     return sum_of(
         map_as(build, x.dtype(), {matmul(build, matrix, x), b},
                [](Expr fitted, Expr wanted) { return squared_magnitude(fitted - wanted); }),

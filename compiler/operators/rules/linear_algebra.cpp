@@ -23,7 +23,7 @@ void require_success(Builder& build, const Tensor& info, const std::string& mess
   const Tensor failed(DType::kBool, info.shape(),
                       [&](const Indices& index) { return ~is_zero(info.at(index)); });
   const Tensor any = reduce(Reduction::kMaximum, failed, all_dims(info.rank()), false);
-  build.require(~build.realize(any).at({}), message);
+  build.expect(~build.realize(any).at({}), message);
 }
 
 /// The operators whose names end in _ex return `info`, and raise only when asked to.

@@ -287,8 +287,8 @@ Results multinomial(Operator& op) {
                    "a probability is negative, infinite or NaN");
   }));
   const Tensor sums = map_elements(sum_of(weights, {1}), is_positive);
-  op.build.require(op.build.realize(reduce(Reduction::kMinimum, sums, {0}, false)).body(),
-                   "the probabilities add up to zero");
+  op.build.expect(op.build.realize(reduce(Reduction::kMinimum, sums, {0}, false)).body(),
+                  "the probabilities add up to zero");
   const Shape shape{given.size(0), op.size("num_samples")};
   return reshape(op.flag("replacement") || shape[1] == 1
                      ? draw_with_replacement(op.build, running_sum(op.build, weights, 1), shape)

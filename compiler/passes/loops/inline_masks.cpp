@@ -60,8 +60,12 @@ int operations_along(Expr value, Symbol key) {
 std::optional<Step> inlined(const Loop& source, Step reader) {
   const Store& mask = source.stores[0];
   const Epilogue* map = score_map(reader);
-  const auto is_mask = [&](const Pointer* pointer) { return pointer->buffer == mask.buffer; };
-  if (!map || std::ranges::any_of(pointers_of(reader), is_mask)) return std::nullopt;
+  if (!map) return std::nullopt;
+  const auto& own = std::get<Attention>(std::get<Call>(reader.action).kernel).mask;
+  const auto is_operand = [&](const Pointer* pointer) {
+    return pointer->buffer == mask.buffer && !(own && pointer == &own->start);
+  };
+  if (std::ranges::any_of(pointers_of(reader), is_operand)) return std::nullopt;
   const Symbol key = map->column;
   bool is_cheap = true;
   const auto inlined = [&](Expr read) {
@@ -94,8 +98,8 @@ void inline_into_readers(BlockIndex& block, int producer) {
     if (!reader) return;
     readers.emplace_back(position, std::move(*reader));
   }
-  block.remove(producer);
   for (auto& [position, reader] : readers) block.replace(position, std::move(reader));
+  if (block.readers(mask).empty()) block.remove(producer);
 }
 
 }  // namespace

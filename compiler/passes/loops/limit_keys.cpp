@@ -138,9 +138,12 @@ void limit_block(Program& program, Steps& block) {
     if (const MaybeLimit limit =
             map ? visible_keys(map->store.value, false, map->column) : std::nullopt) {
       Call& call = std::get<Call>(step.action);
-      std::get<Attention>(call.kernel).key_limits = {
-          limits.stored(limit->keys, map->row, step.origin, block)};
-      if (limit->is_exact) call.epilogue.reset();
+      auto& attention = std::get<Attention>(call.kernel);
+      attention.key_limits = {limits.stored(limit->keys, map->row, step.origin, block)};
+      if (limit->is_exact) {
+        call.epilogue.reset();
+        attention.mask.reset();
+      }
     }
     limits.forget_what_changes(step);
     block.push_back(std::move(step));

@@ -1,7 +1,6 @@
 // Turns the map of attention's scores into the mask that the device's kernel takes.
 #include "compiler/operators/rules/attention.h"
 #include <array>
-#include <limits>
 #include "compiler/targets/cuda/kernels.h"
 
 namespace ingot::compiler {
@@ -35,14 +34,21 @@ Tensor as_mask(const MappedScores& mapped) {
           [&](const Indices& index) { return mapped.at(index, constant(DType::kFloat32, 0)); }};
 }
 
-/// The device's kernel gives zeros where the mask hides a whole row, and a plain softmax NaN.
-Tensor with_nan_in_hidden_rows(Builder& build, const Tensor& output, const Tensor& mask) {
-  const Tensor highest = build.realize(reduce(Reduction::kMaximum, mask, {3}, true));
-  return build.map(output.dtype(), {output, highest}, [&](const std::vector<Expr>& x) {
-    const Expr is_hidden = x[1].dtype() == DType::kBool ? ~x[1] : equal(x[1], lowest(x[1].dtype()));
-    return select(is_hidden & less(0, mask.size(3)),
-                  constant(x[0].dtype(), std::numeric_limits<double>::quiet_NaN()), x[0]);
-  });
+/// What the mask does, in the form from which the passes work out which keys a row can see.
+Epilogue as_score_map(const Tensor& mask, const AttentionLayer& layer, Buffer* block) {
+  const Shape shape = layer.scores_shape();
+  const Sym key_heads = layer.key.size(1), sharing = floor_div(shape[1], key_heads);
+  const Symbol row = Symbol::axis(shape[0] * shape[1] * shape[2]), key = Symbol::axis(shape[3]);
+  const Indices place = unflatten(row, {shape[0], key_heads, shape[2], sharing});
+  const Sym offset = row * shape[3] + key;
+  const Expr score = load(block, offset);
+  const Expr element = mask.at({place[0], place[1] * sharing + place[3], place[2], key});
+  return {row,
+          key,
+          block,
+          {block, offset,
+           mask.dtype() == DType::kBool ? select(element, score, lowest(score.dtype()))
+                                        : score + element}};
 }
 
 }  // namespace
@@ -59,11 +65,10 @@ Tensor cuda_attention(Builder& build, const AttentionLayer& operands, const Mapp
 
   if (is_true(mask.body())) return call_attention(build, {}, operands, dtype);
   const Strided view = build.with_unit_stride(is_additive ? convert(mask, dtype) : mask, 3);
-  const Tensor output = call_attention(
-      build, {.mask = Heads{view.reading(), without(view.strides, 3)}}, operands, dtype);
-  return operands.kind == SoftmaxKind::kSafe
-             ? output
-             : with_nan_in_hidden_rows(build, output, view.tensor());
+  return call_attention(build,
+                        {.hidden_rows_are_nan = operands.kind == SoftmaxKind::kPlain,
+                         .mask = Heads{view.reading(), without(view.strides, 3)}},
+                        operands, dtype, as_score_map(view.tensor(), operands, mapped.block));
 }
 
 }  // namespace ingot::compiler

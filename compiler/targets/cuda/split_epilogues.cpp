@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/ir/loop_queries.h"
+#include "compiler/ir/product_shape.h"
 #include "compiler/passes/loops/block_index.h"
 #include "compiler/targets/cuda/passes.h"
 
@@ -25,6 +26,10 @@ Expr unconverted(Expr value) {
 }
 
 void add_terms(Expr value, std::vector<Expr>& terms) {
+  // A library does not round between its additions.
+  if (value->op == Op::kCast && unconverted(value)->op == Op::kCast &&
+      unconverted(unconverted(value)).dtype() == DType::kFloat32)
+    return add_terms(unconverted(unconverted(value)), terms);
   if (value->op != Op::kAdd) {
     terms.push_back(value->op == Op::kCast && value.dtype() == DType::kFloat32 ? unconverted(value)
                                                                                : value);
@@ -53,36 +58,71 @@ void set_result(Kernel& kernel, const Rows& result) {
   }
 }
 
-/// A kernel with which the library does all of the epilogue, if it can: a product adds a bias and
-/// another matrix.
+/// The operand, if `value` is a ReLU.
+Expr rectified(Expr value) {
+  for (const Expr operand : value->operands) {
+    if (value == maximum(operand, constant(operand.dtype(), 0))) return operand;
+  }
+  return {};
+}
+
+/// False if the kernel has a term in this role already, or takes none.
+bool take_term(Kernel& kernel, const Rows& term, Sym columns) {
+  const bool is_bias = term.stride == 0;
+  if (auto* gemm = std::get_if<Gemm>(&kernel)) {
+    const auto has_same_role = [&](const Rows& other) { return (other.stride == 0) == is_bias; };
+    if (gemm->has_batches() || std::ranges::any_of(gemm->terms, has_same_role)) return false;
+    gemm->terms.push_back(term);
+    return true;
+  }
+  auto& conv = std::get<Convolution>(kernel);
+  std::optional<Pointer>& role = is_bias ? conv.bias : conv.addend;
+  if (role || (!is_bias && term.stride != columns)) return false;
+  role = term.start;
+  return true;
+}
+
+/// A kernel with which the library does all of the epilogue, if it can: it adds a bias and another
+/// matrix, and after a convolution it rectifies.
 std::optional<Kernel> absorb(Kernel kernel, const Epilogue& epilogue) {
   const Store& store = epilogue.store;
   const DType dtype = store.buffer->dtype;
   const Sym columns = *epilogue.column->extent;
-  auto* gemm = std::get_if<Gemm>(&kernel);
+  auto* conv = std::get_if<Convolution>(&kernel);
   const std::optional<Rows> result = as_matrix(store.buffer, store.offset, epilogue);
   if (!result || result->stride == 0 || !is_true(store.condition)) return std::nullopt;
   if (dtype != operand_type(kernel) && dtype != widest_result(kernel)) return std::nullopt;
-  if (!gemm && result->stride != columns) return std::nullopt;
+  if (conv && result->stride != columns) return std::nullopt;
 
+  Expr sum = unconverted(store.value);
+  if (conv && rectified(sum)) {
+    conv->has_relu = true;
+    sum = rectified(sum);
+  }
   std::vector<Expr> terms;
-  add_terms(unconverted(store.value), terms);
+  add_terms(sum, terms);
   if (std::erase(terms, load(epilogue.block, epilogue.row * columns + epilogue.column)) != 1)
     return std::nullopt;
   set_result(kernel, *result);
   for (const Expr term : terms) {
-    if (!gemm || gemm->has_batches() || term->op != Op::kLoad || term.dtype() != dtype)
-      return std::nullopt;
+    if (term->op != Op::kLoad || term.dtype() != dtype) return std::nullopt;
     const std::optional<Rows> matrix = as_matrix(term->buffer, term->index, epilogue);
-    if (!matrix || (term->buffer == store.buffer && term->index != store.offset))
-      return std::nullopt;
-    const auto has_same_role = [&](const Rows& other) {
-      return (other.stride == 0) == (matrix->stride == 0);
-    };
-    if (std::ranges::any_of(gemm->terms, has_same_role)) return std::nullopt;
-    gemm->terms.push_back(*matrix);
+    const bool overlaps = term->buffer == store.buffer && (conv || term->index != store.offset);
+    if (!matrix || overlaps || !take_term(kernel, *matrix, columns)) return std::nullopt;
   }
   return kernel;
+}
+
+/// Whether a generated kernel is to multiply and go on with the epilogue. Large 16-bit products
+/// are better left to the libraries' larger instructions.
+bool suits_tiles(const Kernel& kernel, const Epilogue& epilogue) {
+  constexpr double kMaxSmallProduct = 5e8;
+  const std::optional<ProductShape> shape = product_shape(kernel);
+  if (!shape || compute_type(shape->dtype) != DType::kFloat32 ||
+      !known_le(*epilogue.column->extent, INT32_MAX / 2) || epilogue.store.value->can_fault)
+    return false;
+  return shape->dtype == DType::kFloat32 ||
+         (shape->is_aligned && shape->hinted_products() <= kMaxSmallProduct);
 }
 
 /// Has the call store its plain result, and returns the loop that finishes it.
@@ -107,16 +147,18 @@ Loop finish_in_loop(Kernel& kernel, const Epilogue& epilogue, Program& program) 
 void split_epilogues(Program& program) {
   rewrite_steps(program, [&](Step step, Steps& steps) {
     auto* call = std::get_if<Call>(&step.action);
-    if (!call || !call->epilogue) {
-      steps.push_back(std::move(step));
-      return;
-    }
-    const Epilogue epilogue = *std::exchange(call->epilogue, std::nullopt);
-    if (const std::optional<Kernel> whole = absorb(call->kernel, epilogue)) {
-      call->kernel = *whole;
-      steps.push_back(std::move(step));
-      return;
-    }
+    // The mask and the limits now say all that attention's epilogue does.
+    if (call && std::holds_alternative<Attention>(call->kernel)) call->epilogue.reset();
+    if (!call || !call->epilogue) return steps.push_back(std::move(step));
+    const Epilogue epilogue = *call->epilogue;
+    const bool is_tiled = suits_tiles(call->kernel, epilogue);
+    if (!is_tiled) call->epilogue.reset();
+    // Where a device leaves the tiles' product to cuBLASLt, that may then be the only launch.
+    const std::optional<Kernel> whole = is_tiled && !std::holds_alternative<Gemm>(call->kernel)
+                                            ? std::nullopt
+                                            : absorb(call->kernel, epilogue);
+    if (whole) call->kernel = *whole;
+    if (whole || is_tiled) return steps.push_back(std::move(step));
     Step finish{finish_in_loop(call->kernel, epilogue, program), step.operators, step.origin};
     step.operators.resize(std::min<std::size_t>(step.operators.size(), 1));
     steps.push_back(std::move(step));

@@ -1,5 +1,6 @@
 #include "compiler/targets/cuda/target.h"
 #include "compiler/operators/rules/recurrent.h"
+#include "compiler/passes/loops/loop_passes.h"
 #include "compiler/targets/cuda/kernels.h"
 #include "compiler/targets/cuda/passes.h"
 
@@ -27,8 +28,10 @@ constexpr KernelChoices kKernels = {.product = cuda_product,
 
 // What split_reductions leaves is short enough for the group of threads that has a row.
 constexpr Pass<Program> kAfterFusion[] = {{"split_epilogues", split_epilogues},
+                                          {"remove_dead_steps", remove_dead_steps},
                                           {"split_reductions", split_reductions},
-                                          {"fuse_rows", fuse_rows}};
+                                          {"fuse_rows", fuse_rows},
+                                          {"check_on_device", check_on_device}};
 constexpr Pass<Program> kLastPasses[] = {{"shape_loops", shape_cuda_loops}};
 
 }  // namespace

@@ -2,6 +2,7 @@
 #ifndef INGOT_BOXES_H
 #define INGOT_BOXES_H
 
+#include <ingot/arithmetic.h>
 #include <ingot/cpu/context.h>
 #include <ingot/index.h>
 
@@ -9,14 +10,14 @@ namespace ingot::INGOT_ABI {
 
 /// The area that two boxes (x1, y1, x2, y2) share, over the area that they cover.
 template <typename T>
-T intersection_over_union(const T* a, const T* b) {
+INGOT_HOST_DEVICE T intersection_over_union(const T* a, const T* b) {
   const auto overlap = [=](int axis) {
     const T start = a[axis] < b[axis] ? b[axis] : a[axis];
     const T end = b[axis + 2] < a[axis + 2] ? b[axis + 2] : a[axis + 2];
     return end > start ? end - start : T{0};
   };
-  const auto area = [](const T* box) { return (box[2] - box[0]) * (box[3] - box[1]); };
-  const T shared = overlap(0) * overlap(1);
+  const auto area = [](const T* box) { return times(box[2] - box[0], box[3] - box[1]); };
+  const T shared = times(overlap(0), overlap(1));
   return shared / (area(a) + area(b) - shared);
 }
 

@@ -6,6 +6,7 @@
 #include <ingot/cpu/parallel.h>
 #include <ingot/index.h>
 #include <ingot/math.h>
+#include <ingot/real_or_complex.h>
 #include <ingot/real_product.h>
 #include <ingot/scalar.h>
 #include <ingot/small_matrices.h>
@@ -16,34 +17,6 @@
 
 namespace ingot::INGOT_ABI {
 namespace linear_algebra {
-
-template <typename Real>
-Real real_part(Real x) {
-  return x;
-}
-template <typename Real>
-Real real_part(Complex<Real> z) {
-  return z.real;
-}
-
-template <typename Real>
-Real conjugate(Real x) {
-  return x;
-}
-template <typename Real>
-Complex<Real> conjugate(Complex<Real> z) {
-  return Complex<Real>(z.real, -z.imag);
-}
-
-/// What LAPACK chooses pivots by.
-template <typename Real>
-Real pivot_size(Real x) {
-  return math::abs(x);
-}
-template <typename Real>
-Real pivot_size(Complex<Real> z) {
-  return math::abs(z.real) + math::abs(z.imag);
-}
 
 template <typename T>
 void exchange(T* a, T* b, Index count) {

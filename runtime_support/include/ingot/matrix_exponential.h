@@ -3,22 +3,14 @@
 #define INGOT_MATRIX_EXPONENTIAL_H
 
 #include <ingot/linear_algebra.h>
+#include <ingot/taylor_series.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
 namespace ingot::INGOT_ABI {
 namespace linear_algebra {
-
-constexpr int kTaylorTerms = 20, kTaylorPowers = 4;
-
-constexpr std::array<double, kTaylorTerms> inverse_factorials() {
-  std::array<double, kTaylorTerms> values{1};
-  for (int k = 1; k < kTaylorTerms; ++k) values[k] = values[k - 1] / k;
-  return values;
-}
 
 /// `Size` is an Index, or a constant that lets the loops unroll.
 template <typename T, typename Size>
@@ -41,8 +33,7 @@ template <typename T, typename Size>
 void exponentiate(Context& context, T* a, T* work, Size size) {
   using Real = decltype(real_part(T{}));
   constexpr auto kFactors = inverse_factorials();
-  // Up to this norm, the terms that are left out are below the rounding error.
-  constexpr double kMostNorm = sizeof(Real) == sizeof(float) ? 2 : 1.2;
+  constexpr double kMostNorm = kMostTaylorNorm<Real>;
   const Index count = size * size;
   double norm = 0;
   for (Index row = 0; row < size; ++row) {

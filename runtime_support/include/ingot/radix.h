@@ -20,7 +20,7 @@ constexpr int kMaxDigitBits = 11;
 /// An integer that is ordered as PyTorch orders keys: the zeros are equal, and so are all NaNs,
 /// which come last.
 template <typename T>
-Code code_of(T key) {
+INGOT_HOST_DEVICE Code code_of(T key) {
   if constexpr (std::is_floating_point_v<T>) {
     using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
     constexpr int kTop = 8 * sizeof(T) - 1;

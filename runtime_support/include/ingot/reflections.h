@@ -14,17 +14,8 @@
 namespace ingot::INGOT_ABI {
 namespace linear_algebra {
 
-template <typename T>
-using RealOf = decltype(real_part(T{}));
-
 /// So many reflections stay in cache while the rows pass by.
 constexpr Index kPanelReflections = 32;
-
-template <typename T>
-double squared_size(T x) {
-  const double real = real_part(x), imaginary = pivot_size(x - T(real_part(x)));
-  return real * real + imaginary * imaginary;
-}
 
 /// The power of two at or below the largest element, which brings them all to a size whose squares
 /// are safe. It is 1 if they are all zero, or if one is infinite.

@@ -25,6 +25,9 @@ struct Half {
 
   /// Rounds to nearest, ties to even.
   INGOT_HOST_DEVICE explicit Half(float value) {
+#ifdef __CUDA_ARCH__
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
     const auto word = bit_cast<std::uint32_t>(value);
     const std::uint32_t magnitude = word & 0x7fffffffU;
     std::uint32_t result = 0;
@@ -36,9 +39,15 @@ struct Half {
       result = (magnitude - 0x38000000U + 0xfffU + (magnitude >> 13 & 1U)) >> 13;
     }
     bits = static_cast<std::uint16_t>(result | (word >> 16 & 0x8000U));
+#endif
   }
 
   INGOT_HOST_DEVICE explicit operator float() const {
+#ifdef __CUDA_ARCH__
+    float value = 0;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#else
     const std::uint32_t magnitude = bits & 0x7fffU;
     std::uint32_t result = (magnitude << 13) + 0x38000000U;
     if (magnitude >= 0x7c00U) result += 0x38000000U;
@@ -46,6 +55,7 @@ struct Half {
       result = bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
     }
     return bit_cast<float>(result | (bits & 0x8000U) << 16);
+#endif
   }
 };
 
@@ -57,10 +67,14 @@ struct BFloat16 {
 
   /// Rounds to nearest, ties to even.
   INGOT_HOST_DEVICE explicit BFloat16(float value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
     const auto word = bit_cast<std::uint32_t>(value);
     const bool is_nan = (word & 0x7fffffffU) > 0x7f800000U;
     bits =
         static_cast<std::uint16_t>(is_nan ? 0x7fc0U : (word + 0x7fffU + (word >> 16 & 1U)) >> 16);
+#endif
   }
 
   INGOT_HOST_DEVICE explicit operator float() const {

@@ -105,9 +105,6 @@ bool select_distinct(std::int64_t* order, Index length, Index count,
   return select_within_bound(order, length, count, precedes);
 }
 
-/// A heap wins for few of many. PyTorch switches here too, so equal keys come out as they do there.
-constexpr bool suits_heap(Index length, Index count) { return count <= length / 64; }
-
 template <typename Order>
 void select_top(std::int64_t* order, Index length, Index count, bool sorted,
                 const Order& precedes) {

@@ -6,15 +6,30 @@
 #include <ingot/index.h>
 
 #include <cstdint>
-#include <utility>
 
 namespace ingot::INGOT_ABI {
 namespace sorting {
 
+/// A heap wins for few of many. PyTorch switches here too, so equal keys come out as they do there.
+INGOT_HOST_DEVICE constexpr bool suits_heap(Index length, Index count) {
+  return count <= length / 64;
+}
+
+/// No more are parted; they are sorted by insertion.
+constexpr Index kFewItems = 16;
+
+/// A device has no std::swap.
+template <typename T>
+INGOT_HOST_DEVICE void swap_items(T& a, T& b) {
+  const T first = a;
+  a = b;
+  b = first;
+}
+
 /// Drops the element at `top` of a heap for `position`. The heap has its last in order on top.
 template <typename Order>
-void replace_top(std::int64_t* heap, Index count, Index position, const Order& precedes,
-                 Index top = 0) {
+INGOT_HOST_DEVICE void replace_top(std::int64_t* heap, Index count, Index position,
+                                   const Order& precedes, Index top = 0) {
   Index hole = top;
   for (Index child = 2 * top + 1; child < count; hole = child, child = 2 * hole + 1) {
     child += child + 1 < count && !precedes(heap[child + 1], heap[child]);
@@ -27,19 +42,22 @@ void replace_top(std::int64_t* heap, Index count, Index position, const Order& p
 }
 
 template <typename Order>
-void build_heap(std::int64_t* heap, Index count, const Order& precedes) {
+INGOT_HOST_DEVICE void build_heap(std::int64_t* heap, Index count, const Order& precedes) {
   for (Index top = count / 2 - 1; top >= 0; --top)
     replace_top(heap, count, heap[top], precedes, top);
 }
 
 /// Turns a heap into a sorted list.
 template <typename Order>
-void drain_heap(std::int64_t* heap, Index count, const Order& precedes) {
-  while (--count > 0) replace_top(heap, count, std::exchange(heap[count], heap[0]), precedes);
+INGOT_HOST_DEVICE void drain_heap(std::int64_t* heap, Index count, const Order& precedes) {
+  while (--count > 0) {
+    swap_items(heap[count], heap[0]);
+    replace_top(heap, count, heap[0], precedes);
+  }
 }
 
 template <typename Order>
-void sort_by_insertion(std::int64_t* items, Index count, const Order& precedes) {
+INGOT_HOST_DEVICE void sort_by_insertion(std::int64_t* items, Index count, const Order& precedes) {
   for (Index next = 1; next < count; ++next) {
     const std::int64_t item = items[next];
     Index hole = next;
@@ -48,33 +66,39 @@ void sort_by_insertion(std::int64_t* items, Index count, const Order& precedes) 
   }
 }
 
-/// Parts more than three items about the median of three of them. Returns the size of the first
-/// part.
+/// Brings the median of three of the items to the front.
 template <typename Order>
-Index part_in_two(std::int64_t* items, Index count, const Order& precedes) {
+INGOT_HOST_DEVICE void choose_pivot(std::int64_t* items, Index count, const Order& precedes) {
   const auto before = [&](Index a, Index b) { return precedes(items[a], items[b]); };
   Index lesser = 1, greater = count / 2;
-  if (!before(lesser, greater)) std::swap(lesser, greater);
+  if (!before(lesser, greater)) swap_items(lesser, greater);
   const Index last = count - 1;
-  std::swap(items[0], items[before(greater, last)  ? greater
-                            : before(lesser, last) ? last
-                                                   : lesser]);
-  for (Index left = 1, right = last;; ++left, --right) {
-    while (before(left, 0)) ++left;
-    while (before(0, right)) --right;
+  swap_items(items[0], items[before(greater, last)  ? greater
+                             : before(lesser, last) ? last
+                                                    : lesser]);
+}
+
+/// Parts more than three items about their pivot. Returns the size of the first part.
+template <typename Order>
+INGOT_HOST_DEVICE Index part_in_two(std::int64_t* items, Index count, const Order& precedes) {
+  choose_pivot(items, count, precedes);
+  for (Index left = 1, right = count - 1;; ++left, --right) {
+    while (precedes(items[left], items[0])) ++left;
+    while (precedes(items[0], items[right])) --right;
     if (left >= right) return left;
-    std::swap(items[left], items[right]);
+    swap_items(items[left], items[right]);
   }
 }
 
 /// After this many partings, the keys are so unlucky that a heap is faster.
-inline int most_partings(Index count) {
-  return 2 * (63 - __builtin_clzll(static_cast<std::uint64_t>(count) | 1));
+INGOT_HOST_DEVICE inline int most_partings(Index count) {
+  int partings = 0;
+  for (; count > 1; count /= 2) partings += 2;
+  return partings;
 }
 
 template <typename Order>
 void sort_unstably(std::int64_t* items, Index count, const Order& precedes, int partings) {
-  constexpr Index kFewItems = 16;
   while (count > kFewItems) {
     if (partings-- == 0) {
       build_heap(items, count, precedes);

@@ -121,11 +121,6 @@ def halves(q, k, mask):
     )
 
 
-def on_the_host(x):
-    spectrum = torch.fft.rfft(x)
-    return x.sort(1).values + 1, torch.view_as_real(spectrum.sqrt() * 2)
-
-
 def calls(make, *sizes):
     return [make(*size) for size in sizes]
 
@@ -178,7 +173,6 @@ CASES = {
     ),
     "product_layouts": case(products, *product_operands(torch.float32)),
     "convolution_layouts": lambda: Case(Convolutions(), [(torch.randn(2, 4, 9, 8),)]),
-    "steps_on_the_host": case(on_the_host, torch.randn(3, 16)),
 }
 
 EXTENDED_CASES = {

@@ -64,6 +64,10 @@ struct Launch {
   std::array<std::uint64_t, 32> warp_barrier_time = {};
   unsigned thread = 0;
   SecondStore second_store;
+  const char* dynamic_memory = nullptr;
+  std::size_t dynamic_bytes = 0;
+  /// Whether the kernel may have started before the last one ended, and has yet to wait for that.
+  bool is_early = false;
 } current;
 
 /// Other threads of the host run instrumented code meanwhile.
@@ -140,12 +144,22 @@ const Region& add_region(const char* address, std::size_t bytes, const void* cod
       {allocation->begin, allocation->bytes, Space::kGlobal, allocation->history.data()});
 }
 
-const Region& region_of(const char* address, std::size_t bytes, const void* code) {
+const Region& find_region(const char* address, std::size_t bytes, const void* code) {
   for (const Region& region : current.regions) {
     const std::size_t offset = address - region.begin;
     if (offset < region.bytes && bytes <= region.bytes - offset) return region;
   }
   return add_region(address, bytes, code);
+}
+
+const Region& region_of(const char* address, std::size_t bytes, const void* code) {
+  const std::size_t offset = address - current.dynamic_memory;
+  if (offset < kMostSharedBytes && offset + bytes > current.dynamic_bytes)
+    violation_at(code, "out of bounds: offset %zu of dynamic shared memory", offset);
+  const Region& region = find_region(address, bytes, code);
+  if (current.is_early && region.space == Space::kGlobal)
+    violation_at(code, "a kernel touches memory before it has waited for the one before it");
+  return region;
 }
 
 bool is_private(const char* address) {
@@ -224,7 +238,14 @@ void begin_launch(const void* kernel, int device, const char* stacks, std::size_
   is_in_kernel = true;
 }
 
-void begin_block() { current.block_time = current.barrier_time = ++current.now; }
+void begin_block(std::size_t dynamic_bytes, bool is_early) {
+  current.block_time = current.barrier_time = ++current.now;
+  current.dynamic_bytes = dynamic_bytes;
+  current.is_early = is_early;
+}
+
+void place_dynamic_memory(const char* start) { current.dynamic_memory = start; }
+void note_wait_for_earlier_grid() { current.is_early = false; }
 void resume_thread(int thread) { current.thread = thread; }
 void suspend_thread() { judge_second_store(); }
 void pass_warp_barrier(int warp) { current.warp_barrier_time[warp] = ++current.now; }

@@ -10,7 +10,7 @@ namespace emulator {
 
 /// `stacks` is the memory that is private to the threads.
 void begin_launch(const void* kernel, int device, const char* stacks, std::size_t stack_bytes);
-void begin_block();
+void begin_block(std::size_t dynamic_bytes, bool is_early);
 void resume_thread(int thread);
 void suspend_thread();
 void pass_warp_barrier(int warp);

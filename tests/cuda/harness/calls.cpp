@@ -33,6 +33,8 @@ Settings& settings() {
     read_variable("CUDA_HARNESS_MEMORY", first.memory_bytes);
     read_variable("CUDA_HARNESS_FAILING_CALL", first.failing_call);
     read_variable("CUDA_HARNESS_ALGORITHMS", first.has_algorithms);
+    read_variable("CUDA_HARNESS_CAPABILITY", first.capability);
+    read_variable("CUDA_HARNESS_MULTIPROCESSORS", first.multiprocessors);
     return first;
   }();
   return settings;

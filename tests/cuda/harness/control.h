@@ -20,6 +20,7 @@ struct Counters {
   /// Allocations, streams, events, graphs, handles and descriptors that have not been released.
   long live_objects = 0;
   std::size_t device_bytes = 0;
+  unsigned devices_with_contexts = 0;  ///< A bit for each that was selected or initialized.
 };
 
 struct Settings {
@@ -30,6 +31,10 @@ struct Settings {
   long failing_call = 0;
   /// Whether the libraries' heuristics find anything. CUDA_HARNESS_ALGORITHMS
   bool has_algorithms = true;
+  int capability = 90;  ///< CUDA_HARNESS_CAPABILITY
+  /// So few that small problems take the paths that large ones take on a GPU.
+  /// CUDA_HARNESS_MULTIPROCESSORS
+  int multiprocessors = 4;
 };
 
 Counters& counters();

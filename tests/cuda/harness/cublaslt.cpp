@@ -71,7 +71,9 @@ std::uint32_t alignment_of(const void* address) {
 Type type_of(cudaDataType_t type) {
   if (type == CUDA_R_16F) return Type::kHalf;
   if (type == CUDA_R_16BF) return Type::kBFloat16;
-  require(type == CUDA_R_32F || type == CUDA_R_64F, "the harness knows only real floats");
+  if (type == CUDA_R_8I) return Type::kInt8;
+  if (type == CUDA_R_32I) return Type::kInt32;
+  require(type == CUDA_R_32F || type == CUDA_R_64F, "the harness knows only real numbers");
   return type == CUDA_R_32F ? Type::kFloat : Type::kDouble;
 }
 
@@ -97,7 +99,17 @@ struct Problem {
   bool uses_tf32() const { return operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32; }
   Index depth() const { return transposes_a() ? a.rows : a.columns; }
 
+  void check_bytes() const {
+    require(b.type == CUDA_R_8I && c.type == CUDA_R_32I && d.type == CUDA_R_32I &&
+                operation.scale_type == CUDA_R_32I && operation.compute == CUBLAS_COMPUTE_32I,
+            "the types do not suit a product of bytes");
+    require(transposes_a() && !transposes_b() && !has_bias(),
+            "a product of bytes transposes A alone, and has no bias");
+    require((a.leading | b.leading | d.rows | depth()) % 4 == 0, "a size is no multiple of 4");
+  }
+
   void check_types() const {
+    if (a.type == CUDA_R_8I) return check_bytes();
     const bool is_double = a.type == CUDA_R_64F, is_narrow = size_of(type_of(a.type)) == 2;
     require(a.type == b.type && c.type == d.type, "A and B, or C and D, differ in type");
     require(d.type == a.type || (is_narrow && d.type == CUDA_R_32F), "D's type does not suit A's");

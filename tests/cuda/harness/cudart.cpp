@@ -1,9 +1,12 @@
 // Stand-ins for the CUDA runtime. A function that is missing here fails to link.
 #include <cuda_runtime_api.h>
 
+#include <bit>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "calls.h"
@@ -88,6 +91,34 @@ Work copy_work(void* to, const void* from, std::size_t bytes) {
   return [=] { std::memcpy(to, from, bytes); };
 }
 
+std::size_t& allowed_shared_bytes(const void* kernel) {
+  static auto& limits = *new std::map<const void*, std::size_t>();
+  return limits.try_emplace(kernel, 48 * 1024).first->second;
+}
+
+/// The driver's functions for contexts. Here a context is its device's number.
+void* driver_function(std::string_view name) {
+  thread_local std::vector<int> pushed;
+  const auto retain = +[](void** context, int device) {
+    *context = std::bit_cast<void*>(std::intptr_t{device});
+    return 0;
+  };
+  const auto release = +[](int /*device*/) { return 0; };
+  const auto push = +[](void* context) {
+    pushed.push_back(std::exchange(current_device(), std::bit_cast<std::intptr_t>(context)));
+    return 0;
+  };
+  const auto pop = +[](void** /*context*/) {
+    current_device() = pushed.back();
+    pushed.pop_back();
+    return 0;
+  };
+  if (name == "cuDevicePrimaryCtxRetain") return reinterpret_cast<void*>(retain);
+  if (name == "cuDevicePrimaryCtxRelease") return reinterpret_cast<void*>(release);
+  if (name == "cuCtxPushCurrent") return reinterpret_cast<void*>(push);
+  return name == "cuCtxPopCurrent" ? reinterpret_cast<void*>(pop) : nullptr;
+}
+
 struct Graph {
   std::shared_ptr<const std::vector<Work>> work;
   int device = 0;
@@ -98,15 +129,15 @@ struct Graph {
 cudaError_t launch(const Kernel& kernel, dim3 grid, dim3 block, void** arguments,
                    std::size_t dynamic_shared_bytes, cudaStream_t stream) {
   return runtime_call([&] {
-    if (block.y != 1 || block.z != 1 || dynamic_shared_bytes != 0) {
-      violation("the harness knows only blocks of one dimension, and static shared memory");
-    }
+    if (block.y != 1 || block.z != 1) violation("the harness knows only blocks of one dimension");
+    if (dynamic_shared_bytes > allowed_shared_bytes(kernel.function))
+      violation_at(kernel.function, "the kernel has not been allowed so much shared memory");
     if (block.x < 1 || block.x > kMostThreads || grid.x < 1 || grid.x > INT32_MAX || grid.y < 1 ||
         grid.y > UINT16_MAX || grid.z < 1 || grid.z > UINT16_MAX) {
       violation_at(kernel.function, "no GPU launches %u by %u by %u blocks of %u threads", grid.x,
                    grid.y, grid.z, block.x);
     }
-    KernelCall call = {kernel, grid, block, {}, current_device()};
+    KernelCall call = {kernel, grid, block, {}, current_device(), dynamic_shared_bytes};
     std::size_t bytes = 0;
     for (int number = 0; number < kernel.argument_count; ++number) {
       const char* value = static_cast<char*>(arguments[number]);
@@ -158,10 +189,25 @@ cudaError_t cudaGetDevice(int* device) {
   });
 }
 
-cudaError_t cudaSetDevice(int device) {
+cudaError_t cudaInitDevice(int device, unsigned /*device_flags*/, unsigned /*flags*/) {
   return runtime_call([&] {
     if (device < 0 || device >= settings().devices) return cudaErrorInvalidDevice;
-    current_device() = device;
+    counters().devices_with_contexts |= 1U << device;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaSetDevice(int device) {
+  const cudaError_t status = cudaInitDevice(device, 0, 0);
+  if (status == cudaSuccess) current_device() = device;
+  return status;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
+                                             unsigned /*version*/, unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* /*status*/) {
+  return runtime_call([&] {
+    *function = driver_function(name);
     return cudaSuccess;
   });
 }
@@ -169,10 +215,32 @@ cudaError_t cudaSetDevice(int device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   return runtime_call([&] {
     if (device < 0 || device >= settings().devices) return cudaErrorInvalidDevice;
-    if (attribute != cudaDevAttrMultiProcessorCount) {
+    const std::map<cudaDeviceAttr, int> known = {
+        {cudaDevAttrMultiProcessorCount, settings().multiprocessors},
+        {cudaDevAttrMaxSharedMemoryPerBlockOptin, kMostSharedBytes},
+        {cudaDevAttrComputeCapabilityMajor, settings().capability / 10},
+        {cudaDevAttrComputeCapabilityMinor, settings().capability % 10}};
+    if (!known.contains(attribute))
       violation("the harness does not know attribute %d of a device", attribute);
-    }
-    *value = 4;  // So few that small problems take the paths that large ones take on a GPU.
+    *value = known.at(attribute);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*kernel*/) {
+  return runtime_call([&] {
+    *attributes = {};
+    attributes->ptxVersion = settings().capability;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
+  return runtime_call([&] {
+    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize)
+      violation("the harness does not know attribute %d of a kernel", attribute);
+    if (value > kMostSharedBytes) return cudaErrorInvalidValue;
+    allowed_shared_bytes(kernel) = value;
     return cudaSuccess;
   });
 }

@@ -14,6 +14,7 @@ struct Kernel {
   void (*invoke)(const void* function, void** arguments);
   const std::size_t* argument_bytes;
   int argument_count;
+  bool starts_early;  ///< Whether a GPU may start it before the last one has ended.
 };
 
 /// cudaLaunchKernel, for a kernel whose parameters are known.
@@ -39,6 +40,30 @@ enum class WarpOperation { kSynchronize, kVote, kShuffle, kShuffleUp, kShuffleDo
 /// the lane that `operand` and `width` select.
 std::uint64_t meet_warp(WarpOperation operation, unsigned mask, std::uint64_t value, int operand,
                         int width, Site site);
+
+/// As on an H100.
+constexpr int kMostSharedBytes = 227 * 1024;
+
+/// Says where the running kernel's dynamic shared memory starts, so that its end can be watched.
+void place_dynamic_memory(const char* start);
+void note_wait_for_earlier_grid();
+
+/// A lane's words of the operands of mma.sync, each as the two terms that it may hold.
+struct Fragments {
+  float a[4][2], b[2][2];
+};
+
+// All lanes of a warp call these two together. They are ldmatrix and mma.sync.
+void deal_matrices(unsigned* words, const unsigned* own_row);
+void multiply_fragments(float* sums, const Fragments& own);
+
+struct Pairs {
+  std::uint64_t* keys;
+  unsigned* values;
+};
+
+/// A stable sort by the lowest `bits` of the keys, which spoils `from`.
+cudaError_t sort_pairs(Pairs from, Pairs to, int count, int bits, cudaStream_t stream);
 
 void check_atomic(const void* address, std::size_t bytes);
 void fence();

@@ -4,10 +4,12 @@
 #include <cuda_fp16.h>
 
 #include <bit>
+#include <cmath>
 
 namespace emulator {
 
 std::size_t size_of(Type type) {
+  if (type == Type::kInt8) return 1;
   return type == Type::kDouble ? 8 : type == Type::kHalf || type == Type::kBFloat16 ? 2 : 4;
 }
 
@@ -19,6 +21,10 @@ double load(Type type, const void* data, std::int64_t index) {
       return __bfloat162float(static_cast<const __nv_bfloat16*>(data)[index]);
     case Type::kFloat:
       return static_cast<const float*>(data)[index];
+    case Type::kInt8:
+      return static_cast<const std::int8_t*>(data)[index];
+    case Type::kInt32:
+      return static_cast<const std::int32_t*>(data)[index];
     case Type::kTensorFloat:
       return std::bit_cast<float>(static_cast<const std::uint32_t*>(data)[index] & ~0x1fffU);
     default:
@@ -33,6 +39,10 @@ void store(Type type, void* data, std::int64_t index, double value) {
       return;
     case Type::kBFloat16:
       static_cast<__nv_bfloat16*>(data)[index] = __float2bfloat16(static_cast<float>(value));
+      return;
+    case Type::kInt32:
+      static_cast<std::int32_t*>(data)[index] =
+          std::isnan(value) ? -1 : static_cast<std::int32_t>(value);
       return;
     case Type::kDouble:
       static_cast<double*>(data)[index] = value;

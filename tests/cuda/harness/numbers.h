@@ -8,7 +8,7 @@
 namespace emulator {
 
 /// A kTensorFloat is stored as a float, of which only 10 bits of mantissa are read.
-enum class Type { kHalf, kBFloat16, kFloat, kTensorFloat, kDouble };
+enum class Type { kHalf, kBFloat16, kFloat, kTensorFloat, kDouble, kInt8, kInt32 };
 
 std::size_t size_of(Type type);
 

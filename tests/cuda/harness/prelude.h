@@ -68,13 +68,29 @@ using Same = std::common_type_t<T>;
 
 template <typename... Parameters>
 cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void** arguments,
-                             size_t shared_bytes = 0, cudaStream_t stream = nullptr) {
+                             size_t shared_bytes = 0, cudaStream_t stream = nullptr,
+                             bool starts_early = false) {
   static_assert((std::is_trivially_copyable_v<Parameters> && ...));
   static constexpr std::size_t kBytes[] = {sizeof(Parameters)..., 0};
   return emulator::launch({reinterpret_cast<const void*>(kernel), emulator::invoke<Parameters...>,
-                           kBytes, sizeof...(Parameters)},
+                           kBytes, sizeof...(Parameters), starts_early},
                           grid, block, arguments, shared_bytes, stream);
 }
+
+namespace emulator {
+
+/// The only attribute that it knows is the one that lets a kernel start early.
+template <typename... Parameters>
+cudaError_t launch_configured(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                              Same<Parameters>... values) {
+  void* arguments[] = {static_cast<void*>(&values)..., nullptr};
+  return ::cudaLaunchKernel(kernel, config->gridDim, config->blockDim, arguments,
+                            config->dynamicSmemBytes, config->stream, config->numAttrs > 0);
+}
+
+}  // namespace emulator
+
+#define cudaLaunchKernelEx emulator::launch_configured
 
 #define EMULATOR_SITE emulator::Site site = emulator::Site::here()
 
@@ -135,8 +151,13 @@ template <typename T>
 T __ldg(const T* address) {
   return *address;
 }
+inline unsigned __umulhi(unsigned a, unsigned b) { return std::uint64_t{a} * b >> 32; }
+inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline float rsqrtf(float value) { return 1 / sqrtf(value); }
 
 // NOLINTEND(readability-identifier-naming)
+
+#include "instructions.h"
 
 #endif

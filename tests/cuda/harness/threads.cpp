@@ -130,7 +130,7 @@ class Scheduler {
 
   /// Each warp gets as far ahead of the others as it can.
   void run_block() {
-    begin_block();
+    begin_block(call_->dynamic_shared_bytes, call_->kernel.starts_early);
     for (int number = 0; number < thread_count_; ++number) threads_[number].state = State::kNew;
     std::array<int, kMostThreads / kLanes> warps;
     const int warp_count = (thread_count_ + kLanes - 1) / kLanes;

@@ -18,6 +18,7 @@ struct KernelCall {
   dim3 grid, block;
   std::vector<std::vector<char>> arguments;
   int device;
+  std::size_t dynamic_shared_bytes;
 };
 
 void run_kernel(const KernelCall& call);

@@ -71,7 +71,7 @@ def run(*command, **options):
 
 def build(compiler, folder, *arguments):
     """Compiles against the support library, in `folder`."""
-    flags = "-std=c++17", "--expt-relaxed-constexpr", "-arch=native"
+    flags = "-std=c++17", "-arch=native"
     run(compiler, *flags, "-I", HERE.parents[2] / "runtime_support/include", *arguments, cwd=folder)
 
 

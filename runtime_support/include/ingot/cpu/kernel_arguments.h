@@ -179,7 +179,9 @@ constexpr float kHiddenScore = -1e30F;
 
 enum class Cell { kLstm, kGru, kTanh, kRelu };
 
-constexpr int gate_count(Cell cell) { return cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1; }
+INGOT_HOST_DEVICE constexpr int gate_count(Cell cell) {
+  return cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1;
+}
 
 /// One direction of one recurrent layer. Gates are in PyTorch's order: 4 for LSTM, 3 for GRU,
 /// else 1.

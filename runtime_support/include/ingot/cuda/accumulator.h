@@ -9,7 +9,8 @@
 namespace ingot::INGOT_ABI::cuda {
 
 template <typename T>
-using Accumulator = std::conditional_t<std::is_same_v<T, double>, double, float>;
+using Accumulator =
+    std::conditional_t<std::is_same_v<T, double> || std::is_integral_v<T>, double, float>;
 
 }  // namespace ingot::INGOT_ABI::cuda
 

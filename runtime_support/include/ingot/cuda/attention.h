@@ -2,352 +2,170 @@
 #ifndef INGOT_CUDA_ATTENTION_H
 #define INGOT_CUDA_ATTENTION_H
 
-#include <ingot/cpu/kernel_arguments.h>
-#include <ingot/cuda/attention_tiles.h>
-#include <ingot/cuda/frame.h>
-#include <math.h>
+#include <ingot/cuda/attention_floats.h>
+#include <ingot/cuda/attention_tensor_cores.h>
+#include <ingot/cuda/group.h>
 
 namespace ingot::INGOT_ABI::cuda {
 
-/// output = softmax(scale * query key' + mask) value, in float32 whatever T is. A row with every
-/// key masked gives zeros. Strides count elements, and any size may be zero.
-template <typename T>
-struct Attention {
-  Index batch = 1, heads = 1;
-  Index key_heads = 1;  ///< Divides `heads`; consecutive query heads share one.
-  Index queries = 0, keys = 0, head_size = 0;
-  Index value_size = 0;  ///< At most kMaxValueSize; see `attention`.
-  float scale = 1;
-  bool causal = false;  ///< Query i sees keys 0 to i.
-  const T* query = nullptr;
-  const T* key = nullptr;
-  const T* value = nullptr;
-  T* output = nullptr;
-  HeadStrides query_strides{}, key_strides{}, value_strides{}, output_strides{};
-  const bool* keep_mask = nullptr;  ///< At most one of the two masks is set.
-  const T* additive_mask = nullptr;
-  HeadStrides mask_strides{};  ///< Zero where the mask is broadcast.
-};
-
 namespace attention_detail {
-
-/// How the work is shared out. The heads that share keys are taken together, so that they share
-/// their loads too: row `query * sharing + head` of such a family is that query of that head.
-struct Schedule {
-  Index families = 0;  ///< Over the whole batch.
-  Index sharing = 1;
-  Index rows = 0, row_tiles = 0;  ///< Of each family.
-  /// With too few rows to fill the device, several blocks each take a run of a row's keys.
-  Index runs = 1, keys_per_run = 0;
-  /// Then, for each row and run: the weighted values, the largest score and the sum of the weights.
-  float* partial = nullptr;
-  bool is_aligned = false;
-
-  constexpr Index blocks() const { return families * row_tiles * runs; }
-  constexpr float* partial_of(Index row, Index run, Index value_size) const {
-    return partial + (row * runs + run) * (value_size + 2);
-  }
-};
-
-/// Where a row lies in the operands.
-struct Row {
-  Index query, query_offset, mask_offset, output_offset;
-};
-
-template <typename T>
-__device__ Row locate_row(const Attention<T>& a, const Schedule& schedule, Index family,
-                          Index row) {
-  const Index batch = family / a.key_heads, query = row / schedule.sharing;
-  const Index head = family % a.key_heads * schedule.sharing + row % schedule.sharing;
-  const auto offset = [&](HeadStrides strides) {
-    return batch * strides.batch + head * strides.head + query * strides.row;
-  };
-  return {query, offset(a.query_strides), offset(a.mask_strides), offset(a.output_strides)};
-}
-
-/// The amount to subtract from scores: their maximum, unless all so far are masked.
-__device__ __forceinline__ float shift_for(float maximum) {
-  return maximum == -INFINITY ? 0.0F : maximum;
-}
-
-__device__ __forceinline__ float normalize(float weighted, float total) {
-  return total == 0 ? 0.0F : weighted / total;
-}
-
-/// What one block does: kRows rows for each group, against one run of keys.
-template <typename T, int kRows, int kValueTiles>
-class Task {
- public:
-  static constexpr int kBlockRows = kGroups * kRows;
-
-  struct Shared {
-    TileRow left[kBlockRows];  ///< Queries, then weights.
-    TileRow right[kTileSide];  ///< Keys, then values.
-    Row rows[kBlockRows];
-  };
-
-  __device__ __forceinline__ Task(const Attention<T>& a, const Schedule& schedule, Shared& shared,
-                                  Index block)
-      : a_(a), schedule_(schedule), shared_(shared) {
-    run_ = block % schedule.runs;
-    family_ = block / schedule.runs % schedule.families;
-    // Under a causal mask the last rows take longest, so they go first.
-    const Index tile = schedule.row_tiles - 1 - block / schedule.runs / schedule.families;
-    first_row_ = tile * kBlockRows;
-    rows_ = static_cast<int>(ingot::min(kBlockRows, schedule.rows - first_row_));
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) maximum_[i] = -INFINITY;
-  }
-
-  __device__ __forceinline__ void run() {
-    __syncthreads();  // The block's last task is done with shared memory.
-    // Spare rows repeat the last one, and are not stored.
-    if (threadIdx.x < kBlockRows) {
-      const Index row = first_row_ + ingot::min(threadIdx.x, rows_ - 1);
-      shared_.rows[threadIdx.x] = locate_row(a_, schedule_, family_, row);
-    }
-    __syncthreads();
-    const Index begin = run_ * schedule_.keys_per_run;
-    Index end = ingot::min(a_.keys, begin + schedule_.keys_per_run);
-    if (a_.causal) end = ingot::min(end, shared_.rows[kBlockRows - 1].query + 1);
-    const T* key = a_.key + family_offset(a_.key_strides);
-    const T* value = a_.value + family_offset(a_.value_strides);
-    for (Index first = begin; first < end; first += kTileSide) {
-      const auto keys = static_cast<int>(ingot::min(kTileSide, end - first));
-      Quad<float> scores[kRows] = {};
-      find_scores(scores, key + first * a_.key_strides.row, keys);
-      mask(scores, first, keys);
-      turn_into_weights(scores);
-      add_values(scores, value + first * a_.value_strides.row, keys);
-    }
-    store();
-  }
-
- private:
-  __device__ __forceinline__ Index family_offset(HeadStrides strides) const {
-    return family_ / a_.key_heads * strides.batch + family_ % a_.key_heads * strides.head;
-  }
-
-  __device__ __forceinline__ void load_right(const T* first, Index stride, TileBounds bounds) {
-    load_tile<T, kTileSide / kGroups>(shared_.right, bounds,
-                                      [=](int row) { return first + row * stride; });
-  }
-
-  /// The queries are loaded again for each tile of keys, since the weights take their place: three
-  /// tiles would not fit the 48 KB of static shared memory.
-  __device__ __forceinline__ void find_scores(Quad<float> (&scores)[kRows], const T* key,
-                                              int keys) {
-    const auto size = static_cast<int>(a_.head_size);
-    for (int feature = 0; feature < size; feature += kTileSide) {
-      __syncthreads();
-      load_tile<T, kRows>(shared_.left, {rows_, feature, size, schedule_.is_aligned},
-                          [&](int row) { return a_.query + shared_.rows[row].query_offset; });
-      load_right(key, a_.key_strides.row, {keys, feature, size, schedule_.is_aligned});
-      __syncthreads();
-      const auto quads = static_cast<int>(ingot::min(kLanes, ceil_div(size - feature, 4)));
-      if (group() * kRows < rows_) multiply_by_keys(scores, shared_.left, shared_.right, quads);
-    }
-  }
-
-  __device__ __forceinline__ void mask(Quad<float> (&scores)[kRows], Index first, int keys) const {
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      const Row& row = shared_.rows[group() * kRows + i];
-      const Index seen = a_.causal ? ingot::min(keys, row.query + 1 - first) : keys;
-      const Index mask_offset = row.mask_offset + first;
-#pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        const int key = lane() + kLanes * j;
-        float score = scores[i].values[j] * a_.scale;
-        if (key >= seen || (a_.keep_mask != nullptr && !a_.keep_mask[mask_offset + key])) {
-          score = -INFINITY;
-        } else if (a_.additive_mask != nullptr) {
-          score += static_cast<float>(a_.additive_mask[mask_offset + key]);
-        }
-        scores[i].values[j] = score;
-      }
-    }
-  }
-
-  /// The online softmax: a larger maximum scales down all that came before. The maximum passes
-  /// over a NaN, which reaches the output through its weight.
-  __device__ __forceinline__ void turn_into_weights(Quad<float> (&scores)[kRows]) {
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      float maximum = maximum_[i];
-#pragma unroll
-      for (int j = 0; j < 4; ++j) maximum = fmaxf(maximum, scores[i].values[j]);
-      maximum = across_lanes(maximum, [](float x, float y) { return fmaxf(x, y); });
-      const float shift = shift_for(maximum);
-      const float decay = expf(maximum_[i] - shift);
-      maximum_[i] = maximum;
-      total_[i] *= decay;
-#pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        scores[i].values[j] = expf(scores[i].values[j] - shift);
-        total_[i] += scores[i].values[j];
-#pragma unroll
-        for (int tile = 0; tile < kValueTiles; ++tile) sums_[tile][i].values[j] *= decay;
-      }
-    }
-  }
-
-  __device__ __forceinline__ void add_values(const Quad<float> (&weights)[kRows], const T* value,
-                                             int keys) {
-    const auto size = static_cast<int>(a_.value_size);
-#pragma unroll
-    for (int tile = 0; tile < kValueTiles; ++tile) {
-      if (tile * kTileSide >= size) break;
-      __syncthreads();
-      if (tile == 0) {
-#pragma unroll
-        for (int i = 0; i < kRows; ++i) shared_.left[group() * kRows + i][lane()] = weights[i];
-      }
-      load_right(value, a_.value_strides.row, {keys, tile * kTileSide, size, schedule_.is_aligned});
-      __syncthreads();
-      if (group() * kRows < rows_) {
-        multiply_by_values(sums_[tile], shared_.left, shared_.right, keys < kLanes ? keys : kLanes);
-      }
-    }
-  }
-
-  __device__ __forceinline__ void store() const {
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      const float total = across_lanes(total_[i], [](float x, float y) { return x + y; });
-      const int row = group() * kRows + i;
-      if (row >= rows_) continue;
-      if (schedule_.runs == 1) {
-        T* output = a_.output + shared_.rows[row].output_offset;
-        for_each_sum(i, [&](int feature, float sum) {
-          output[feature] = static_cast<T>(normalize(sum, total));
-        });
-        continue;
-      }
-      float* partial =
-          schedule_.partial_of(family_ * schedule_.rows + first_row_ + row, run_, a_.value_size);
-      for_each_sum(i, [&](int feature, float sum) { partial[feature] = sum; });
-      if (lane() == 0) {
-        partial[a_.value_size] = maximum_[i];
-        partial[a_.value_size + 1] = total;
-      }
-    }
-  }
-
-  template <typename Visit>
-  __device__ __forceinline__ void for_each_sum(int i, Visit visit) const {
-#pragma unroll
-    for (int tile = 0; tile < kValueTiles; ++tile) {
-#pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        const int feature = tile * kTileSide + 4 * lane() + j;
-        if (feature < a_.value_size) visit(feature, sums_[tile][i].values[j]);
-      }
-    }
-  }
-
-  const Attention<T>& a_;
-  const Schedule& schedule_;
-  Shared& shared_;
-  Index run_, family_, first_row_;
-  int rows_;
-  float maximum_[kRows];
-  float total_[kRows] = {};  ///< Of the lane's own weights.
-  Quad<float> sums_[kValueTiles][kRows] = {};
-};
 
 // Each model has its own copy of a kernel and of what launches it, built for its architectures.
 namespace {
 
-/// How many blocks a multiprocessor's registers hold, with at most a few values spilled.
-constexpr int resident_blocks(int quads_of_sums) {
-  return quads_of_sums <= 4 ? 4 : quads_of_sums <= 8 ? 3 : 2;
-}
+/// How many blocks a multiprocessor's registers hold.
+constexpr int resident_blocks(int quads_of_sums) { return quads_of_sums <= 2 ? 3 : 2; }
 
 template <typename T, int kRows, int kValueTiles>
 __global__ void __launch_bounds__(kThreads, resident_blocks(kRows* kValueTiles))
-    attend(const Attention<T> a, const Schedule schedule) {
-  using BlockTask = Task<T, kRows, kValueTiles>;
-  __shared__ typename BlockTask::Shared shared;
-  for (Index block = blockIdx.x; block < schedule.blocks(); block += gridDim.x) {
-    BlockTask(a, schedule, shared, block).run();
-  }
+    attend_in_floats(const Attention<T> a, const Schedule schedule) {
+  using Task = FloatTask<T, kRows, kValueTiles>;
+  __shared__ typename Task::Shared shared;
+  Task(a, schedule, shared, blockIdx.x).run();
 }
 
-/// One thread for each element of the output.
+template <typename Task, typename T>
+__global__ void __launch_bounds__(Task::kThreads)
+    attend_on_tensor_cores(const Attention<T> a, const Schedule schedule) {
+  __shared__ Row places[Task::kBlockRows];
+  Task(a, schedule, places, blockIdx.x).run();
+}
+
+/// A warp for each row.
 template <typename T>
 __global__ void __launch_bounds__(kThreads)
     join_runs(const Attention<T> a, const Schedule schedule) {
-  const Index size = a.value_size, count = schedule.families * schedule.rows * size;
-  const Index stride = Index{gridDim.x} * kThreads;
-  for (Index item = Index{blockIdx.x} * kThreads + threadIdx.x; item < count; item += stride) {
-    const Index row = item / size, feature = item % size;
-    float maximum = -INFINITY, total = 0, weighted = 0;
-    for (Index run = 0; run < schedule.runs; ++run) {
-      maximum = fmaxf(maximum, schedule.partial_of(row, run, size)[size]);
-    }
-    for (Index run = 0; run < schedule.runs; ++run) {
-      const float* partial = schedule.partial_of(row, run, size);
-      const float decay = expf(partial[size] - shift_for(maximum));
-      total += decay * partial[size + 1];
-      weighted += decay * partial[feature];
-    }
-    const Row place = locate_row(a, schedule, row / schedule.rows, row % schedule.rows);
-    a.output[place.output_offset + feature] = static_cast<T>(normalize(weighted, total));
+  using Warp = Group<32, int>;
+  const Index row = Warp::number();
+  const auto size = static_cast<int>(a.value_size), runs = static_cast<int>(schedule.runs);
+  const Row place = locate_row(a, schedule, row / schedule.rows, row % schedule.rows);
+  await_inputs();
+  if (row >= schedule.families * schedule.rows) return;
+  const float* partials = schedule.partial_of(row, 0, size);
+  const bool has_run = Warp::member() < runs;
+  const float* own = partials + Warp::member() * (size + 2) + size;
+  const float own_maximum = has_run ? own[0] : -INFINITY, own_total = has_run ? own[1] : 0;
+  const float decay = expf(own_maximum - shift_for(Warp::reduce(own_maximum, Maximum())));
+  const float total = Warp::reduce(decay * own_total, Sum());
+  for (int first = 0; first < size; first += 32) {
+    const int feature = first + Warp::member() < size ? first + Warp::member() : size - 1;
+    float weighted = 0;
+#pragma unroll 4
+    for (int run = 0; run < runs; ++run)
+      weighted += __shfl_sync(0xffffffffU, decay, run) * partials[run * (size + 2) + feature];
+    if (first + Warp::member() < size)
+      a.output[place.output_offset + feature] = normalize(a, weighted, total);
   }
 }
 
 template <typename T>
-bool has_aligned_quads(const T* data, HeadStrides strides, Index size) {
-  return is_aligned(data, sizeof(Quad<T>)) &&
-         (strides.batch | strides.head | strides.row | size) % 4 == 0;
+bool has_aligned_runs(const Attention<T>& a, int elements) {
+  const auto is_whole = [&](const T* data, HeadStrides strides, Index size) {
+    return is_aligned(data, elements * sizeof(T)) &&
+           (strides.batch | strides.head | strides.row | size) % elements == 0;
+  };
+  return is_whole(a.query, a.query_strides, a.head_size) &&
+         is_whole(a.key, a.key_strides, a.head_size) &&
+         is_whole(a.value, a.value_strides, a.value_size) &&
+         is_whole(a.output, a.output_strides, a.value_size);
 }
 
-/// Enough blocks that each multiprocessor has a few to switch between.
-constexpr Index kBlocksPerMultiprocessor = 3;
-constexpr Index kMaxRuns = 64;
-/// For fewer keys, the launch that joins the runs would take longer than the runs save.
-constexpr Index kMinKeysToSplit = 4 * kTileSide;
+/// One for each lane of `join_runs`.
+constexpr Index kMaxRuns = 32;
 
+/// What a block of a kernel takes at a time, and the nanoseconds that an H100 needs for that.
+struct Pace {
+  Index rows, keys;
+  double time;
+};
+
+struct Plan {
+  Schedule schedule;
+  double time = 0;
+};
+
+/// With the number of runs that takes the least time.
 template <typename T>
-Schedule schedule_for(const Attention<T>& a, Index block_rows, Index multiprocessors) {
+Plan plan_for(const Attention<T>& a, Pace pace, Index multiprocessors) {
   Schedule schedule;
   schedule.families = a.batch * a.key_heads;
   schedule.sharing = a.heads / a.key_heads;
   schedule.rows = a.queries * schedule.sharing;
-  schedule.row_tiles = ceil_div(schedule.rows, block_rows);
-  schedule.keys_per_run = a.causal ? ingot::min(a.keys, a.queries) : a.keys;
-  if (const Index keys = schedule.keys_per_run; keys >= kMinKeysToSplit) {
-    const Index wanted = ceil_div(kBlocksPerMultiprocessor * multiprocessors, schedule.blocks());
-    schedule.keys_per_run = round_up(ceil_div(keys, ingot::min(wanted, kMaxRuns)), kTileSide);
-    schedule.runs = ceil_div(keys, schedule.keys_per_run);
+  schedule.row_tiles = ceil_div(schedule.rows, pace.rows);
+  schedule.is_aligned = has_aligned_runs(a, 4);
+  const Index steps = ceil_div(a.causal ? ingot::min(a.keys, a.queries) : a.keys, pace.keys);
+  const auto outputs = static_cast<double>(schedule.families * schedule.rows * a.value_size);
+  Plan best;
+  for (Index runs = 1; runs == 1 || runs <= ingot::min(steps, kMaxRuns); ++runs) {
+    schedule.runs = runs;
+    const double joining = runs == 1 ? 0 : 2500 + 0.003 * outputs * static_cast<double>(runs);
+    // A block that is alone on its multiprocessor leaves it waiting for memory half of the time.
+    const auto waves = static_cast<double>(ceil_div(schedule.blocks(), multiprocessors)) + 0.5;
+    const double time =
+        waves * static_cast<double>(ceil_div(steps, runs) + 1) * pace.time + joining;
+    if (runs == 1 || time < best.time) best = {schedule, time};
   }
-  schedule.is_aligned = has_aligned_quads(a.query, a.query_strides, a.head_size) &&
-                        has_aligned_quads(a.key, a.key_strides, a.head_size) &&
-                        has_aligned_quads(a.value, a.value_strides, a.value_size);
-  return schedule;
+#ifdef INGOT_FORCED_RUNS
+  if (INGOT_FORCED_RUNS) best.schedule.runs = INGOT_FORCED_RUNS;
+  if (INGOT_FORCED_ROWS) best.time = pace.rows == INGOT_FORCED_ROWS ? 0 : 1e30;
+#endif
+  return best;
 }
 
-/// Tall tiles do the most arithmetic for each read of shared memory. One row for each group serves
-/// when those would be mostly empty, as in decoding, or too few to give each multiprocessor one.
-template <int kMaxValueSize, typename T>
-void launch(Frame& call, const Attention<T>& a, Index multiprocessors) {
-  static_assert(kMaxValueSize <= 256);
-  constexpr int kValueTiles = ceil_div(kMaxValueSize, kTileSide);
-  // A thread keeps at most 64 weighted values, which with the scores fill its registers.
-  constexpr int kTallRows = kValueTiles <= 2 ? 8 : 4;
-  if (a.batch == 0 || a.heads == 0 || a.queries == 0 || a.value_size == 0) return;
-  Schedule schedule = schedule_for(a, kGroups * kTallRows, multiprocessors);
-  const bool is_tall = schedule.rows > 2 * kGroups && schedule.blocks() >= multiprocessors;
-  if (!is_tall) schedule = schedule_for(a, kGroups, multiprocessors);
+template <typename T>
+void launch(Frame& call, void (*kernel)(Attention<T>, Schedule), const Attention<T>& a,
+            Schedule schedule, int shared_bytes) {
   const Index rows = schedule.families * schedule.rows;
   if (schedule.runs > 1) {
     schedule.partial = call.scratch<float>(rows * schedule.runs * (a.value_size + 2));
   }
-  call.launch(is_tall ? attend<T, kTallRows, kValueTiles> : attend<T, 1, kValueTiles>,
-              {schedule.blocks(), kThreads}, a, schedule);
+  call.launch(kernel, {schedule.blocks(), kThreads, shared_bytes, /*strides=*/false}, a, schedule);
   if (schedule.runs > 1) {
-    call.launch(join_runs<T>, {ceil_div(rows * a.value_size, kThreads), kThreads}, a, schedule);
+    call.launch(join_runs<T>, {ceil_div(rows, kThreads / 32), kThreads, 0, /*strides=*/false}, a,
+                schedule);
+  }
+}
+
+/// False if they do not suit the device or the operands.
+template <int kFeatures, typename T>
+bool try_tensor_cores(Frame& call, const Attention<T>& a) {
+  using Tall = TensorCoreTask<T, kFeatures, 1>;
+  using Wide = TensorCoreTask<T, kFeatures, 4>;
+  const DeviceFacts device = call.device();
+  if ((sizeof(T) == 4 && !device.has_fast_tf32()) || !has_aligned_runs(a, 16 / sizeof(T)) ||
+      call.architecture_of(attend_on_tensor_cores<Tall, T>) < 80)
+    return false;
+#ifdef INGOT_FORCED_RUNS
+  if (INGOT_FORCED_ROWS < 0) return false;
+#endif
+  const double time = kFeatures * (sizeof(T) == 4 ? 13 : 6);
+  const Plan tall = plan_for(a, {Tall::kBlockRows, Tall::kKeys, time}, device.multiprocessors);
+  const Plan wide =
+      plan_for(a, {Wide::kBlockRows, Wide::kKeys, 1.5 * time}, device.multiprocessors);
+  if (wide.time < tall.time && device.has_shared_memory(Wide::kSharedBytes)) {
+    launch(call, attend_on_tensor_cores<Wide, T>, a, wide.schedule, Wide::kSharedBytes);
+  } else {
+    launch(call, attend_on_tensor_cores<Tall, T>, a, tall.schedule, Tall::kSharedBytes);
+  }
+  return true;
+}
+
+/// Tall tiles do the most arithmetic for each read of shared memory. One row for each group serves
+/// when those would be mostly empty, as in decoding, or too few to give each multiprocessor one.
+template <int kValueTiles, typename T>
+void use_floats(Frame& call, const Attention<T>& a) {
+  // A thread keeps at most 64 weighted values, which with the scores fill its registers.
+  constexpr int kTallRows = kValueTiles <= 2 ? 8 : 4;
+  const Index multiprocessors = call.device().multiprocessors;
+  const auto plan = [&](int rows) {
+    const double time = static_cast<double>(a.head_size + a.value_size) * (4 + 2.2 * rows);
+    return plan_for(a, {kGroups * rows, kTileSide, time}, multiprocessors);
+  };
+  const Plan tall = plan(kTallRows), flat = plan(1);
+  if (flat.time < tall.time) {
+    launch(call, attend_in_floats<T, 1, kValueTiles>, a, flat.schedule, 0);
+  } else {
+    launch(call, attend_in_floats<T, kTallRows, kValueTiles>, a, tall.schedule, 0);
   }
 }
 
@@ -356,18 +174,21 @@ void launch(Frame& call, const Attention<T>& a, Index multiprocessors) {
 
 namespace {
 
-/// Only the kernels for `kMaxValueSize` are built, so give the least that is enough.
-template <int kMaxValueSize, typename T>
+/// Only the kernels for these bounds are built, so give the least that are enough.
+template <int kMaxHeadSize, int kMaxValueSize, typename T>
 void attention(Frame& call, const Attention<T>& a) {
-  int multiprocessors = 0;
-  const cudaError_t status = cudaDeviceGetAttribute(
-      &multiprocessors, cudaDevAttrMultiProcessorCount, call.queue().device());
-  if (call.proceed(check(status, "describe the device"))) {
-    attention_detail::launch<kMaxValueSize>(call, a, multiprocessors);
+  namespace detail = attention_detail;
+  static_assert(kMaxValueSize <= 256);
+  if (a.batch == 0 || a.heads == 0 || a.queries == 0 || a.value_size == 0) return;
+  constexpr auto kFeatures = static_cast<int>(round_up(max(kMaxHeadSize, kMaxValueSize), 32));
+  if constexpr (kFeatures <= 128) {
+    if (detail::try_tensor_cores<kFeatures>(call, a)) return;
   }
+  detail::use_floats<ceil_div(kMaxValueSize, detail::kTileSide)>(call, a);
 }
 
 }  // namespace
+
 }  // namespace ingot::INGOT_ABI::cuda
 
 #endif

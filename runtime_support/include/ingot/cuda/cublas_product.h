@@ -14,10 +14,12 @@
 namespace ingot::INGOT_ABI::cuda {
 
 template <typename T>
-constexpr cudaDataType_t kCublasType = std::is_same_v<T, Half>       ? CUDA_R_16F
-                                       : std::is_same_v<T, BFloat16> ? CUDA_R_16BF
-                                       : std::is_same_v<T, double>   ? CUDA_R_64F
-                                                                     : CUDA_R_32F;
+constexpr cudaDataType_t kCublasType = std::is_same_v<T, Half>           ? CUDA_R_16F
+                                       : std::is_same_v<T, BFloat16>     ? CUDA_R_16BF
+                                       : std::is_same_v<T, double>       ? CUDA_R_64F
+                                       : std::is_same_v<T, std::int8_t>  ? CUDA_R_8I
+                                       : std::is_same_v<T, std::int32_t> ? CUDA_R_32I
+                                                                         : CUDA_R_32F;
 
 /// The largest power of two, up to 256, that divides `bytes`.
 inline std::uint32_t alignment_of(std::uintptr_t bytes) {
@@ -109,7 +111,9 @@ class Cublas {
     // Alpha and beta have the scale type, and are read during the call.
     const double doubles[] = {0, 1};
     const float floats[] = {0, 1};
+    const std::int32_t integers[] = {0, 1};
     const auto number = [&](int value) -> const void* {
+      if (product.operand_type == CUDA_R_8I) return &integers[value];
       if (product.operand_type == CUDA_R_64F) return &doubles[value];
       return &floats[value];
     };
@@ -161,15 +165,16 @@ class Cublas {
 
   static Error describe_operation(CublasPlan& plan, const CublasProduct& p, bool allows_tf32) {
     // CUBLAS_COMPUTE_32F never rounds float32 operands, and sums 16-bit ones in float32.
-    const bool is_double = p.operand_type == CUDA_R_64F;
+    const bool is_double = p.operand_type == CUDA_R_64F, is_integer = p.operand_type == CUDA_R_8I;
     const bool uses_tf32 = allows_tf32 && p.operand_type == CUDA_R_32F;
-    const cublasComputeType_t compute = is_double   ? CUBLAS_COMPUTE_64F
-                                        : uses_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                    : CUBLAS_COMPUTE_32F;
-    if (Error error =
-            check(cublasLtMatmulDescCreate(plan.operation.receive<cublasLtMatmulDescDestroy>(),
-                                           compute, is_double ? CUDA_R_64F : CUDA_R_32F),
-                  "describe a product")) {
+    const cublasComputeType_t compute = is_double    ? CUBLAS_COMPUTE_64F
+                                        : is_integer ? CUBLAS_COMPUTE_32I
+                                        : uses_tf32  ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                     : CUBLAS_COMPUTE_32F;
+    if (Error error = check(
+            cublasLtMatmulDescCreate(plan.operation.receive<cublasLtMatmulDescDestroy>(), compute,
+                                     is_double || is_integer ? p.result_type : CUDA_R_32F),
+            "describe a product")) {
       return error;
     }
     const std::pair<cublasLtMatmulDescAttributes_t, std::int32_t> attributes[] = {

@@ -5,20 +5,13 @@
 #include <cudnn.h>
 #include <ingot/cpu/kernel_arguments.h>
 #include <ingot/cuda/cache.h>
+#include <ingot/cuda/cudnn_status.h>
 #include <ingot/cuda/frame.h>
-#include <ingot/scalar.h>
 
 #include <cstdint>
-#include <type_traits>
 #include <utility>
 
 namespace ingot::INGOT_ABI::cuda {
-
-template <typename T>
-constexpr cudnnDataType_t kCudnnType = std::is_same_v<T, Half>       ? CUDNN_DATA_HALF
-                                       : std::is_same_v<T, BFloat16> ? CUDNN_DATA_BFLOAT16
-                                       : std::is_same_v<T, double>   ? CUDNN_DATA_DOUBLE
-                                                                     : CUDNN_DATA_FLOAT;
 
 struct ConvolutionShape {
   Index batch = 1, groups = 1;
@@ -59,15 +52,6 @@ struct CudnnConvolution {
            is_aligned(weight, 16) && is_aligned(result, 16);
   }
 };
-
-inline Error check(cudnnStatus_t status, const char* action) {
-  if (status == CUDNN_STATUS_SUCCESS) return {};
-  clear_last_error();
-  const bool lacks_memory = status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
-                            status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
-  return Error::make(lacks_memory ? ErrorCode::kOutOfMemory : ErrorCode::kDevice,
-                     "cuDNN cannot %s: %s", action, cudnnGetErrorString(status));
-}
 
 /// Host memory only, so a graph does not depend on it.
 struct CudnnPlan {

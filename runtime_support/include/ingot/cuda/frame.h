@@ -3,20 +3,26 @@
 #define INGOT_CUDA_FRAME_H
 
 #include <ingot/cuda/fast_math_guard.h>
+#include <ingot/cuda/overlap.h>
 #include <ingot/cuda/queue.h>
 #include <ingot/frame.h>
 
 #include <cstddef>
+#include <cstdint>
+#include <cstdlib>  // TEMP
+#include <memory>
 
 namespace ingot::INGOT_ABI::cuda {
 
 struct Grid {
   Index blocks;
   int threads;
+  int shared_bytes = 0;
+  /// Whether the kernel strides over its grid, which may then have fewer blocks.
+  bool strides = true;
 };
 
-/// Far more blocks than run at once, and few enough that a thread's number fits 31 bits. Every
-/// kernel strides over its grid.
+/// Far more blocks than run at once, and few enough that a thread's number fits 31 bits.
 constexpr Index kMaxBlocks = Index{1} << 20;
 
 /// How a kernel reports something that eager PyTorch raises for.
@@ -99,9 +105,11 @@ class Frame : public ingot::Frame {
   }
 
   /// Enqueues on `stream` instead of the queue's. A failure is returned instead of sticking.
-  Error enqueue_on(cudaStream_t stream, Steps steps) {
+  Error enqueue_on(cudaStream_t stream, Steps steps, Retained& retained) {
     stream_ = stream;
+    retained_ = &retained;
     steps.enqueue(*this);
+    retained_ = nullptr;
     stream_ = queue_->stream();
     const Error outcome = failure();
     forget_failure();
@@ -138,17 +146,37 @@ class Frame : public ingot::Frame {
   void launch(void (*kernel)(Parameters...), Grid grid, Arguments... arguments) {
     static_assert(sizeof...(Parameters) == sizeof...(Arguments), "wrong number of arguments");
     if (has_failed() || grid.blocks <= 0) return;
-    launch_regardless<Parameters...>(kernel, grid, arguments...);
+    cudaLaunchAttribute overlap = {};
+    const cudaLaunchConfig_t config =
+        configure(reinterpret_cast<const void*>(kernel), grid, &overlap);
+    if (!has_failed()) finish_launch(cudaLaunchKernelEx(&config, kernel, arguments...));
   }
 
-  /// Even after a failure. CUDA copies each argument from an address, so it must have the
-  /// parameter's very type.
+  /// Even after a failure.
+  template <typename... Parameters, typename... Arguments>
+  void launch_regardless(void (*kernel)(Parameters...), Grid grid, Arguments... arguments) {
+    const cudaLaunchConfig_t config =
+        configure(reinterpret_cast<const void*>(kernel), grid, nullptr);
+    finish_launch(cudaLaunchKernelEx(&config, kernel, arguments...));
+  }
+
+  /// What the kernel's code for this device was written for, as in compute_90.
   template <typename... Parameters>
-  void launch_regardless(void (*kernel)(Parameters...), Grid grid, Parameters... arguments) {
-    void* addresses[] = {static_cast<void*>(&arguments)..., nullptr};
-    const dim3 blocks(static_cast<unsigned>(min(grid.blocks, kMaxBlocks)));
-    const dim3 threads(static_cast<unsigned>(grid.threads));
-    finish_launch(cudaLaunchKernel(kernel, blocks, threads, addresses, 0, stream_));
+  int architecture_of(void (*kernel)(Parameters...)) {
+    return architecture_of(reinterpret_cast<const void*>(kernel));
+  }
+
+  /// After a failure, it may have no shared memory and one multiprocessor.
+  DeviceFacts device() { return proceed(queue_->learn_facts()) ? queue_->facts() : DeviceFacts{1}; }
+
+  /// Keeps `resource` for as long as any graph that the present step is becoming part of.
+  void retain(const std::shared_ptr<void>& resource) {
+    Retained* kept = queue_->is_captured() ? &queue_->retained() : retained_;
+    if (kept == nullptr) return;
+    for (const std::shared_ptr<void>& known : *kept) {
+      if (known == resource) return;
+    }
+    kept->push_back(resource);
   }
 
   /// In the order of the stream.
@@ -158,10 +186,7 @@ class Frame : public ingot::Frame {
 
   /// `origin` is a literal: a place in the user's program, or empty.
   KernelContext kernel_context(const char* origin) {
-    if (has_failed()) return {nullptr, origin};
-    const Result<FaultRecord*> fault = queue_->fault_record();
-    proceed(fault.error());
-    return {*fault, origin};
+    return {has_failed() ? nullptr : value_of(queue_->fault_record()), origin};
   }
 
   template <typename T>
@@ -176,30 +201,70 @@ class Frame : public ingot::Frame {
 
   /// Device memory that the next step may use as it likes; null after a failure.
   template <typename T>
-  T* scratch(Index elements) {
+  T* scratch(Index elements, Scratch which = Scratch::kOfKernel) {
     if (has_failed()) return nullptr;
-    const Result<std::byte*> memory = queue_->scratch(elements * Index{sizeof(T)});
-    proceed(memory.error());
-    return reinterpret_cast<T*>(*memory);
+    return reinterpret_cast<T*>(value_of(queue_->scratch(elements * Index{sizeof(T)}, which)));
   }
+
+  /// See Queue::arrival_counters; null after a failure.
+  int* arrival_counters() { return has_failed() ? nullptr : value_of(queue_->arrival_counters()); }
 
   /// See Queue::library; null after a failure.
   template <typename State>
   State* library(Library which) {
-    if (has_failed()) return nullptr;
-    const Result<State*> state = queue_->library<State>(which);
-    proceed(state.error());
-    return *state;
+    return has_failed() ? nullptr : value_of(queue_->library<State>(which));
   }
 
  private:
-  /// Apart from the template, so that each kernel's launch stays small.
+  template <typename T>
+  T* value_of(const Result<T*>& result) {
+    proceed(result.error());
+    return *result;
+  }
+
+  int architecture_of(const void* kernel) {
+    cudaFuncAttributes attributes = {};
+    proceed(check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel"));
+    return attributes.ptxVersion;
+  }
+
+  // These two are apart from the templates, so that each kernel's launch stays small.
+
+  /// With room for the attribute, the kernel may start early: see ingot/cuda/overlap.h.
+  [[gnu::noinline]] cudaLaunchConfig_t configure(const void* kernel, Grid grid,
+                                                 cudaLaunchAttribute* overlap) {
+    cudaLaunchConfig_t config = {};
+    config.gridDim.x =
+        static_cast<unsigned>(min(grid.blocks, grid.strides ? kMaxBlocks : UINT32_MAX));
+    config.blockDim.x = static_cast<unsigned>(grid.threads);
+    config.dynamicSmemBytes = static_cast<std::size_t>(grid.shared_bytes);
+    config.stream = stream_;
+    if (grid.shared_bytes > 0) {
+      proceed(check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                         grid.shared_bytes),
+                    "give a kernel shared memory"));
+    }
+    if (getenv("INGOT_CARVEOUT"))
+      cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                           atoi(getenv("INGOT_CARVEOUT")));  // TEMP
+    if (getenv("INGOT_NO_OVERLAP")) overlap = nullptr;       // TEMP
+    // Code for an older GPU would not wait, and graphs keep the attribute only since CUDA 12.3.
+    if (overlap != nullptr && CUDART_VERSION >= 12030 && architecture_of(kernel) >= 90) {
+      overlap->id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      overlap->val.programmaticStreamSerializationAllowed = 1;
+      config.attrs = overlap;
+      config.numAttrs = 1;
+    }
+    return config;
+  }
+
   [[gnu::noinline]] void finish_launch(cudaError_t status) {
     proceed(check(status, "launch a kernel"));
   }
 
   Queue* queue_ = nullptr;
   cudaStream_t stream_ = nullptr;
+  Retained* retained_ = nullptr;
   bool has_host_outputs_ = false;
 };
 

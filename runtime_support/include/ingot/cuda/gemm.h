@@ -11,7 +11,8 @@
 namespace ingot::INGOT_ABI::cuda {
 
 /// result[(outer * inner_batches + inner) * m + i, j] = sum over p of a[i, p] * b[p, j], plus
-/// bias[j] and addend[i, j]. Sums are taken in float32, or float64 for double. Strides count
+/// bias[j] and addend[i, j]. Sums are taken in float32, or float64 for double, and exactly for
+/// bytes. Strides count
 /// elements, any size may be zero, and pointers need only their element's alignment.
 template <typename T, typename Output = T>
 struct Gemm {
@@ -41,6 +42,7 @@ constexpr Index kMaxBatches = 65535;
 /// results are `batch_stride` apart.
 template <typename T, typename Output>
 __global__ void __launch_bounds__(kThreads) plain_gemm(Gemm<T, Output> g, Index batch_stride) {
+  await_inputs();
   const Index count = g.inner_batches * g.m * g.n;
   const Index stride = Index{gridDim.x} * kThreads;
   for (Index item = Index{blockIdx.x} * kThreads + threadIdx.x; item < count; item += stride) {

@@ -22,8 +22,8 @@ class Graphs {
     // Under the application's own capture, the steps become part of its graph.
     const bool uses_graph =
         steps.can_capture && cache_.capacity() > 0 && !call.queue().is_captured();
-    if (const Owned<cudaGraphExec_t>* graph = uses_graph ? cache_.find(key) : nullptr) {
-      return check(cudaGraphLaunch(graph->get(), call.stream()), "launch a graph");
+    if (const Graph* known = uses_graph ? cache_.find(key) : nullptr) {
+      return check(cudaGraphLaunch(known->executable.get(), call.stream()), "launch a graph");
     }
     // A shape's first call runs step by step, which loads kernels and lets the libraries allocate
     // what they need. The capture that follows runs nothing, and the device works meanwhile.
@@ -32,15 +32,21 @@ class Graphs {
     // This call has taken effect, so it must not fail now. Without a graph the next one tries
     // again.
     Owned<cudaGraph_t> graph;
-    if (!capture(call, steps, graph) && graph)
-      static_cast<void>(keep(key, graph.get(), call.stream()));
+    Retained retained;
+    if (!capture(call, steps, graph, retained) && graph)
+      static_cast<void>(keep(key, graph.get(), std::move(retained), call.stream()));
     return {};
   }
 
  private:
+  struct Graph {
+    Retained retained;
+    Owned<cudaGraphExec_t> executable;
+  };
+
   /// Leaves `graph` empty if something invalidated the capture, as another thread's
   /// cudaDeviceSynchronize does. The call is none the worse, and the next one tries again.
-  Error capture(Frame& call, Steps steps, Owned<cudaGraph_t>& graph) {
+  Error capture(Frame& call, Steps steps, Owned<cudaGraph_t>& graph, Retained& retained) {
     // The caller's stream may be the legacy default stream, which cannot be captured. A graph runs
     // on any stream, whichever recorded it.
     if (Error error = stream_ ? Error() : create_stream(stream_)) return error;
@@ -49,7 +55,7 @@ class Graphs {
                             "begin a capture")) {
       return error;
     }
-    const Error enqueued = call.enqueue_on(stream_.get(), steps);
+    const Error enqueued = call.enqueue_on(stream_.get(), steps, retained);
     const cudaError_t ended =
         cudaStreamEndCapture(stream_.get(), graph.receive<cudaGraphDestroy>());
     if (ended != cudaSuccess) stream_.reset();  // The next capture starts afresh.
@@ -61,7 +67,7 @@ class Graphs {
     return enqueued ? enqueued : captured;
   }
 
-  Error keep(Key key, cudaGraph_t graph, cudaStream_t stream) {
+  Error keep(Key key, cudaGraph_t graph, Retained retained, cudaStream_t stream) {
     Owned<cudaGraphExec_t> executable;
     if (Error error =
             check(cudaGraphInstantiate(executable.receive<cudaGraphExecDestroy>(), graph, 0),
@@ -72,11 +78,11 @@ class Graphs {
     if (Error error = check(cudaGraphUpload(executable.get(), stream), "upload a graph")) {
       return error;
     }
-    cache_.insert(key, std::move(executable));
+    cache_.insert(key, {std::move(retained), std::move(executable)});
     return {};
   }
 
-  Cache<Owned<cudaGraphExec_t>> cache_;
+  Cache<Graph> cache_;
   Owned<cudaStream_t> stream_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <cuda_runtime.h>
 #include <ingot/cuda/operations.h>
+#include <ingot/cuda/overlap.h>
 #include <ingot/index.h>
 
 #include <cstring>
@@ -29,11 +30,22 @@ struct Words {
   }
 };
 
+/// The `value` of lane `source`. All lanes of the warp call this together.
+template <typename T>
+__device__ T from_lane(T value, int source) {
+  Words<T> moved = Words<T>::of(value);
+#pragma unroll
+  for (unsigned& word : moved.words) word = __shfl_sync(0xffffffffU, word, source);
+  return moved.value();
+}
+
 /// `kSize` is 1, a warp, or the whole block. `Int` holds the number of any item. All the threads of
 /// a group must call `wait`, `reduce` and `scan` together.
 template <int kSize, typename Int>
 class Group {
  public:
+  static constexpr int kMembers = kSize;
+
   /// This group's place in the grid, and the number of groups there.
   __device__ static Int number() {
     return static_cast<Int>((blockIdx.x * blockDim.x + threadIdx.x) / kSize);
@@ -92,14 +104,6 @@ class Group {
   static constexpr int kWarp = 32, kWarps = kSize / kWarp;
 
   __device__ static int lane() { return static_cast<int>(threadIdx.x % kWarp); }
-
-  template <typename T>
-  __device__ static T from_lane(T value, int source) {
-    Words<T> moved = Words<T>::of(value);
-#pragma unroll
-    for (unsigned& word : moved.words) word = __shfl_sync(0xffffffffU, word, source);
-    return moved.value();
-  }
 
   /// The value of each warp's last lane. They stay until the next call.
   template <typename T>

@@ -13,6 +13,11 @@ struct alignas(sizeof(T) * kWidth) Packet {
 
   __device__ T& operator[](int lane) { return lanes[lane]; }
   __device__ T operator[](int lane) const { return lanes[lane]; }
+
+  __device__ void operator+=(const Packet& other) {
+#pragma unroll
+    for (int lane = 0; lane < kWidth; ++lane) lanes[lane] += other[lane];
+  }
 };
 
 /// The address is a multiple of the packet's size, here and in `store_packet`.

@@ -3,11 +3,14 @@
 #define INGOT_CUDA_QUEUE_H
 
 #include <ingot/cuda/block.h>
+#include <ingot/cuda/current_device.h>
+#include <ingot/cuda/device.h>
 #include <ingot/cuda/runner.h>
 #include <ingot/cuda/status.h>
 #include <ingot/frame.h>
 
 #include <cstddef>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -36,7 +39,15 @@ struct HostOperand {
 };
 
 /// The libraries that a model may call.
-enum class Library { kGemm, kConvolution };
+enum class Library { kGemm, kConvolution, kCudnnGraphs, kFourier, kSolver, kCount };
+
+/// A step keeps its own temporaries apart from those of the kernel or library that it calls.
+enum class Scratch { kOfKernel, kOfStep };
+
+constexpr Index kArrivalCounters = 1024;
+
+/// The plans of libraries whose device memory a graph uses.
+using Retained = std::vector<std::shared_ptr<void>>;
 
 /// Where calls run, for one caller at a time. Any number of models may take turns on one.
 class Queue {
@@ -51,6 +62,7 @@ class Queue {
     static_cast<void>(enter([&] {
       const Error waited = wait();
       for (Owned<void*>& library : libraries_) library.reset();
+      retained_.clear();
       return waited;
     }));
   }
@@ -155,28 +167,29 @@ class Queue {
 
   /// Memory for one step. Graphs hold its address, so a block that is outgrown is never freed; as
   /// each is at least twice the one before, they take less together than the last.
-  Result<std::byte*> scratch(Index bytes) {
-    const Index held = scratch_.empty() ? 0 : scratch_.back().bytes();
+  Result<std::byte*> scratch(Index bytes, Scratch which) {
+    std::vector<OwnedBlock>& blocks = scratch_[static_cast<int>(which)];
+    const Index held = blocks.empty() ? 0 : blocks.back().bytes();
     if (bytes > held) {
       if (Error error = refuse_first_use_if_captured()) return error;
       OwnedBlock larger;
       if (Error error = larger.allocate(max(bytes, 2 * held), "scratch")) return error;
-      scratch_.push_back(std::move(larger));
+      blocks.push_back(std::move(larger));
     }
-    return scratch_.empty() ? nullptr : scratch_.back().data();
+    return blocks.empty() ? nullptr : blocks.back().data();
   }
 
   /// Made on first use, so that a model whose kernels cannot fault never pays for reading it.
-  Result<FaultRecord*> fault_record() {
-    if (fault_.data() == nullptr) {
-      if (Error error = refuse_first_use_if_captured()) return error;
-      OwnedBlock record;
-      if (Error error = record.allocate(sizeof(FaultRecord), "fault record")) return error;
-      if (Error error = clear(record.data(), record.bytes())) return error;
-      fault_ = std::move(record);
-    }
-    return reinterpret_cast<FaultRecord*>(fault_.data());
-  }
+  Result<FaultRecord*> fault_record() { return zeroed<FaultRecord>(fault_, 1, "fault record"); }
+
+  /// kArrivalCounters zeros, which a kernel that counts with them has to leave so.
+  Result<int*> arrival_counters() { return zeroed<int>(arrivals_, kArrivalCounters, "counters"); }
+
+  Error learn_facts() { return facts_.capability > 0 ? Error() : describe_device(device_, facts_); }
+  const DeviceFacts& facts() const { return facts_; }
+
+  /// For the application's own graphs, and so for good.
+  Retained& retained() { return retained_; }
 
   /// What this queue keeps for a library: a `State`, which has `Error open()`. Only the code that
   /// calls a library names its type, so no other has to link it.
@@ -196,17 +209,31 @@ class Queue {
   std::vector<HostOperand>& host_operands() { return host_operands_; }
 
  private:
+  template <typename T>
+  Result<T*> zeroed(OwnedBlock& kept, Index count, const char* purpose) {
+    if (kept.data() == nullptr) {
+      if (Error error = refuse_first_use_if_captured()) return error;
+      OwnedBlock block;
+      if (Error error = block.allocate(count * Index{sizeof(T)}, purpose)) return error;
+      if (Error error = clear(block.data(), block.bytes())) return error;
+      kept = std::move(block);
+    }
+    return reinterpret_cast<T*>(kept.data());
+  }
+
   int device_;
   cudaStream_t stream_;
   bool allows_tf32_;
   bool is_captured_ = false;
   bool was_entered_ = false;
-  OwnedBlock fault_;
+  DeviceFacts facts_;
+  OwnedBlock fault_, arrivals_;
   FaultRecord fault_copy_ = {};
-  std::vector<OwnedBlock> scratch_;
+  std::vector<OwnedBlock> scratch_[2];
+  Retained retained_;
   std::vector<HeapSlot> heap_;
   std::vector<HostOperand> host_operands_;
-  Owned<void*> libraries_[2];
+  Owned<void*> libraries_[static_cast<int>(Library::kCount)];
 };
 
 /// A stream that neither waits for the default stream nor holds it up.

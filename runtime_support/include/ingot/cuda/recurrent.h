@@ -70,6 +70,7 @@ __global__ void __launch_bounds__(kMaxColumns, 1) run_sequences(const Recurrent 
   __shared__ float hidden[kMaxUnits];
   __shared__ float input_gates[kMaxColumns];
   __shared__ float state_gates[kMaxColumns];
+  await_inputs();
   const auto units = static_cast<int>(layer.hidden_size);
   const int columns = gate_count(layer.cell) * units;
   const auto thread = static_cast<int>(threadIdx.x);

@@ -1,9 +1,8 @@
-// Turns the statuses of the CUDA runtime into errors, and picks the device that its calls act on.
+// Turns the statuses of the CUDA runtime into errors.
 #ifndef INGOT_CUDA_STATUS_H
 #define INGOT_CUDA_STATUS_H
 
 #include <cuda_runtime.h>
-#include <ingot/function_ref.h>
 #include <ingot/result.h>
 
 namespace ingot::INGOT_ABI::cuda {
@@ -37,22 +36,6 @@ __attribute__((cold)) inline Error explain(cudaError_t status, const char* actio
 /// `action` completes "CUDA cannot ".
 inline Error check(cudaError_t status, const char* action) {
   return status == cudaSuccess ? Error() : explain(status, action);
-}
-
-/// Runs `work` with `device` current, then gives the thread back the device that it had.
-inline Error on_device(int device, FunctionRef<Error()> work) {
-  int previous = 0;
-  if (Error error = check(cudaGetDevice(&previous), "find a device")) return error;
-  if (previous == device) return work();
-  const cudaError_t status = cudaSetDevice(device);
-  if (status == cudaErrorInvalidDevice) {
-    clear_last_error();
-    return Error::make(ErrorCode::kDevice, "there is no CUDA device %d", device);
-  }
-  if (Error error = check(status, "select the device")) return error;
-  const Error outcome = work();
-  const Error restored = check(cudaSetDevice(previous), "restore the current device");
-  return outcome ? outcome : restored;
 }
 
 }  // namespace ingot::INGOT_ABI::cuda

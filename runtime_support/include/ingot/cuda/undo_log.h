@@ -17,6 +17,7 @@ constexpr int kUndoBatch = 64;
 
 template <typename Word>
 __global__ void __launch_bounds__(kUndoThreads) save_runs(SavedRuns saved) {
+  await_inputs();
   const Index length = saved.run_bytes / Index{sizeof(Word)};
   const Index threads = Index{gridDim.x} * kUndoThreads;
   for (Index i = Index{blockIdx.x} * kUndoThreads + threadIdx.x; i < saved.runs * length;
@@ -38,6 +39,7 @@ struct UndoBatch {
 template <int kCount>
 __global__ void __launch_bounds__(kUndoThreads)
     restore_runs(UndoBatch<kCount> batch, int count, const FaultRecord* record) {
+  await_inputs();
   if (record != nullptr && record->has_call_failed == 0) return;
   while (count-- > 0) {
     const SavedRuns saved = batch.entries[count];

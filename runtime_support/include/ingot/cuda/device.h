@@ -1,0 +1,42 @@
+// What the choice of a kernel depends on.
+#ifndef INGOT_CUDA_DEVICE_H
+#define INGOT_CUDA_DEVICE_H
+
+#include <ingot/cuda/status.h>
+
+namespace ingot::INGOT_ABI::cuda {
+
+struct DeviceFacts {
+  int multiprocessors = 0;
+  int capability = 0;    ///< As in sm_90.
+  int shared_bytes = 0;  ///< The most that one block may have.
+
+  /// With some to spare for what a kernel declares itself.
+  bool has_shared_memory(int bytes) const { return bytes + 2048 <= shared_bytes; }
+  /// Whether three products in TF32 take less time than one in float32, as on the A100 and H100.
+  /// On GPUs for graphics, one takes about as long.
+  bool has_fast_tf32() const { return capability == 80 || capability == 90; }
+};
+
+inline Error describe_device(int device, DeviceFacts& facts) {
+  DeviceFacts found;
+  int major = 0, minor = 0;
+  const struct {
+    cudaDeviceAttr attribute;
+    int* value;
+  } questions[] = {{cudaDevAttrMultiProcessorCount, &found.multiprocessors},
+                   {cudaDevAttrMaxSharedMemoryPerBlockOptin, &found.shared_bytes},
+                   {cudaDevAttrComputeCapabilityMajor, &major},
+                   {cudaDevAttrComputeCapabilityMinor, &minor}};
+  for (const auto& [attribute, value] : questions) {
+    const cudaError_t status = cudaDeviceGetAttribute(value, attribute, device);
+    if (Error error = check(status, "describe the device")) return error;
+  }
+  found.capability = 10 * major + minor;
+  facts = found;
+  return {};
+}
+
+}  // namespace ingot::INGOT_ABI::cuda
+
+#endif
