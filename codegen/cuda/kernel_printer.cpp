@@ -84,8 +84,7 @@ class DeviceKernelPrinter {
         "});");
     KernelFunction kernel =
         body_.finish(fmt::format("ingot::cuda::TiledProduct<{}>", cpp_type(tiling.dtype)), true);
-    kernel.specifiers = fmt::format("__global__ void __launch_bounds__({}, {})", tiling.threads(),
-                                    tiling.resident_blocks());
+    kernel.specifiers = "__global__ void INGOT_TILED_KERNEL";
     return kernel;
   }
 

@@ -1,30 +1,35 @@
 #include "codegen/cuda/tiling.h"
 
 #include <fmt/format.h>
+#include <ingot/cuda/tile_costs.h>
+
+#include <algorithm>
 
 #include "compiler/ir/product_shape.h"
 
 namespace ingot::compiler {
 
-int Tiling::resident_blocks() const { return (warp_rows == 32 ? 512 : 256) / threads(); }
-
 std::string Tiling::tile_type() const {
-  return fmt::format(
-      "ingot::cuda::Tile</*kRows=*/{}, /*kColumns=*/{}, /*kSlices=*/{}, /*kDepthBytes=*/{}, "
-      "/*kStages=*/{}{}>",
-      rows, columns, slices, depth_bytes, stages,
-      warp_rows == 32 ? "" : fmt::format(", /*kWarpRows=*/{}", warp_rows));
+  return fmt::format("ingot::cuda::Tile</*kRows=*/{}, /*kColumns=*/{}>", rows, columns);
 }
 
 Tiling choose_tiling(const Kernel& kernel) {
+  // Those of an H100.
+  constexpr Index kMultiprocessors = 132;
+  // Models are exported with small examples. A tile that suits this many rows suits most others.
+  constexpr Index kUsualRows = 512;
   const ProductShape shape = product_shape(kernel).value();
-  const std::int64_t m = shape.m.hint(), n = shape.n.hint();
-  Tiling tiling = m * n <= 132 * 1024 * 2 && shape.k.hint() >= 128 ? Tiling{32, 32, 8, 512, 3}
-                                                                   : Tiling{64, 64, 2, 128, 4};
-  tiling.dtype = shape.dtype;
-  tiling.has_windows = std::holds_alternative<Convolution>(kernel);
-  tiling.copy_bytes = shape.is_aligned ? 16 : 4;
-  return tiling;
+  const Index rows =
+      std::clamp(kUsualRows, shape.m.hint(), std::max(shape.m.range().max, shape.m.hint()));
+  const auto time = [&](const cuda::TileCost& cost) {
+    const Index tiles = ingot::ceil_div(rows, cost.rows) *
+                        ingot::ceil_div(shape.n.hint(), cost.columns) * shape.groups.hint();
+    const Index steps = ingot::ceil_div(shape.k.hint() * size_of(shape.dtype), cost.depth_bytes);
+    return cuda::best_runs(cost, tiles, steps, kMultiprocessors).time;
+  };
+  const cuda::TileCost best = std::ranges::min(cuda::kTileCosts, {}, time);
+  return {best.rows, best.columns, shape.dtype, std::holds_alternative<Convolution>(kernel),
+          shape.is_aligned ? 16 : 4};
 }
 
 }  // namespace ingot::compiler

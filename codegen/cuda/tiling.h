@@ -8,14 +8,11 @@
 namespace ingot::compiler {
 
 struct Tiling {
-  int rows, columns, slices, depth_bytes, stages, warp_rows = 32;
-  DType dtype = DType::kFloat32;
-  bool has_windows = false;
-  int copy_bytes = 16;
+  int rows, columns;
+  DType dtype;
+  bool has_windows;
+  int copy_bytes;
 
-  int threads() const { return rows / warp_rows * columns * slices; }
-  /// How many blocks the registers of a multiprocessor are to hold.
-  int resident_blocks() const;
   std::string tile_type() const;
 };
 

@@ -10,7 +10,7 @@ Without a stage: the build, a case of each kind of kernel, the sanitizer on a fe
 
   build         unpack the bundle and build ingot; every other stage starts by doing so
   kinds         run a case of each kind of kernel; ARGUMENTS go to pytest
-  conformance   run every conformance case and the other GPU tests; the same
+  conformance   run every conformance case, and the support library's tests; the same
   sanitizer     run the kinds under compute-sanitizer's memcheck and racecheck; the same
   benchmark     time the large workloads; ARGUMENTS are those of benchmarks/cuda.py
   with CMD...   run CMD with ingot and the libraries on the search paths
@@ -111,7 +111,9 @@ run_kinds() {
 
 stage_kinds() { run_kinds kinds gpu- "" "$@"; }
 
-stage_conformance() { run_pytest conformance tests/conformance tests/cuda --extended --cuda gpu "$@"; }
+stage_conformance() {
+  run_pytest conformance tests/conformance tests/cuda/support --extended --cuda gpu "$@"
+}
 
 stage_sanitizer() { run_kinds sanitizer "memcheck or racecheck" "" "$@"; }
 

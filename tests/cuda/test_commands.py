@@ -54,9 +54,13 @@ def ingot(archive):
 
 
 def test_tf32_is_off_unless_asked_for(ingot):
-    assert "matches libtorch" in ingot("verify", "--tolerance", "1e-6")
-    assert "aten.linear" in ingot("verify", "--tolerance", "1e-6", "--tf32", status=1)
-    assert "matches libtorch" in ingot("verify", "--tolerance", "1e-2", "--tf32")
+    def verify(*options, **expected):
+        # A GPU for which no product is too small for the library.
+        return ingot("verify", "--tolerance", *options, CUDA_HARNESS_CAPABILITY="75", **expected)
+
+    assert "matches libtorch" in verify("1e-6")
+    assert "aten.linear" in verify("1e-6", "--tf32", status=1)
+    assert "matches libtorch" in verify("1e-2", "--tf32")
 
 
 def test_bench_starts_afresh_after_a_fault(ingot):
@@ -73,7 +77,9 @@ def test_bench_waits_for_each_call(ingot, tmp_path):
 
 
 def test_products_need_no_algorithm_from_the_library(ingot):
-    assert "matches libtorch" in ingot("verify", CUDA_HARNESS_ALGORITHMS="0")
+    assert "matches libtorch" in ingot(
+        "verify", CUDA_HARNESS_ALGORITHMS="0", CUDA_HARNESS_CAPABILITY="75"
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,12 +98,21 @@ def test_an_unknown_architecture_is_named(ingot):
     assert "compute_12" in ingot("verify", status=1, CUDACXX=real_nvcc(), CUDAARCHS="12")
 
 
+BENCHMARK_ON_THE_HARNESS = """
+import contextlib, sys, threading
+from benchmarks import contenders, cuda
+
+cuda.DEVICE, cuda._captured = "cpu", contenders._in_process  # PyTorch cannot use the harness.
+args = cuda.parse_arguments(sys.argv[1:])
+turns = cuda.Turns(contextlib.nullcontext(), threading.Barrier(1), contextlib.nullcontext())
+print(cuda.summary({name: cuda.run(args, turns, name) for name in args.names}, args.peers))
+"""
+
+
 def test_benchmark_checks_and_times_its_contenders(tmp_path):
-    # PyTorch's contenders cannot use the harness.
-    script = "import sys, benchmarks.cuda as b; b.DEVICE = 'cpu'; sys.exit(b.main(sys.argv[1:]))"
     options = "--batch", "3", "--peers", "eager", "--rounds", "1", "--seconds", "0.01"
     report = subprocess.check_output(
-        [sys.executable, "-c", script, "policy_mlp", *options],
+        [sys.executable, "-c", BENCHMARK_ON_THE_HARNESS, "policy_mlp", *options],
         cwd=Path(__file__).parents[2],
         env=harness().environment | {"XDG_CACHE_HOME": str(tmp_path)},
         text=True,

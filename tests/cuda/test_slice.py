@@ -1,5 +1,6 @@
 """Conformance cases that reach every kind of kernel and step on CUDA. `./dev cuda` runs all."""
 
+import dataclasses
 import importlib
 
 import pytest
@@ -56,9 +57,22 @@ def runs_of(target, families):
     ],
 )
 def test_case(target, family, name, tmp_path):
+    check_named(family, name, tmp_path, CUDA_TARGETS[target]())
+
+
+@pytest.mark.parametrize(
+    ("target", "variable"), [("harness", "CUDA_HARNESS_CAPABILITY"), ("gpu", "CUDAARCHS")]
+)
+@pytest.mark.parametrize("name", ["tiled_products", "tiled_bfloat16_convolutions"])
+def test_libraries_multiply_for_an_older_gpu(target, variable, name, tmp_path):
     chosen = CUDA_TARGETS[target]()
+    older = dataclasses.replace(chosen, variables=chosen.variables | {variable: "75"})
+    check_named("devices", name, tmp_path, older)
+
+
+def check_named(family, name, folder, target):
     torch.manual_seed(0)
     cases = importlib.import_module(f"conformance.cases.{family}")
     make_case = (cases.CASES | getattr(cases, "EXTENDED_CASES", {}))[name]
     torch.manual_seed(0)
-    check(make_case(), tmp_path, target=chosen)
+    check(make_case(), folder, target=target)

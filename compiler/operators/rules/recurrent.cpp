@@ -1,6 +1,7 @@
 // Recurrent cells and layers.
 #include <ingot/cpu/kernel_arguments.h>
 
+#include "compiler/ir/error.h"
 #include "compiler/operators/kernel_choices.h"
 #include "compiler/operators/rules/matmul.h"
 #include "compiler/operators/rules/precision.h"
@@ -100,10 +101,23 @@ CellParameters parameters_of(Operator& op, int sweep, int sweeps) {
   return parameters;
 }
 
+/// PyTorch 2.11 traces an LSTM as if its last states had four dimensions, and all that uses them
+/// is then traced on shapes that eager never has.
+void refuse_misshapen_states(const Operator& op) {
+  for (const int state : {1, 2}) {
+    if (state < std::ssize(op.node.results) && op.is_used(state) && op.shape(state).size() == 4) {
+      throw UserError(
+          "the archive has the wrong shape for the last state of an LSTM, as PyTorch 2.11 records "
+          "it: export with `torch.backends.mkldnn.enabled = False`, or with ingot.export");
+    }
+  }
+}
+
 Results lower_layers(Operator& op) {
   Builder& build = op.build;
   if (op.flag("train") && op.real("dropout") != 0)
     decline("dropout between layers is not supported: export in eval mode");
+  refuse_misshapen_states(op);
   const Cell cell = cell_of(op);
   const int layers = static_cast<int>(op.integer("num_layers")),
             directions = op.flag("bidirectional") ? 2 : 1;

@@ -1,4 +1,7 @@
-// Takes the epilogues off calls of cuBLASLt and cuDNN, which run no code of ours.
+// Decides who performs the epilogue of each product: the kernel that multiplies, a library or a
+// loop.
+#include <ingot/cuda/tile_costs.h>
+
 #include <algorithm>
 
 #include "compiler/ir/loop_queries.h"
@@ -116,13 +119,14 @@ std::optional<Kernel> absorb(Kernel kernel, const Epilogue& epilogue) {
 /// Whether a generated kernel is to multiply and go on with the epilogue. Large 16-bit products
 /// are better left to the libraries' larger instructions.
 bool suits_tiles(const Kernel& kernel, const Epilogue& epilogue) {
-  constexpr double kMaxSmallProduct = 5e8;
   const std::optional<ProductShape> shape = product_shape(kernel);
   if (!shape || compute_type(shape->dtype) != DType::kFloat32 ||
       !known_le(*epilogue.column->extent, INT32_MAX / 2) || epilogue.store.value->can_fault)
     return false;
   return shape->dtype == DType::kFloat32 ||
-         (shape->is_aligned && shape->hinted_products() <= kMaxSmallProduct);
+         (shape->is_aligned &&
+          shape->hinted_products() <=
+              cuda::most_products_in_tiles(std::holds_alternative<Convolution>(kernel), false));
 }
 
 /// Has the call store its plain result, and returns the loop that finishes it.

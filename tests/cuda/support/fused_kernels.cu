@@ -11,9 +11,6 @@ using ingot::HeadStrides;
 
 enum class Mask { kNone, kKeep, kAdditive };
 
-/// A device so small that every problem fills it with tall tiles, and one that none here fills.
-constexpr Index kSmallDevice = 1, kLargeDevice = 132;
-
 struct Heads {
   Index batch, heads, key_heads, queries, keys, head_size, value_size;
   bool causal = false;
@@ -66,13 +63,13 @@ void attend(const ingot::cuda::Attention<T>& a, Index batch, Index head, Index r
 }
 
 template <typename T = float>
-void check_attention(const Heads& h, Index multiprocessors) {
+void check_attention(const Heads& h) {
   ingot::cuda::Attention<T> a = {h.batch,     h.heads,      h.key_heads, h.queries, h.keys,
                                  h.head_size, h.value_size, 0.4F,        h.causal};
-  a.query_strides = strides_for(h.heads, h.queries, h.head_size, 4);
+  a.query_strides = strides_for(h.heads, h.queries, h.head_size, 8);
   a.key_strides = strides_for(h.key_heads, h.keys, h.head_size, 0);
   a.value_strides = strides_for(h.key_heads, h.keys, h.value_size, 0);
-  a.output_strides = strides_for(h.heads, h.queries, h.value_size, 1);
+  a.output_strides = strides_for(h.heads, h.queries, h.value_size, 8);
   a.mask_strides = {0, h.queries * h.keys, h.keys};
   auto query = random_values<T>(h.batch * a.query_strides.batch, 2);
   if (h.has_nan) query[offset(a.query_strides, 0, 0, h.queries - 1)] = narrow<T>(NAN);
@@ -101,56 +98,49 @@ void check_attention(const Heads& h, Index multiprocessors) {
   point_at(q.data(), k.data(), v.data(), kept.data(), added.data());
   a.output = output.data();
   run_step([&](ingot::cuda::Frame& call) {
-    using ingot::cuda::attention_detail::launch;
-    const auto chosen = h.value_size <= 64    ? launch<64, T>
-                        : h.value_size <= 128 ? launch<128, T>
-                                              : launch<256, T>;
-    chosen(call, a, multiprocessors);
+    using ingot::cuda::attention;
+    const Index size = ingot::max(h.head_size, h.value_size);
+    (size <= 32 ? attention<32, 32, T> : size <= 128 ? attention<128, 128, T> : attention<256, 256, T>)(call, a);
   });
   require_close(output.values(), expected);
 }
 
 void attention_sizes() {
-  for (const Index device : {kSmallDevice, kLargeDevice}) {
-    check_attention({2, 1, 1, 19, 70, 8, 12}, device);
-    check_attention({1, 1, 1, 67, 5, 3, 5}, device);
-    check_attention({1, 1, 1, 18, 17, 8, 8, false, Mask::kNone, 1}, device);
-    check_attention({1, 1, 1, 17, 9, 68, 100}, device);
-    check_attention({1, 1, 1, 33, 3, 131, 253}, device);
-    check_attention({1, 1, 1, 17, 2, 256, 256}, device);
-    check_attention({1, 6, 2, 7, 6, 4, 4}, device);
-    check_attention({1, 1, 1, 17, 0, 4, 4}, device);
-    check_attention({1, 1, 1, 17, 3, 0, 4}, device);
-    check_attention({0, 1, 1, 1, 1, 4, 4}, device);
-  }
+    check_attention({2, 1, 1, 19, 70, 8, 12});
+    check_attention({1, 1, 1, 67, 5, 3, 5});
+    check_attention({1, 1, 1, 18, 17, 8, 8, false, Mask::kNone, 1});
+    check_attention({1, 1, 1, 17, 9, 68, 100});
+    check_attention({1, 1, 1, 33, 3, 131, 253});
+    check_attention({1, 1, 1, 17, 2, 256, 256});
+    check_attention({1, 6, 2, 7, 6, 4, 4});
+    check_attention({1, 1, 1, 17, 0, 4, 4});
+    check_attention({1, 1, 1, 17, 3, 0, 4});
+    check_attention({0, 1, 1, 1, 1, 4, 4});
 }
 
 void attention_masks() {
-  for (const Index device : {kSmallDevice, kLargeDevice}) {
     for (const Mask mask : {Mask::kKeep, Mask::kAdditive}) {
-      check_attention({2, 2, 1, 9, 75, 4, 4, false, mask}, device);
-      check_attention({1, 2, 1, 9, 5, 4, 4, true, mask}, device);
+      check_attention({2, 2, 1, 9, 75, 4, 4, false, mask});
+      check_attention({1, 2, 1, 9, 5, 4, 4, true, mask});
     }
-    check_attention({1, 1, 1, 70, 90, 4, 4, true}, device);
-    check_attention({1, 1, 1, 17, 70, 4, 4, false, Mask::kNone, 0, true}, device);
-  }
+    check_attention({1, 1, 1, 70, 90, 4, 4, true});
+    check_attention({1, 1, 1, 17, 70, 4, 4, false, Mask::kNone, 0, true});
 }
 
 /// Few rows over many keys, which several blocks share.
 void attention_runs() {
-  check_attention({2, 4, 2, 1, 300, 8, 68}, kLargeDevice);
-  check_attention({1, 1, 1, 3, 260, 4, 4, false, Mask::kKeep}, kLargeDevice);
-  check_attention({1, 1, 1, 2, 260, 4, 4, false, Mask::kNone, 0, true}, kLargeDevice);
-  check_attention({1, 1, 1, 17, 260, 4, 4, false, Mask::kAdditive}, kSmallDevice);
-  check_attention({1, 1, 1, 257, 300, 4, 4, true}, 4);
+  check_attention({2, 4, 2, 1, 300, 8, 68});
+  check_attention({1, 1, 1, 3, 260, 4, 4, false, Mask::kKeep});
+  check_attention({1, 1, 1, 2, 260, 4, 4, false, Mask::kNone, 0, true});
+  check_attention({1, 1, 1, 17, 260, 4, 4, false, Mask::kAdditive});
+  check_attention({1, 1, 1, 257, 300, 4, 4, true});
 }
 
 void attention_types() {
-  for (const Index device : {kSmallDevice, kLargeDevice}) {
-    check_attention<ingot::Half>({1, 2, 1, 9, 20, 8, 12, false, Mask::kAdditive}, device);
-    check_attention<ingot::BFloat16>({1, 2, 1, 9, 20, 7, 5, true}, device);
-  }
-  check_attention<ingot::Half>({1, 1, 1, 1, 260, 4, 4}, kLargeDevice);
+    check_attention<ingot::Half>({1, 2, 1, 9, 20, 8, 12, false, Mask::kAdditive});
+  check_attention<ingot::BFloat16>({1, 2, 1, 70, 150, 8, 72, false, Mask::kKeep});
+    check_attention<ingot::BFloat16>({1, 2, 1, 9, 20, 7, 5, true});
+  check_attention<ingot::Half>({1, 1, 1, 1, 260, 8, 8});
 }
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }

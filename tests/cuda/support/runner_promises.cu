@@ -262,7 +262,9 @@ void devices() {
   REQUIRE(is(tally::Weights::load("tally.weights").error(), ErrorCode::kDevice, "no CUDA device"));
   settings().devices = 2;
   REQUIRE(is(tally::Weights::load("tally.weights", 2).error(), ErrorCode::kDevice, "device 2"));
-  const auto on_first = load_tally(0), on_second = load_tally(1);
+  const auto on_second = load_tally(1);
+  REQUIRE(emulator::counters().devices_with_contexts == 1U << 1);
+  const auto on_first = load_tally(0);
   const Batch near(2);
   REQUIRE_OK(cudaSetDevice(1));
   const Batch far(2);
@@ -369,7 +371,10 @@ void own_memory_with_heap() {
   REQUIRE(is(run((*output)[0].data).error(), ErrorCode::kInvalidMemory, "x overlaps the queue's"));
 }
 
-__global__ void count_up(int* count) { ++*count; }
+__global__ void count_up(int* count) {
+  ingot::cuda::await_inputs();
+  ++*count;
+}
 
 /// As when another thread waits for the whole device while a shape is being recorded.
 void invalidated_capture() {

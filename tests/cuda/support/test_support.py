@@ -1,5 +1,6 @@
 """The CUDA support library on the host harness: its library calls, its kernels and its runner."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -57,7 +58,7 @@ class Tally(nn.Module):
 
 
 class Repeat(nn.Module):
-    """Has a step on the host, an output whose size has no bound, and a random number."""
+    """Has a sort, an output whose size has no bound, and a random number."""
 
     def forward(self, x, counts):
         return x.sort().values.repeat_interleave(counts), torch.rand(1)
@@ -100,8 +101,14 @@ def test_library_calls(compiler, tmp_path):
 
 def test_fused_kernels(compiler, tmp_path):
     program = link(compiler, tmp_path, HERE / "fused_kernels.cu")
-    for name in KERNEL_TESTS:
-        run(program, name)
+    # Every problem fills the smaller device, and none the larger. One kind splits floats.
+    for multiprocessors, capability in itertools.product(("1", "132"), ("86", "90")):
+        device = {
+            "CUDA_HARNESS_MULTIPROCESSORS": multiprocessors,
+            "CUDA_HARNESS_CAPABILITY": capability,
+        }
+        for name in KERNEL_TESTS:
+            run(program, name, env=os.environ | device)
 
 
 def compile_model(folder, name, module, inputs, dynamic):

@@ -77,6 +77,7 @@ constexpr Index kMaxRuns = 32;
 struct Pace {
   Index rows, keys;
   double time;
+  double idle_steps;  ///< What starting and storing come to.
 };
 
 struct Plan {
@@ -99,16 +100,13 @@ Plan plan_for(const Attention<T>& a, Pace pace, Index multiprocessors) {
   for (Index runs = 1; runs == 1 || runs <= ingot::min(steps, kMaxRuns); ++runs) {
     schedule.runs = runs;
     const double joining = runs == 1 ? 0 : 2500 + 0.003 * outputs * static_cast<double>(runs);
-    // A block that is alone on its multiprocessor leaves it waiting for memory half of the time.
-    const auto waves = static_cast<double>(ceil_div(schedule.blocks(), multiprocessors)) + 0.5;
+    // A block that is alone on its multiprocessor leaves it waiting for memory part of the time.
+    const auto waves = static_cast<double>(ceil_div(schedule.blocks(), multiprocessors)) + 0.25;
     const double time =
-        waves * static_cast<double>(ceil_div(steps, runs) + 1) * pace.time + joining;
+        waves * (static_cast<double>(ceil_div(steps, runs)) + pace.idle_steps) * pace.time +
+        joining;
     if (runs == 1 || time < best.time) best = {schedule, time};
   }
-#ifdef INGOT_FORCED_RUNS
-  if (INGOT_FORCED_RUNS) best.schedule.runs = INGOT_FORCED_RUNS;
-  if (INGOT_FORCED_ROWS) best.time = pace.rows == INGOT_FORCED_ROWS ? 0 : 1e30;
-#endif
   return best;
 }
 
@@ -135,13 +133,10 @@ bool try_tensor_cores(Frame& call, const Attention<T>& a) {
   if ((sizeof(T) == 4 && !device.has_fast_tf32()) || !has_aligned_runs(a, 16 / sizeof(T)) ||
       call.architecture_of(attend_on_tensor_cores<Tall, T>) < 80)
     return false;
-#ifdef INGOT_FORCED_RUNS
-  if (INGOT_FORCED_ROWS < 0) return false;
-#endif
-  const double time = kFeatures * (sizeof(T) == 4 ? 13 : 6);
-  const Plan tall = plan_for(a, {Tall::kBlockRows, Tall::kKeys, time}, device.multiprocessors);
+  const double time = kFeatures * (sizeof(T) == 4 ? 20 : 9);
+  const Plan tall = plan_for(a, {Tall::kBlockRows, Tall::kKeys, time, 2.2}, device.multiprocessors);
   const Plan wide =
-      plan_for(a, {Wide::kBlockRows, Wide::kKeys, 1.5 * time}, device.multiprocessors);
+      plan_for(a, {Wide::kBlockRows, Wide::kKeys, 1.55 * time, 0.6}, device.multiprocessors);
   if (wide.time < tall.time && device.has_shared_memory(Wide::kSharedBytes)) {
     launch(call, attend_on_tensor_cores<Wide, T>, a, wide.schedule, Wide::kSharedBytes);
   } else {
@@ -158,8 +153,8 @@ void use_floats(Frame& call, const Attention<T>& a) {
   constexpr int kTallRows = kValueTiles <= 2 ? 8 : 4;
   const Index multiprocessors = call.device().multiprocessors;
   const auto plan = [&](int rows) {
-    const double time = static_cast<double>(a.head_size + a.value_size) * (4 + 2.2 * rows);
-    return plan_for(a, {kGroups * rows, kTileSide, time}, multiprocessors);
+    const double time = static_cast<double>(a.head_size + a.value_size) * (11 + 2.7 * rows);
+    return plan_for(a, {kGroups * rows, kTileSide, time, 1}, multiprocessors);
   };
   const Plan tall = plan(kTallRows), flat = plan(1);
   if (flat.time < tall.time) {

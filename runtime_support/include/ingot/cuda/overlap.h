@@ -12,13 +12,8 @@ constexpr int kCacheLineBytes = 128;
 
 /// Returns when all earlier kernels have ended. Until then a kernel may only prefetch.
 __device__ __forceinline__ void await_inputs() {
-#if INGOT_TRIGGER == 2
-  ptx::let_next_grid_start();
-#endif
   ptx::wait_for_earlier_grid();
-#if INGOT_TRIGGER != 2
   ptx::let_next_grid_start();
-#endif
 }
 
 /// The grid's threads together fetch the elements into the cache that they share.

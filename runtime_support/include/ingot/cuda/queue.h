@@ -7,6 +7,7 @@
 #include <ingot/cuda/device.h>
 #include <ingot/cuda/runner.h>
 #include <ingot/cuda/status.h>
+#include <ingot/cuda/tile_costs.h>
 #include <ingot/frame.h>
 
 #include <cstddef>
@@ -43,8 +44,6 @@ enum class Library { kGemm, kConvolution, kCudnnGraphs, kFourier, kSolver, kCoun
 
 /// A step keeps its own temporaries apart from those of the kernel or library that it calls.
 enum class Scratch { kOfKernel, kOfStep };
-
-constexpr Index kArrivalCounters = 1024;
 
 /// The plans of libraries whose device memory a graph uses.
 using Retained = std::vector<std::shared_ptr<void>>;
@@ -182,8 +181,8 @@ class Queue {
   /// Made on first use, so that a model whose kernels cannot fault never pays for reading it.
   Result<FaultRecord*> fault_record() { return zeroed<FaultRecord>(fault_, 1, "fault record"); }
 
-  /// kArrivalCounters zeros, which a kernel that counts with them has to leave so.
-  Result<int*> arrival_counters() { return zeroed<int>(arrivals_, kArrivalCounters, "counters"); }
+  /// kMaxSharedTiles zeros, which a kernel that counts with them has to leave so.
+  Result<int*> arrival_counters() { return zeroed<int>(arrivals_, kMaxSharedTiles, "counters"); }
 
   Error learn_facts() { return facts_.capability > 0 ? Error() : describe_device(device_, facts_); }
   const DeviceFacts& facts() const { return facts_; }

@@ -49,7 +49,7 @@ void convolution(Frame& call, Convolution<T> c, void (*kernel)(TiledProduct<T>, 
   p.a = c.input;
   p.b = c.weight;
   if (!convolution_detail::describe_windows(c, p) ||
-      !tiled_detail::takes_product<Tile>(call, p, kernel)) {
+      !tiled_detail::takes_product<Tile>(call, p, Rows::kOfWindows, kernel)) {
     c.result = call.scratch<T>(p.m * c.output_channels, Scratch::kOfStep);
     p.sums = reinterpret_cast<float*>(c.result);
     p.is_computed = true;

@@ -25,7 +25,7 @@ void gemm(Frame& call, const Gemm<T, Output>& g, void (*kernel)(TiledProduct<T>,
   p.a_row_stride = static_cast<int>(g.a_row_stride);
   p.b_row_stride = static_cast<int>(g.b_column_stride);
   const bool fits = max(g.k, max(g.a_row_stride, g.b_column_stride)) <= tiled_detail::kMaxRowStride;
-  if (!fits || !tiled_detail::takes_product<Tile>(call, p, kernel)) {
+  if (!fits || !tiled_detail::takes_product<Tile>(call, p, Rows::kOfMatrix, kernel)) {
     if constexpr (std::is_same_v<Output, float>) {
       if (g.result == nullptr) {
         Gemm<T, float> plain = g;

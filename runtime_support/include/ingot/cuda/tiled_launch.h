@@ -17,38 +17,6 @@ namespace tiled_detail {
 constexpr Index kMaxRowStride = INT32_MAX / 256;
 /// More than this would push out of the cache what was fetched first.
 constexpr Index kMaxPrefetchedBytes = Index{16} << 20;
-constexpr Index kMaxRuns = 64;
-
-/// Whether the kernel is to multiply, and not a library.
-template <typename Tile, typename T>
-bool prefers_tiles(const DeviceFacts& device, bool allows_tf32, const TiledProduct<T>& p) {
-  // Beyond this, a library's larger instructions save more than its extra launch costs.
-  constexpr double kMaxSmallProduct = 5e8;
-  const bool is_split = std::is_same_v<T, float> && !allows_tf32;
-  if (!device.has_shared_memory(Tile::kSharedBytes)) return false;
-  if (is_split) return device.has_fast_tf32();
-  return static_cast<double>(p.m) * p.groups * p.n * p.k <= kMaxSmallProduct;
-}
-
-/// How many blocks share the terms of each of `tiles`. Times are in nanoseconds on an H100.
-template <typename Tile, typename T>
-Index count_runs(Index tiles, Index steps, Index multiprocessors) {
-  constexpr double kResults = Tile::kRows * Tile::kColumns;
-  constexpr double kStepTime = kResults * Tile::kDepthBytes * (sizeof(T) == 4 ? 8e-4 : 4e-4);
-  Index best = 1;
-  double least = 0;
-  for (Index runs = 1; runs <= ingot::min(steps, kMaxRuns) && tiles <= kArrivalCounters; ++runs) {
-    const auto waves = static_cast<double>(ceil_div(tiles * runs, multiprocessors));
-    const double joining = runs == 1 ? 0 : 1500 + 0.05 * kResults * static_cast<double>(runs);
-    const double time =
-        waves * (static_cast<double>(ceil_div(steps, runs)) * kStepTime + 300) + joining;
-    if (runs == 1 || time < least) {
-      best = runs;
-      least = time;
-    }
-  }
-  return best;
-}
 
 template <typename Tile, typename T>
 Grid share_out(Frame& call, TiledProduct<T>& p) {
@@ -58,10 +26,11 @@ Grid share_out(Frame& call, TiledProduct<T>& p) {
   const Index tiles = Index{p.row_tiles.value()} * p.column_tiles.value() * p.groups;
   if (p.is_computed) return {tiles, Tile::kThreads, 0, /*strides=*/false};
   const Index steps = ceil_div(p.k, kDepth);
-  Index runs = count_runs<Tile, T>(tiles, steps, call.device().multiprocessors);
-#ifdef INGOT_FORCED_RUNS
-  if (INGOT_FORCED_RUNS) runs = INGOT_FORCED_RUNS;
-#endif
+  // With 16 bits a step takes a third of the products, and half of the time.
+  TileCost cost = Tile::kCost;
+  cost.step *= sizeof(T) / 4.0;
+  cost.lone_step *= sizeof(T) / 4.0;
+  const Index runs = best_runs(cost, tiles, steps, call.device().multiprocessors).count;
   p.run_length = static_cast<int>(ceil_div(steps, runs) * kDepth);
   p.runs = Divisor(ceil_div(p.k, p.run_length));
   if (p.runs.value() > 1) {
@@ -70,17 +39,28 @@ Grid share_out(Frame& call, TiledProduct<T>& p) {
   }
   p.prefetches_b = Index{p.groups} * p.n * p.k * Index{sizeof(T)} <= kMaxPrefetchedBytes &&
                    p.row_tiles.value() <= call.device().multiprocessors;
-#ifdef INGOT_NO_PREFETCH
-  p.prefetches_b = !INGOT_NO_PREFETCH;
-#endif
-  return {tiles * p.runs.value(), Tile::kThreads, Tile::kSharedBytes, /*strides=*/false};
+  const auto knob = [](const char* name) { return getenv(name) ? atoi(getenv(name)) : 0; };  // TEMP
+  p.trigger = knob("INGOT_T");                                                               // TEMP
+  if (knob("INGOT_NOPRE")) p.prefetches_b = false;                                           // TEMP
+  Grid grid = {tiles * p.runs.value(), Tile::kThreads, Tile::kSharedBytes, /*strides=*/false};
+  const Index turns = ceil_div(grid.blocks, call.device().multiprocessors);
+  if (knob("INGOT_PAD") && turns < 3)
+    grid.shared_bytes = max(grid.shared_bytes, 228 * 1024 / (turns + 1));          // TEMP
+  grid.overlaps = !knob("INGOT_LATE") || (knob("INGOT_LATE") == 2 && turns >= 3);  // TEMP
+  return grid;
 }
 
 /// Whether `kernel` is to compute the product itself.
 template <typename Tile, typename T, typename Kernel>
-bool takes_product(Frame& call, const TiledProduct<T>& p, Kernel kernel) {
-  return p.k > 0 && call.architecture_of(kernel) >= 80 &&
-         prefers_tiles<Tile>(call.device(), call.queue().allows_tf32(), p);
+bool takes_product(Frame& call, const TiledProduct<T>& p, Rows source, Kernel kernel) {
+  const DeviceFacts device = call.device();
+  if (p.k == 0 || !device.has_shared_memory(Tile::kSharedBytes) ||
+      call.architecture_of(kernel) < 80)
+    return false;
+  constexpr bool kIsFloat = std::is_same_v<T, float>;
+  if (kIsFloat && !call.queue().allows_tf32()) return device.has_fast_tf32();
+  return static_cast<double>(p.m) * p.groups * p.n * p.k <=
+         most_products_in_tiles(source == Rows::kOfWindows, kIsFloat);
 }
 
 }  // namespace tiled_detail

@@ -7,8 +7,12 @@
 #include <ingot/cuda/overlap.h>
 #include <ingot/cuda/packet.h>
 #include <ingot/cuda/split_floats.h>
+#include <ingot/cuda/tile_costs.h>
 
 #include <type_traits>
+
+// The registers of a multiprocessor are to hold three blocks.
+#define INGOT_TILED_KERNEL __launch_bounds__(128, 3)
 
 namespace ingot::INGOT_ABI::cuda {
 
@@ -41,21 +45,22 @@ struct TiledProduct {
   int* arrivals = nullptr;  ///< For each tile; zero before and after.
   /// If set, a library has left the whole product in `sums`; that of a convolution has the type T.
   bool is_computed = false;
+  int trigger = 0;  // TEMP
 };
 
-/// What a block computes: `kRows` by `kColumns` results, `kDepthBytes` of each operand's row at a
-/// time. `kSlices` warps share each part of `kWarpRows` by 32, and take different terms.
-template <int kRows_, int kColumns_, int kSlices_, int kDepthBytes_, int kStages_,
-          int kWarpRows_ = 32>
+/// What a block computes: an entry of kTileCosts. Each warp has 32 by 32 results. Where that makes
+/// fewer than four warps, several slices of warps take different terms.
+template <int kRows_, int kColumns_>
 struct Tile {
-  static constexpr int kRows = kRows_, kColumns = kColumns_, kSlices = kSlices_;
-  static constexpr int kDepthBytes = kDepthBytes_, kStages = kStages_, kWarpRows = kWarpRows_;
-  static constexpr int kThreads = kRows / kWarpRows * kColumns * kSlices;
+  static constexpr int kRows = kRows_, kColumns = kColumns_, kThreads = 128;
+  static constexpr int kSlices = kThreads * 32 / kRows / kColumns;
+  static constexpr TileCost kCost = cost_of_tile(kRows, kColumns);
+  static constexpr int kDepthBytes = kCost.depth_bytes, kStages = kCost.stages;
   /// The padding puts the eight rows that a warp reads at once into different banks.
   static constexpr int kRowBytes = kDepthBytes + 16, kSumsPerRow = kColumns + 8;
   static constexpr int kStageBytes = (kRows + kColumns) * kRowBytes;
-  static constexpr int kSharedBytes =
-      static_cast<int>(ingot::max(kStages * kStageBytes, kSlices * kRows * kSumsPerRow * 4));
+  static constexpr int kSharedBytes = kStages * kStageBytes;
+  static_assert(kSlices * kRows * kSumsPerRow * sizeof(float) <= kSharedBytes);
 };
 
 /// Where the left operand's rows come from.
@@ -151,9 +156,7 @@ class Task {
       free_stage = stage;
       stage = stage + 1 == Tile::kStages ? 0 : stage + 1;
     }
-#if INGOT_TRIGGER == 1
-    ptx::let_next_grid_start();
-#endif
+    if (p_.trigger == 1) ptx::let_next_grid_start();  // TEMP
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < 2 * kRowParts; ++i) {
@@ -191,16 +194,14 @@ class Task {
 
  private:
   static constexpr int kDepth = Tile::kDepthBytes / sizeof(T);
-  static constexpr int kRowParts = Tile::kWarpRows / 16;
+  static constexpr int kRowParts = 2;
   using Sums = float[kRowParts][4][4];
 
   __device__ static int thread() { return static_cast<int>(threadIdx.x); }
   __device__ static int lane() { return thread() % 32; }
   __device__ static int slice() { return thread() / (Tile::kThreads / Tile::kSlices); }
   __device__ static int warp_column() { return thread() % Tile::kColumns / 32 * 32; }
-  __device__ static int warp_row() {
-    return thread() / Tile::kColumns * Tile::kWarpRows % Tile::kRows;
-  }
+  __device__ static int warp_row() { return thread() / Tile::kColumns * 32 % Tile::kRows; }
   __device__ Index first_row() const { return Index{row_tile_} * Tile::kRows; }
 
   __device__ static Place* windows() {
@@ -229,7 +230,7 @@ class Task {
       const bool is_term = term < end_;
       Place place = {};
       if constexpr (kSource == Rows::kOfWindows) place = locate_term(p_, term);
-#pragma unroll
+#pragma unroll 4
       for (int turn = 0; turn < Tile::kRows / kRowsAtOnce; ++turn) {
         const int row = first + turn * kRowsAtOnce;
         int offset = row * p_.a_row_stride + term;
@@ -242,7 +243,7 @@ class Task {
         ptx::start_copy<kCopyBytes>(staged_row(stage, row) + byte, a_ + offset,
                                     is_term && is_inside);
       }
-#pragma unroll
+#pragma unroll 4
       for (int turn = 0; turn < Tile::kColumns / kRowsAtOnce; ++turn) {
         const int column = first + turn * kRowsAtOnce;
         ptx::start_copy<kCopyBytes>(staged_row(stage, Tile::kRows + column) + byte,
@@ -255,7 +256,7 @@ class Task {
 
   __device__ __forceinline__ static void multiply_stage(int stage, Sums& sums, Sums& corrections) {
     constexpr int kStepBytes = 64;
-#pragma unroll
+#pragma unroll 1  // Any more, and the largest tile spills registers.
     for (int step = 0; step < Tile::kDepthBytes / kStepBytes / Tile::kSlices; ++step) {
       const int byte = (step * Tile::kSlices + slice()) * kStepBytes;
       const char* rows = staged_row(stage, warp_row() + lane() % 16) + byte + lane() / 16 * 16;
@@ -373,11 +374,8 @@ __device__ __forceinline__ void multiply_tiles(const TiledProduct<T>& product,
   const tiled_detail::Task<T, Tile, kSource, kCopyBytes> task(product,
                                                               static_cast<int>(blockIdx.x));
   if (!product.is_computed) task.prepare();
-#if INGOT_TRIGGER == 1
   ptx::wait_for_earlier_grid();
-#else
-  await_inputs();
-#endif
+  if (product.trigger == 0) ptx::let_next_grid_start();  // TEMP
   if (!product.is_computed) task.multiply();
   task.template hand_over<kWidth>(finish);
 }
