@@ -42,7 +42,9 @@ class DeviceKernelPrinter {
   explicit DeviceKernelPrinter(const Schedule& schedule)
       : schedule_(schedule),
         step_(as_step(schedule)),
-        body_(step_, {.has_narrow_axes = schedule.is_narrow, .spells_rounding = true}),
+        body_(step_, {.has_narrow_axes = schedule.is_narrow,
+                      .spells_rounding = true,
+                      .unrolls_windows = true}),
         scopes_(body_.scopes()),
         group_(schedule.group_size == 1 ? "Thread" : "Group") {
     for (const Expr expression : expressions_of(step_)) merge_into(used_, expression->symbols);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "codegen/kernels/fault_origin.h"
 #include "codegen/text/scalar_printer.h"
@@ -229,10 +230,17 @@ Code BodyPrinter::branch_value(Expr value, std::string_view type,
 }
 
 Code BodyPrinter::reduction_value(Expr value) {
+  constexpr std::int64_t kMaxWindow = 64, kMaxUnrolledOperations = 24;
   const bool is_widened = is_long_sum(value);
+  const Expr term = value->operands[0];
+  const bool is_window =
+      iterations_of(value->axes).constant().value_or(kMaxWindow + 1) <= kMaxWindow &&
+      !term->has_reduction && operations_in(term).hint() <= kMaxUnrolledOperations;
+  const bool was_unrolling = std::exchange(is_unrolling_, options_.unrolls_windows && is_window);
   const Code total =
       accumulate(value, is_widened ? DType::kFloat64 : value.dtype(),
                  [&](const Action& add) { loops(value->axes, kReductionNames, add); });
+  is_unrolling_ = was_unrolling;
   return is_widened ? call("static_cast<float>", {total}) : total;
 }
 
@@ -278,9 +286,10 @@ void BodyPrinter::loop(Symbol axis, const Names& names, const Code& begin, const
   scopes_.open(!axis->extent->constant() && !definitions_in(*axis->extent).empty());
   const std::string name = scopes_.declare(axis, names);
   body();
-  scopes_.close_as(fmt::format("for ({0} {1} = {2}; {1} < {3}; {4})", axis_type(), name, begin.text,
-                               end.within(Binding::kSum),
-                               step.empty() ? "++" + name : name + " += " + step));
+  scopes_.close_as(fmt::format("{5}for ({0} {1} = {2}; {1} < {3}; {4})", axis_type(), name,
+                               begin.text, end.within(Binding::kSum),
+                               step.empty() ? "++" + name : name + " += " + step,
+                               is_unrolling_ ? "#pragma unroll\n" : ""));
 }
 
 std::string BodyPrinter::begin_call(const Kernel& kernel, const Invocation& invocation) {

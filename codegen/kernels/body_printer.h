@@ -36,6 +36,7 @@ class BodyPrinter {
   struct Options {
     bool has_narrow_axes;  ///< Loop variables are 32 bits wide.
     bool spells_rounding;  ///< The compiler would fuse a plain product with whatever adds to it.
+    bool unrolls_windows;  ///< The compiler takes `#pragma unroll` for short reductions.
     SymbolSet wide;        ///< The parameters that are int64, and not an Index.
   };
 
@@ -100,7 +101,7 @@ class BodyPrinter {
   std::unordered_map<Expr, int> uses_;
   std::unordered_set<Expr> terms_of_sums_;
   std::set<std::string> headers_;
-  bool can_fault_ = false;
+  bool can_fault_ = false, is_unrolling_ = false;
 };
 
 /// `name = name + term;`, or whatever the reduction does to values of this type.

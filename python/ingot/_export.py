@@ -145,6 +145,5 @@ def _trace(module: nn.Module, call: Call, shapes: Any) -> ExportedProgram:
             module = _recipes.Recorded(module, args, kwargs)
         elif shapes is not None:
             recipes.enter_context(_recipes.any_length(module))
-        # With oneDNN, PyTorch 2.11 records the wrong shapes for an LSTM's last states.
-        with torch.no_grad(), torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        with torch.no_grad():
             return torch.export.export(module, args, kwargs, dynamic_shapes=shapes)

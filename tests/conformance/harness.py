@@ -75,9 +75,7 @@ def check_archive(case: Case, folder: Path, target: Target) -> None:
 
 def save(case: Case, path: Path, decompose: bool) -> None:
     model, example = copy.deepcopy(case.model).eval(), copy.deepcopy(case.calls[0])
-    # With oneDNN, PyTorch 2.11 records the wrong shapes for an LSTM's last states.
-    with torch.backends.mkldnn.flags(enabled=torch.__version__ >= "2.12", allow_tf32=None):
-        program = torch.export.export(model, example, dynamic_shapes=case.dynamic)
+    program = torch.export.export(model, example, dynamic_shapes=case.dynamic)
     if not decompose:
         torch.export.save(program, path)
         return

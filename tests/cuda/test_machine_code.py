@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -95,3 +96,28 @@ def test_large_model(name, architecture, tmp_path, pytestconfig):
     source = compile_single_file(*workloads.build(name), tmp_path)
     assert "/*can_capture=*/true" in source.read_text()
     check_machine_code(source, architecture)
+
+
+def test_every_special_function_has_a_device_form(tmp_path):
+    include = Path(__file__).parents[2] / "runtime_support" / "include"
+    headers = sorted((include / "ingot" / "math").glob("*.h"))
+    text = "".join(header.read_text() for header in headers)
+    real = re.findall(r"^INGOT_HOST_DEVICE inline double (\w+)\(([^)]*)\)", text, re.M)
+    calls = [
+        f"x[0] += special::{name}({', '.join(['x[1]'] * (parameters.count(',') + 1))});"
+        for name, parameters in real
+        if "RandomStream" not in parameters
+    ]
+    unary = re.findall(
+        r"^INGOT_STANDARD\((\w+)|Complex<Real> (\w+)\(Complex<Real> z\) {$", text, re.M
+    )
+    calls += [f"*z = complex::{first or second}(*z);" for first, second in unary]
+    assert len(calls) > 50
+    (tmp_path / "all.cu").write_text(
+        "".join(f'#include "{header}"\n' for header in headers)
+        + "using namespace ingot::math;\n"
+        + f"__global__ void call_all(double* x, ingot::Complex<float>* z) {{{''.join(calls)}}}"
+    )
+    command = real_nvcc(), "-std=c++17", "-Werror", "all-warnings", "-I", include, "-ptx", "all.cu"
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

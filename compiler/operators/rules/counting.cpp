@@ -1,4 +1,5 @@
 // Operators that count elements. For most of them the count is the size of a result.
+#include "compiler/ir/error.h"
 #include "compiler/operators/rules/reductions.h"
 #include "compiler/operators/rules/selection.h"
 #include "compiler/operators/rules/sorting.h"
@@ -130,6 +131,11 @@ Tensor repeat_interleave(Operator& op) {
 }
 
 Tensor bincount(Operator& op) {
+  if (op.has("weights") && is_integer(op.dtype())) {
+    throw UserError(
+        "the archive has an integer type for a bincount with weights, as PyTorch 2.11 records it: "
+        "export with PyTorch 2.13 or later");
+  }
   const Tensor labels = op.build.reused(op.self());
   const Sym bins = count_labels(op.build, labels, op.size("minlength"));
   const Tensor weights = op.has("weights") ? op.tensor("weights") : Tensor::scalar(integer(1));

@@ -108,7 +108,7 @@ void refuse_misshapen_states(const Operator& op) {
     if (state < std::ssize(op.node.results) && op.is_used(state) && op.shape(state).size() == 4) {
       throw UserError(
           "the archive has the wrong shape for the last state of an LSTM, as PyTorch 2.11 records "
-          "it: export with `torch.backends.mkldnn.enabled = False`, or with ingot.export");
+          "it for a batch of several: export with PyTorch 2.13 or later");
     }
   }
 }

@@ -30,9 +30,9 @@ Expr unconverted(Expr value) {
 
 void add_terms(Expr value, std::vector<Expr>& terms) {
   // A library does not round between its additions.
-  if (value->op == Op::kCast && unconverted(value)->op == Op::kCast &&
-      unconverted(unconverted(value)).dtype() == DType::kFloat32)
-    return add_terms(unconverted(unconverted(value)), terms);
+  const Expr narrow = unconverted(value);
+  if (value.dtype() == DType::kFloat32 && narrow != value && unconverted(narrow) != narrow)
+    return add_terms(unconverted(narrow), terms);
   if (value->op != Op::kAdd) {
     terms.push_back(value->op == Op::kCast && value.dtype() == DType::kFloat32 ? unconverted(value)
                                                                                : value);

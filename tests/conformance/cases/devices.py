@@ -82,6 +82,22 @@ def attention_operands(queries, keys, position, dtype=torch.float32):
     return q.to(dtype), k.to(dtype), keep, bias.to(dtype), torch.tensor(position)
 
 
+class Sequences(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.gru = nn.LSTM(5, 19, bidirectional=True), nn.GRU(38, 33)
+
+    def forward(self, x):
+        return self.gru(self.lstm(x)[0])
+
+
+def constant_matrices(ones):
+    """Their reflections shrink until they underflow."""
+    bases = [torch.linalg.eigh(ones[:size, :size]).eigenvectors for size in (19, 40, 150)]
+    bases += [torch.linalg.svd(ones[:size, :size])[side] for size in (19, 40) for side in (0, 2)]
+    return [basis.mT @ basis for basis in bases]
+
+
 def best_keys(x, ties):
     return (
         *x.topk(5),
@@ -199,12 +215,16 @@ EXTENDED_CASES = {
         *attention_operands(20, 140, 70, torch.half),
         tolerance=torch.finfo(torch.half).eps,
     ),
+    "recurrent_outputs": lambda: Case(Sequences(), [(torch.randn(6, 3, 5),)]),
     "best_keys": case(best_keys, torch.randn(2, 9000), torch.randn(2, 5000).mul(20).round()),
     "factorizations": case(
         factorizations,
         torch.randn(2, 70, 70).double(),
         torch.randn(70, 3).double(),
         torch.randn(3, 5, 5, 2).double(),
+    ),
+    "constant_matrices": case(
+        lambda x: constant_matrices(x) + constant_matrices(x.double()), torch.ones(150, 150)
     ),
     "transforms": case(transforms, torch.randn(6, 22)),
     "suppression": case(lambda *x: torchvision.ops.nms(*x, 0.3), *crowded_boxes(1300)),

@@ -57,12 +57,12 @@ def deformed(x, offsets, weight, bias, mask):
     )
 
 
-@torch.library.register_fake("torchvision::box_iou_rotated")
-def overlap_shape(a, b):  # torchvision has none.
+def overlap_shape(a, b):
     return a.new_empty(a.shape[0], b.shape[0])
 
 
 def rotated():
+    torch.library.register_fake("torchvision::box_iou_rotated", overlap_shape)  # It has none.
     both = rand(21, 5) * torch.tensor([9, 9, 8, 8, 720]) - torch.tensor([0, 0, 0, 0, 360])
     return Case(Function(lambda a, b: ops.box_iou(a, b, "cxcywhr")), [(both[:12], both[12:])])
 

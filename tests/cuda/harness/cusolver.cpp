@@ -56,7 +56,8 @@ void store_negated(const std::vector<T>& vectors, T* target) {
 }
 
 template <typename T>
-void eigenvalues(void* data, void* values, Index size, Index matrices, bool has_vectors) {
+void eigenvalues(void* data, void* values, int* info, Index size, Index matrices,
+                 bool has_vectors) {
   T* a = on_device<T>("cuSOLVER's matrix", data, matrices * size * size);
   std::vector<T> vectors(matrices * size * size), work(matrices * size);
   std::vector<double> band(6 * work.size());
@@ -65,6 +66,7 @@ void eigenvalues(void* data, void* values, Index size, Index matrices, bool has_
                              on_device<RealOf<T>>("cuSOLVER's values", values, matrices * size),
                              vectors.data(), work.data(), band.data(), matrices, size, has_vectors);
   store_negated(vectors, a);
+  std::fill_n(on_device<int>("cuSOLVER's info", info, matrices), matrices, 0);
 }
 
 template <typename T>
@@ -109,6 +111,8 @@ EMULATOR_LIFETIME(cusolverDnCreateParams, cusolverDnDestroyParams, cusolverDnPar
 EMULATOR_LIFETIME(cusolverDnCreateGesvdjInfo, cusolverDnDestroyGesvdjInfo, gesvdjInfo_t,
                   SolverOptions)
 
+EMULATOR_LIFETIME(cusolverDnCreateSyevjInfo, cusolverDnDestroySyevjInfo, syevjInfo_t, SolverOptions)
+
 cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t stream) {
   return solver_call([&] { object_of<SolverHandle>(handle).stream = stream; });
 }
@@ -132,10 +136,23 @@ cusolverStatus_t cusolverDnXsyevBatched(cusolverDnHandle_t handle, cusolverDnPar
                            : type == CUDA_C_32F ? eigenvalues<Complex<float>>
                                                 : eigenvalues<Complex<double>>;
     on_device<char>("cuSOLVER's workspace", workspace, kWorkspaceElements);
-    decompose(a, values, size, matrices, mode == CUSOLVER_EIG_MODE_VECTOR);
-    std::fill_n(on_device<int>("cuSOLVER's info", info, matrices), matrices, 0);
+    decompose(a, values, info, size, matrices, mode == CUSOLVER_EIG_MODE_VECTOR);
   });
 }
+
+#define EMULATOR_ROTATIONS(name, T, E, R)                                                          \
+  cusolverStatus_t name##_bufferSize(cusolverDnHandle_t, cusolverEigMode_t, cublasFillMode_t, int, \
+                                     const E*, int, const R*, int* count, syevjInfo_t, int) {      \
+    return solver_call([&] { *count = kWorkspaceElements; });                                      \
+  }                                                                                                \
+  cusolverStatus_t name(cusolverDnHandle_t handle, cusolverEigMode_t, cublasFillMode_t, int size,  \
+                        E* a, int, R* values, E*, int, int* info, syevjInfo_t, int matrices) {     \
+    return solve(handle, [=] { eigenvalues<T>(a, values, info, size, matrices, true); });          \
+  }
+EMULATOR_ROTATIONS(cusolverDnSsyevjBatched, float, float, float)
+EMULATOR_ROTATIONS(cusolverDnDsyevjBatched, double, double, double)
+EMULATOR_ROTATIONS(cusolverDnCheevjBatched, Complex<float>, cuComplex, float)
+EMULATOR_ROTATIONS(cusolverDnZheevjBatched, Complex<double>, cuDoubleComplex, double)
 
 #define EMULATOR_SINGULAR(letter, T, E, R)                                                         \
   cusolverStatus_t cusolverDn##letter##gesvdj_bufferSize(                                          \

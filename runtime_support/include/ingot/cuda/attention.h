@@ -117,6 +117,8 @@ void launch(Frame& call, void (*kernel)(Attention<T>, Schedule), const Attention
   if (schedule.runs > 1) {
     schedule.partial = call.scratch<float>(rows * schedule.runs * (a.value_size + 2));
   }
+  if (shared_bytes > 0 && !getenv("INGOT_NOSPREAD"))
+    shared_bytes = call.device().shared_bytes_to_spread(schedule.blocks(), shared_bytes);
   call.launch(kernel, {schedule.blocks(), kThreads, shared_bytes, /*strides=*/false}, a, schedule);
   if (schedule.runs > 1) {
     call.launch(join_runs<T>, {ceil_div(rows, kThreads / 32), kThreads, 0, /*strides=*/false}, a,

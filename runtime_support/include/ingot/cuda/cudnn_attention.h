@@ -87,11 +87,15 @@ class AttentionGraph {
   }
 
   Tensor softmax(const Tensor& all, cudnnDataType_t type) const {
-    const Tensor shifted =
-        graph_.map(CUDNN_POINTWISE_SUB, {all, reduce(CUDNN_REDUCE_TENSOR_MAX, all)}, scores());
+    const Tensor maximum = reduce(CUDNN_REDUCE_TENSOR_MAX, all);
+    const Tensor shifted = graph_.map(CUDNN_POINTWISE_SUB, {all, maximum}, scores());
     const Tensor weights = graph_.map(CUDNN_POINTWISE_EXP, {shifted}, scores());
-    return graph_.map(CUDNN_POINTWISE_DIV, {weights, reduce(CUDNN_REDUCE_TENSOR_ADD, weights)},
-                      scores(type));
+    const Tensor total = reduce(CUDNN_REDUCE_TENSOR_ADD, weights);
+    // Nothing reads the logarithm of the sum, but the pattern has it.
+    const Tensor logarithm = graph_.map(CUDNN_POINTWISE_LOG, {total}, dense(1, CUDNN_DATA_FLOAT));
+    graph_.map(CUDNN_POINTWISE_ADD, {maximum, logarithm}, dense(1, CUDNN_DATA_FLOAT));
+    if (getenv("INGOT_FLOATP")) type = CUDNN_DATA_FLOAT;  // TEMP
+    return graph_.map(CUDNN_POINTWISE_DIV, {weights, total}, scores(type));
   }
 
   CudnnGraph& graph_;

@@ -82,9 +82,14 @@ class CudnnGraph {
   /// Of one to three operands. `axis` is that of CUDNN_POINTWISE_GEN_INDEX.
   Tensor map(cudnnPointwiseMode_t mode, std::initializer_list<Tensor> operands, Tensor result,
              std::int64_t axis = -1) {
-    const cudnnDataType_t type = mode == CUDNN_POINTWISE_CMP_GE ? CUDNN_DATA_BOOLEAN : kFloat;
+    const cudnnDataType_t type = mode == CUDNN_POINTWISE_CMP_GE      ? CUDNN_DATA_BOOLEAN
+                                 : mode == CUDNN_POINTWISE_GEN_INDEX ? CUDNN_DATA_INT32
+                                                                     : kFloat;
+    constexpr cudnnNanPropagation_t kKeepsNan = CUDNN_PROPAGATE_NAN;
     std::vector<Attribute> how = {{CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, &mode},
                                   {CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, &type}};
+    if (mode == CUDNN_POINTWISE_RELU_FWD)
+      how.push_back({CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, &kKeepsNan});
     if (axis >= 0) how.push_back({CUDNN_ATTR_POINTWISE_AXIS, CUDNN_TYPE_INT64, &axis});
     Node function = describe(CUDNN_BACKEND_POINTWISE_DESCRIPTOR, how);
     std::vector<Attribute> parts = {
@@ -101,7 +106,7 @@ class CudnnGraph {
 
   /// Takes the first engine of the heuristic's that will do, so that every run gives the same bits.
   void plan(cudnnHandle_t handle, Needs needs) {
-    constexpr std::int64_t kMaxEngines = 24;
+    constexpr std::int64_t kMaxEngines = 64;
     constexpr cudnnBackendHeurMode_t kMode = CUDNN_HEUR_MODE_A;
     Node graph = describe(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
                           {{CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &handle},
@@ -208,7 +213,8 @@ class CudnnGraph {
       if (has(numerics, inexact)) return false;
     }
     return is_sound() &&
-           (!needs.keeps_nan || has(numerics, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)) &&
+           (!needs.keeps_nan || getenv("INGOT_ANYNAN") ||
+            has(numerics, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)) &&
            (needs.may_compile || !has(habits, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION));
   }
 

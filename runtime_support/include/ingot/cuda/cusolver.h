@@ -22,20 +22,22 @@ inline Error check(cusolverStatus_t status, const char* action) {
 template <typename T>
 struct SolverOf;
 
-#define INGOT_SOLVER(Type, LibraryType, letter, tag)                                  \
-  template <>                                                                         \
-  struct SolverOf<Type> {                                                             \
-    using Element = LibraryType;                                                      \
-    static constexpr cudaDataType kType = tag;                                        \
-    static constexpr auto kMeasureOne = cusolverDn##letter##gesvdj_bufferSize;        \
-    static constexpr auto kOne = cusolverDn##letter##gesvdj;                          \
-    static constexpr auto kMeasureAll = cusolverDn##letter##gesvdjBatched_bufferSize; \
-    static constexpr auto kAll = cusolverDn##letter##gesvdjBatched;                   \
+#define INGOT_SOLVER(Type, LibraryType, letter, kind, tag)                                 \
+  template <>                                                                              \
+  struct SolverOf<Type> {                                                                  \
+    using Element = LibraryType;                                                           \
+    static constexpr cudaDataType kType = tag;                                             \
+    static constexpr auto kMeasureOne = cusolverDn##letter##gesvdj_bufferSize;             \
+    static constexpr auto kOne = cusolverDn##letter##gesvdj;                               \
+    static constexpr auto kMeasureAll = cusolverDn##letter##gesvdjBatched_bufferSize;      \
+    static constexpr auto kMeasureTurns = cusolverDn##letter##kind##evjBatched_bufferSize; \
+    static constexpr auto kTurn = cusolverDn##letter##kind##evjBatched;                    \
+    static constexpr auto kAll = cusolverDn##letter##gesvdjBatched;                        \
   };
-INGOT_SOLVER(float, float, S, CUDA_R_32F)
-INGOT_SOLVER(double, double, D, CUDA_R_64F)
-INGOT_SOLVER(Complex<float>, cuComplex, C, CUDA_C_32F)
-INGOT_SOLVER(Complex<double>, cuDoubleComplex, Z, CUDA_C_64F)
+INGOT_SOLVER(float, float, S, sy, CUDA_R_32F)
+INGOT_SOLVER(double, double, D, sy, CUDA_R_64F)
+INGOT_SOLVER(Complex<float>, cuComplex, C, he, CUDA_C_32F)
+INGOT_SOLVER(Complex<double>, cuDoubleComplex, Z, he, CUDA_C_64F)
 #undef INGOT_SOLVER
 
 /// `left_count` columns of U and all of V, for `rows` >= `columns`. Both need memory even where
@@ -64,6 +66,8 @@ class Cusolver {
       status = cusolverDnCreateParams(options_.receive<cusolverDnDestroyParams>());
     if (status == CUSOLVER_STATUS_SUCCESS)
       status = cusolverDnCreateGesvdjInfo(jacobi_.receive<cusolverDnDestroyGesvdjInfo>());
+    if (status == CUSOLVER_STATUS_SUCCESS)
+      status = cusolverDnCreateSyevjInfo(turns_.receive<cusolverDnDestroySyevjInfo>());
     return check(status, "start");
   }
 
@@ -89,6 +93,27 @@ class Cusolver {
                                         CUBLAS_FILL_MODE_LOWER, size, kType, a, size, kRealType,
                                         values, kType, workspace, bytes, host_workspace_.data(),
                                         host_bytes, info, matrices),
+                 "find eigenvalues");
+  }
+
+  /// The same, with vectors, by Jacobi's rotations. That is slower for all but small matrices.
+  template <typename T>
+  Error rotate_hermitian(Frame& call, T* data, linear_algebra::RealOf<T>* values, int* info,
+                         int matrices, int size) {
+    using Solver = SolverOf<T>;
+    if (Error error = use_stream(call)) return error;
+    auto* a = reinterpret_cast<typename Solver::Element*>(data);
+    int count = 0;
+    if (Error error =
+            check(Solver::kMeasureTurns(handle_.get(), mode_for(true), CUBLAS_FILL_MODE_LOWER, size,
+                                        a, size, values, &count, turns_.get(), matrices),
+                  "plan an eigenvalue decomposition")) {
+      return error;
+    }
+    auto* workspace = call.scratch<typename Solver::Element>(count);
+    if (call.has_failed()) return call.failure();
+    return check(Solver::kTurn(handle_.get(), mode_for(true), CUBLAS_FILL_MODE_LOWER, size, a, size,
+                               values, workspace, count, info, turns_.get(), matrices),
                  "find eigenvalues");
   }
 
@@ -135,6 +160,7 @@ class Cusolver {
   Owned<cusolverDnHandle_t> handle_;
   Owned<cusolverDnParams_t> options_;
   Owned<gesvdjInfo_t> jacobi_;
+  Owned<syevjInfo_t> turns_;
   std::vector<char> host_workspace_;
 };
 

@@ -33,6 +33,29 @@ __global__ void __launch_bounds__(kItemThreads)
   });
 }
 
+/// Sets `is_spoiled` if any of `count` vectors is not of length one.
+template <typename T>
+__global__ void __launch_bounds__(kItemThreads)
+    measure_vectors(const T* vectors, Index count, Index size, int* is_spoiled) {
+  using Warp = Items<32>::Team;
+  constexpr double kSlack = sizeof(RealOf<T>) == sizeof(float) ? 3e-5 : 1e-12;
+  Items<32>::for_each(count, [&](Index vector) {
+    double sum = 0;
+    for (Index at = Warp::member(); at < size; at += 32)
+      sum += linear_algebra::squared_size(vectors[vector * size + at]);
+    if (!(math::abs(Warp::reduce(sum, Sum()) - 1) < kSlack)) atomicExch(is_spoiled, 1);
+  });
+}
+
+/// cuSOLVER's reflections underflow for some matrices of low rank, such as one of ones. The values
+/// are then right, but the vectors are not orthonormal.
+template <typename T>
+bool are_spoiled(Frame& call, const T* vectors, Index count, Index size, int* flag) {
+  clear_info(call, flag, 1);
+  call.launch(measure_vectors<T>, Items<32>::grid(count), vectors, count, size, flag);
+  return call.on_host(flag)[0] != 0;
+}
+
 /// What cuSOLVER has found, and where it goes. A hermitian matrix has no left vectors.
 template <typename T>
 struct Spectra {
@@ -90,7 +113,7 @@ void decompose_hermitian(Frame& call, T* a, linear_algebra::RealOf<T>* values, T
   if (matrices * elements == 0) return;
   const Index at_once = min(matrices, detail::matrices_at_once(elements));
   Carver memory;
-  const Index scaled_at = memory.add<T>(at_once * elements), info_at = memory.add<int>(at_once);
+  const Index scaled_at = memory.add<T>(at_once * elements), info_at = memory.add<int>(at_once + 1);
   auto* solver = call.library<Cusolver>(Library::kSolver);
   if (!memory.allocate(call)) return;
   T* scaled = memory.at<T>(scaled_at);
@@ -100,10 +123,18 @@ void decompose_hermitian(Frame& call, T* a, linear_algebra::RealOf<T>* values, T
                             values + first * size};
     s.found_right = {scaled, elements, size};
     if (has_vectors) s.right = {vectors + first * elements, elements, size};
-    call.launch(detail::normalize<T>, Items<kItemThreads>::grid(s.matrices), a + first * elements,
-                scaled, band, s.matrices, elements);
+    const auto normalize = [&] {
+      call.launch(detail::normalize<T>, Items<kItemThreads>::grid(s.matrices), a + first * elements,
+                  scaled, band, s.matrices, elements);
+    };
+    normalize();
     call.proceed(
         solver->decompose_hermitian(call, scaled, s.values, info, s.matrices, size, has_vectors));
+    if (has_vectors && detail::are_spoiled(call, scaled, s.matrices * size, size, info + at_once)) {
+      normalize();
+      call.proceed(solver->rotate_hermitian(call, scaled, s.values, info,
+                                            static_cast<int>(s.matrices), static_cast<int>(size)));
+    }
     detail::launch(call, s);
   }
 }

@@ -6,6 +6,9 @@
 #define INGOT_CUDA_FAST_MATH_GUARD_H
 
 #ifdef __NVCC__
+// nvcc only warns where a kernel calls a constexpr function of the host, and then drops the call.
+#pragma nv_diag_error 20013, 20015
+
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" __device__ int __nvvm_reflect(const char* option);
 extern "C" __device__ void

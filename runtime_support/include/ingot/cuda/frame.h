@@ -9,7 +9,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>  // TEMP
 #include <memory>
 
 namespace ingot::INGOT_ABI::cuda {
@@ -20,7 +19,6 @@ struct Grid {
   int shared_bytes = 0;
   /// Whether the kernel strides over its grid, which may then have fewer blocks.
   bool strides = true;
-  bool overlaps = true;  // TEMP
 };
 
 /// Far more blocks than run at once, and few enough that a thread's number fits 31 bits.
@@ -245,10 +243,6 @@ class Frame : public ingot::Frame {
                                          grid.shared_bytes),
                     "give a kernel shared memory"));
     }
-    if (getenv("INGOT_CARVEOUT"))
-      cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
-                           atoi(getenv("INGOT_CARVEOUT")));               // TEMP
-    if (getenv("INGOT_NO_OVERLAP") || !grid.overlaps) overlap = nullptr;  // TEMP
     // Code for an older GPU would not wait, and graphs keep the attribute only since CUDA 12.3.
     if (overlap != nullptr && CUDART_VERSION >= 12030 && architecture_of(kernel) >= 90) {
       overlap->id = cudaLaunchAttributeProgrammaticStreamSerialization;

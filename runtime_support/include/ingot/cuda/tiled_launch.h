@@ -15,8 +15,6 @@ namespace tiled_detail {
 
 /// Offsets within a tile's rows, and within the input of a convolution, are ints.
 constexpr Index kMaxRowStride = INT32_MAX / 256;
-/// More than this would push out of the cache what was fetched first.
-constexpr Index kMaxPrefetchedBytes = Index{16} << 20;
 
 template <typename Tile, typename T>
 Grid share_out(Frame& call, TiledProduct<T>& p) {
@@ -37,16 +35,8 @@ Grid share_out(Frame& call, TiledProduct<T>& p) {
     p.sums = call.scratch<float>(p.runs.value() * p.m * p.groups * p.n);
     p.arrivals = call.arrival_counters();
   }
-  p.prefetches_b = Index{p.groups} * p.n * p.k * Index{sizeof(T)} <= kMaxPrefetchedBytes &&
-                   p.row_tiles.value() <= call.device().multiprocessors;
-  const auto knob = [](const char* name) { return getenv(name) ? atoi(getenv(name)) : 0; };  // TEMP
-  p.trigger = knob("INGOT_T");                                                               // TEMP
-  if (knob("INGOT_NOPRE")) p.prefetches_b = false;                                           // TEMP
   Grid grid = {tiles * p.runs.value(), Tile::kThreads, Tile::kSharedBytes, /*strides=*/false};
-  const Index turns = ceil_div(grid.blocks, call.device().multiprocessors);
-  if (knob("INGOT_PAD") && turns < 3)
-    grid.shared_bytes = max(grid.shared_bytes, 228 * 1024 / (turns + 1));          // TEMP
-  grid.overlaps = !knob("INGOT_LATE") || (knob("INGOT_LATE") == 2 && turns >= 3);  // TEMP
+  grid.shared_bytes = call.device().shared_bytes_to_spread(grid.blocks, grid.shared_bytes);
   return grid;
 }
 

@@ -35,7 +35,6 @@ struct TiledProduct {
   int b_row_stride = 0;
   Divisor channels;   ///< Of a tap, in one group.
   TiledAxis axes[3];  ///< The innermost first.
-  bool prefetches_b = false;
 
   Divisor row_tiles, column_tiles;
   /// Several blocks may each take a run of a tile's terms. The last to end adds up their sums.
@@ -45,7 +44,6 @@ struct TiledProduct {
   int* arrivals = nullptr;  ///< For each tile; zero before and after.
   /// If set, a library has left the whole product in `sums`; that of a convolution has the type T.
   bool is_computed = false;
-  int trigger = 0;  // TEMP
 };
 
 /// What a block computes: an entry of kTileCosts. Each warp has 32 by 32 results. Where that makes
@@ -130,15 +128,6 @@ class Task {
       if (thread() < Tile::kRows) windows()[thread()] = locate_window(p_, first_row() + thread());
       __syncthreads();
     }
-    if (!p_.prefetches_b) return;
-    constexpr int kLine = kCacheLineBytes / sizeof(T), kAtOnce = Tile::kThreads / Tile::kColumns;
-    const int column = thread() % Tile::kColumns;
-    if (first_column_ + column >= p_.n) return;
-    // The tiles that share these columns take turns.
-    for (int term = begin_ + (row_tile_ * kAtOnce + thread() / Tile::kColumns) * kLine; term < end_;
-         term += p_.row_tiles.value() * kAtOnce * kLine) {
-      ptx::prefetch_to_l2(b_ + column * p_.b_row_stride + term);
-    }
   }
 
   /// Leaves each slice's sums in shared memory.
@@ -156,7 +145,6 @@ class Task {
       free_stage = stage;
       stage = stage + 1 == Tile::kStages ? 0 : stage + 1;
     }
-    if (p_.trigger == 1) ptx::let_next_grid_start();  // TEMP
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < 2 * kRowParts; ++i) {
@@ -374,8 +362,7 @@ __device__ __forceinline__ void multiply_tiles(const TiledProduct<T>& product,
   const tiled_detail::Task<T, Tile, kSource, kCopyBytes> task(product,
                                                               static_cast<int>(blockIdx.x));
   if (!product.is_computed) task.prepare();
-  ptx::wait_for_earlier_grid();
-  if (product.trigger == 0) ptx::let_next_grid_start();  // TEMP
+  await_inputs();
   if (!product.is_computed) task.multiply();
   task.template hand_over<kWidth>(finish);
 }

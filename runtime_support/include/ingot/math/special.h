@@ -94,8 +94,8 @@ INGOT_HOST_DEVICE inline double zeta(double s, double q) {
 INGOT_HOST_DEVICE inline double polygamma(double x, double order) {
   if (order == 0) return digamma(x);
   if (order == 1 && x == kInfinity) return 0;
-  if (order == 1 && x < 0.5) return std::pow(kPi / std::sin(kPi * x), 2) - zeta(2, 1 - x);
-  return (std::fmod(order, 2) == 0 ? -1 : 1) * std::tgamma(order + 1) * zeta(order + 1, x);
+  if (order == 1 && x < 0.5) return std::pow(kPi / std::sin(kPi * x), 2.0) - zeta(2, 1 - x);
+  return (std::fmod(order, 2.0) == 0 ? -1 : 1) * std::tgamma(order + 1) * zeta(order + 1, x);
 }
 
 /// The regularized incomplete gamma function, over [0, x] or over [x, infinity).
