@@ -166,7 +166,11 @@ Results lower_layers(Operator& op) {
     }
     sequence = output.tensor();
   }
-  return {sequence, states[0].tensor(), states.size() > 1 ? states[1].tensor() : Tensor()};
+  // One that is not used may have been recorded in any shape.
+  const auto last = [&](int state) {
+    return state < std::ssize(states) && op.is_used(state + 1) ? states[state].tensor() : Tensor();
+  };
+  return {sequence, last(0), last(1)};
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 // Shapes loops for a GPU, where a branch costs less than the launch of a second piece.
 #include <algorithm>
+#include <numeric>
+#include "compiler/ir/loop_queries.h"
 #include "compiler/passes/loops/block_index.h"
 #include "compiler/passes/loops/shape_loops.h"
 #include "compiler/targets/cuda/passes.h"
@@ -35,12 +37,42 @@ void tile_transposition(Loop& loop) {
                     {column, tiled[1].symbol * Sym(kColumns) + tiled[3].symbol}});
 }
 
+/// Where each channel has a filter of its own, gives each block a few channels of adjacent pixels.
+/// Their windows overlap and their weights are the same, so most loads stay on the multiprocessor.
+void tile_filter(Loop& loop) {
+  constexpr std::int64_t kMostChannels = 32, kSectorBytes = 32;
+  const Store& store = loop.stores[0];
+  if (loop.axes.size() < 2) return;
+  const Symbol channel = loop.axes.back().symbol, pixel = loop.axes.end()[-2].symbol;
+  const auto is_filter = [&](Expr part) {
+    if (part->op != Op::kReduce) return false;
+    const std::vector<Expr> reads = loads_in(part);
+    const auto is_by_channel = [&](Expr read) {
+      return stride_along(read->index, channel) == Sym(1);
+    };
+    const auto is_weight = [&](Expr read) { return !read->index.depends_on(pixel); };
+    return std::ranges::all_of(reads, is_by_channel) &&
+           std::ranges::count_if(reads, is_weight) == 1 && reads.size() == 2;
+  };
+  const std::int64_t channels = channel->extent->constant().value_or(1);
+  const std::int64_t few = std::gcd(channels, kMostChannels);
+  if (few == channels || few * size_of(store.buffer->dtype) < kSectorBytes ||
+      std::ranges::none_of(certain_parts(store.value), is_filter))
+    return;
+  const std::vector<Axis> tiled = {{Symbol::axis(channels / few)}, {pixel}, {Symbol::axis(few)}};
+  loop = reindexed(loop, loop.axes.size() - 2, 2, tiled,
+                   {{channel, tiled[0].symbol * Sym(few) + tiled[2].symbol}});
+}
+
 }  // namespace
 
 void shape_cuda_loops(Program& program) {
   shape_loops(program, [](Loop loop) {
     merge_axes(loop);
-    if (const Step step{loop}; as_map(step)) tile_transposition(loop);
+    if (const Step step{loop}; as_map(step)) {
+      tile_transposition(loop);
+      tile_filter(loop);
+    }
     return std::vector{std::move(loop)};
   });
 }

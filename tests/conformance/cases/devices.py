@@ -46,6 +46,7 @@ class Windows(nn.Module):
         self.stem = nn.Conv2d(3, 16, 7, stride=2, padding=3)
         self.block = nn.Conv2d(16, 16, 3, padding=1)
         self.grouped = nn.Conv2d(16, 72, 3, padding=2, dilation=2, groups=2)
+        self.depthwise = nn.Conv2d(72, 72, 5, padding=2, groups=72)
         self.volume = nn.Conv3d(8, 5, (2, 3, 1), padding=(1, 0, 1))
         self.wide = nn.Conv1d(16, 8, 40, padding=20)  # It has too many taps for the tiles.
 
@@ -53,7 +54,8 @@ class Windows(nn.Module):
         x = self.stem(x).relu()
         x = (self.block(x) + x).relu()
         volume = x.unflatten(1, (8, 2))
-        return F.silu(self.grouped(x)), self.volume(volume), self.wide(x.flatten(2)).tanh()
+        filtered = self.depthwise(F.silu(self.grouped(x)))
+        return filtered, self.volume(volume), self.wide(x.flatten(2)).tanh()
 
 
 def attention(q, k, keep, bias, position):
@@ -102,6 +104,8 @@ def best_keys(x, ties):
     return (
         *x.topk(5),
         *ties.topk(7),
+        *ties.topk(65),
+        *ties.double().topk(70),
         *ties.topk(300, largest=False),
         *ties[:, :90].topk(6, sorted=False),
         *ties[0].topk(1100),

@@ -154,6 +154,13 @@ T __ldg(const T* address) {
 inline unsigned __umulhi(unsigned a, unsigned b) { return std::uint64_t{a} * b >> 32; }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+  unsigned result = 0;
+  for (int byte = 0; byte < 4; ++byte)
+    result |= ((std::uint64_t{high} << 32 | low) >> 8 * (selectors >> 4 * byte & 7) & 0xff)
+              << 8 * byte;
+  return result;
+}
 inline float rsqrtf(float value) { return 1 / sqrtf(value); }
 
 // NOLINTEND(readability-identifier-naming)

@@ -117,8 +117,6 @@ void launch(Frame& call, void (*kernel)(Attention<T>, Schedule), const Attention
   if (schedule.runs > 1) {
     schedule.partial = call.scratch<float>(rows * schedule.runs * (a.value_size + 2));
   }
-  if (shared_bytes > 0 && !getenv("INGOT_NOSPREAD"))
-    shared_bytes = call.device().shared_bytes_to_spread(schedule.blocks(), shared_bytes);
   call.launch(kernel, {schedule.blocks(), kThreads, shared_bytes, /*strides=*/false}, a, schedule);
   if (schedule.runs > 1) {
     call.launch(join_runs<T>, {ceil_div(rows, kThreads / 32), kThreads, 0, /*strides=*/false}, a,
@@ -135,7 +133,7 @@ bool try_tensor_cores(Frame& call, const Attention<T>& a) {
   if ((sizeof(T) == 4 && !device.has_fast_tf32()) || !has_aligned_runs(a, 16 / sizeof(T)) ||
       call.architecture_of(attend_on_tensor_cores<Tall, T>) < 80)
     return false;
-  const double time = kFeatures * (sizeof(T) == 4 ? 20 : 9);
+  const double time = kFeatures * (sizeof(T) == 4 ? 20 : 6);
   const Plan tall = plan_for(a, {Tall::kBlockRows, Tall::kKeys, time, 2.2}, device.multiprocessors);
   const Plan wide =
       plan_for(a, {Wide::kBlockRows, Wide::kKeys, 1.55 * time, 0.6}, device.multiprocessors);

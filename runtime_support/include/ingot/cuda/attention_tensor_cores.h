@@ -1,7 +1,7 @@
-// Attention on tensor cores. Float32 operands are split, and 16-bit ones are exact in TF32.
+// Attention on tensor cores. Float32 operands are split.
 //
 // A warp has 16 rows and takes 32 keys at a time. A product may take its terms in any order, and
-// give its columns in any. The orders here let a lane read four adjacent features at once, and
+// give its columns in any. The orders here let a lane read adjacent features at once, and
 // leave the weights in the registers in which the second product wants them.
 #ifndef INGOT_CUDA_ATTENTION_TENSOR_CORES_H
 #define INGOT_CUDA_ATTENTION_TENSOR_CORES_H
@@ -57,6 +57,8 @@ class TensorCoreTask {
  private:
   static constexpr bool kIsSplit = std::is_same_v<T, float>;
   static constexpr int kParts = kFeatures / 32;
+  /// A lane reads its share of a query or a key in turns of 16 bytes.
+  static constexpr int kWidth = 16 / sizeof(T), kTurns = kFeatures / 4 / kWidth;
   /// As the sums of ptx::multiply_add, for 32 columns.
   using Block = float[4][4];
 
@@ -74,12 +76,9 @@ class TensorCoreTask {
     return static_cast<T*>(ptx::dynamic_shared_memory()) + (stage * 2 * kKeys + row) * kRowLength;
   }
 
-  __device__ __forceinline__ static Packet<unsigned, 4> read_floats(const T* source) {
-    const Packet<T, 4> stored = load_packet<4>(source);
-    Packet<unsigned, 4> words;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) words[i] = __float_as_uint(static_cast<float>(stored[i]));
-    return words;
+  template <int kCount>
+  __device__ __forceinline__ static Packet<unsigned, kCount> read_words(const T* source) {
+    return load_packet<kCount>(reinterpret_cast<const unsigned*>(source));
   }
 
   __device__ __forceinline__ static float exponential(float x) { return exp2f(x * 1.442695041F); }
@@ -88,7 +87,7 @@ class TensorCoreTask {
     if (first >= share_.end) return;
     const auto keys = static_cast<int>(ingot::min(kKeys, share_.end - first));
     const auto copy = [&](T* target, const T* source, Index stride, Index size) {
-      constexpr int kWidth = 16 / sizeof(T), kPerRow = kFeatures / kWidth;
+      constexpr int kPerRow = kFeatures / kWidth;
 #pragma unroll 4
       for (int turn = 0; turn < kKeys * kPerRow / kThreads; ++turn) {
         const int item = turn * kThreads + thread();
@@ -103,9 +102,9 @@ class TensorCoreTask {
     ptx::end_group_of_copies();
   }
 
-  /// Which four features of 32 a lane has, for each of two turns.
-  __device__ static int feature_of(int turn) {
-    return turn / 2 * 32 + lane_column() * 8 + turn % 2 * 4;
+  /// The first of the features that a lane has, where it takes `width` at a time.
+  __device__ static int feature_of(int turn, int width = kWidth) {
+    return turn * width / 8 * 32 + lane_column() * 8 + turn * width % 8;
   }
 
   __device__ __forceinline__ void load_queries() {
@@ -113,9 +112,9 @@ class TensorCoreTask {
     for (int half = 0; half < 2; ++half) {
       const T* query = a_.query + place(half).query_offset;
 #pragma unroll
-      for (int turn = 0; turn < 2 * kParts; ++turn) {
+      for (int turn = 0; turn < kTurns; ++turn) {
         if (feature_of(turn) < a_.head_size)
-          queries_[turn][half] = read_floats(query + feature_of(turn));
+          queries_[turn][half] = read_words<4>(query + feature_of(turn));
       }
     }
   }
@@ -149,18 +148,18 @@ class TensorCoreTask {
     if constexpr (kIsSplit) {
       left.multiply_add(sums, corrections, b0, b1);
     } else {
-      ptx::multiply_add<float>(sums, left.high, b0, b1);
+      ptx::multiply_add<T>(sums, left.high, b0, b1);
     }
   }
 
   __device__ __forceinline__ void find_scores(Block& scores, const T* keys) const {
     Block corrections = {};
 #pragma unroll
-    for (int turn = 0; turn < 2 * kParts; ++turn) {
+    for (int turn = 0; turn < kTurns; ++turn) {
       Packet<unsigned, 4> key[4];
 #pragma unroll
       for (int j = 0; j < 4; ++j)
-        key[j] = read_floats(keys + (8 * j + lane_row()) * kRowLength + feature_of(turn));
+        key[j] = read_words<4>(keys + (8 * j + lane_row()) * kRowLength + feature_of(turn));
       const auto& [upper, lower] = queries_[turn];
 #pragma unroll
       for (int at = 0; at < 4; at += 2) {
@@ -174,7 +173,7 @@ class TensorCoreTask {
 #pragma unroll
     for (int at = 0; at < 16; ++at) {
       float& score = scores[at / 4][at % 4];
-      score = corrected(score, corrections[at / 4][at % 4]) * a_.scale;
+      score = (kIsSplit ? corrected(score, corrections[at / 4][at % 4]) : score) * a_.scale;
     }
   }
 
@@ -211,11 +210,53 @@ class TensorCoreTask {
       for (int at = 0; at < 8; ++at) {
         float& score = scores[at / 2][2 * half + at % 2];
         score = exponential(score - shift);
-        // The total is of what the tensor cores will see.
-        if constexpr (!kIsSplit) score = __uint_as_float(__float_as_uint(score) & 0xffffe000U);
         total_[half] += score;
       }
     }
+  }
+
+  /// For 16 bits, where a word holds two adjacent keys.
+  __device__ __forceinline__ static void add_pairs(Block& sums, const Block& weights,
+                                                   const T* values) {
+#pragma unroll
+    for (int step = 0; step < 4; step += 2) {
+      unsigned weight[4], value[4][2];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const float* pair = &weights[step + i / 2][i % 2 * 2];
+        weight[i] = T(pair[0]).bits | static_cast<unsigned>(T(pair[1]).bits) << 16;
+      }
+#pragma unroll
+      for (int side = 0; side < 2; ++side) {
+        const T* source = values + key_of(step + side, 0) * kRowLength;
+        const auto even = read_words<2>(source), odd = read_words<2>(source + kRowLength);
+#pragma unroll
+        for (int j = 0; j < 4; ++j)
+          value[j][side] = __byte_perm(even[j / 2], odd[j / 2], j % 2 == 0 ? 0x5410 : 0x7632);
+      }
+#pragma unroll
+      for (int j = 0; j < 4; ++j) ptx::multiply_add<T>(sums[j], weight, value[j][0], value[j][1]);
+    }
+  }
+
+  __device__ __forceinline__ static void add_floats(Block& sums, const Block& weights,
+                                                    const T* values) {
+    Block corrections = {};
+#pragma unroll
+    for (int step = 0; step < 4; ++step) {
+      const float (&own)[4] = weights[step];
+      SplitFloats weight = {{__float_as_uint(own[0]), __float_as_uint(own[2]),
+                             __float_as_uint(own[1]), __float_as_uint(own[3])},
+                            {}};
+      weight.split();
+      const T* source = values + key_of(step, 0) * kRowLength;
+      const auto even = read_words<4>(source), odd = read_words<4>(source + kRowLength);
+#pragma unroll
+      for (int j = 0; j < 4; ++j) weight.multiply_add(sums[j], corrections[j], even[j], odd[j]);
+    }
+#pragma unroll
+    for (int at = 0; at < 16; ++at)
+      sums[at / 4][at % 4] = corrected(sums[at / 4][at % 4], corrections[at / 4][at % 4]);
   }
 
   /// Column c of `sums_[part][j]` is feature 32 part + 4 c + j.
@@ -223,25 +264,16 @@ class TensorCoreTask {
                                              const T* values) {
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
-      Block recent = {}, corrections = {};
-#pragma unroll
-      for (int step = 0; step < 4; ++step) {
-        const float (&own)[4] = weights[step];
-        SplitFloats weight = {{__float_as_uint(own[0]), __float_as_uint(own[2]),
-                               __float_as_uint(own[1]), __float_as_uint(own[3])},
-                              {}};
-        weight.split();
-        const T* source = values + key_of(step, 0) * kRowLength + 32 * part + 4 * lane_row();
-        const auto even = read_floats(source), odd = read_floats(source + kRowLength);
-#pragma unroll
-        for (int j = 0; j < 4; ++j)
-          multiply_add(weight, recent[j], corrections[j], even[j], odd[j]);
+      Block recent = {};
+      if constexpr (kIsSplit) {
+        add_floats(recent, weights, values + 32 * part + 4 * lane_row());
+      } else {
+        add_pairs(recent, weights, values + 32 * part + 4 * lane_row());
       }
 #pragma unroll
       for (int at = 0; at < 16; ++at) {
-        const int j = at / 4, i = at % 4;
-        sums_[part][j][i] =
-            sums_[part][j][i] * decays[i / 2] + corrected(recent[j][i], corrections[j][i]);
+        float& sum = sums_[part][at / 4][at % 4];
+        sum = sum * decays[at % 4 / 2] + recent[at / 4][at % 4];
       }
     }
   }
@@ -270,7 +302,7 @@ class TensorCoreTask {
         Packet<float, 4> adjacent;
 #pragma unroll
         for (int j = 0; j < 4; ++j) adjacent[j] = sums_[turn / 2][j][2 * half + turn % 2];
-        store_packet(row + feature_of(turn), adjacent);
+        store_packet(row + feature_of(turn, 4), adjacent);
       }
       float total = total_[half] + __shfl_xor_sync(0xffffffffU, total_[half], 1);
       total += __shfl_xor_sync(0xffffffffU, total, 2);
@@ -327,7 +359,7 @@ class TensorCoreTask {
   Share<kBlockRows> share_;
   const T* key_ = nullptr;
   const T* value_ = nullptr;
-  Packet<unsigned, 4> queries_[2 * kParts][2] = {};
+  Packet<unsigned, 4> queries_[kTurns][2] = {};
   float maximum_[2] = {-INFINITY, -INFINITY};
   float total_[2] = {};  ///< Of the lane's own weights.
   Block sums_[kParts] = {};

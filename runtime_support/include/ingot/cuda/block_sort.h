@@ -33,7 +33,6 @@ struct Keys {
 
   /// Codes rise in the order that is wanted.
   __device__ Code code(Index row, Index position, Index column = 0) const {
-    if (width == 0) return 0;
     const T key = data[(row * length + position) * width + column];
     auto code = static_cast<Code>(radix::code_of(key));
     if constexpr (std::is_integral_v<T> && std::is_signed_v<T> && sizeof(T) < 8) code ^= 1U << 31;
@@ -81,7 +80,7 @@ __global__ void __launch_bounds__(1024) sort_pieces(Keys<T> keys, Round round, i
     const Index position = !is_key                       ? INT32_MAX
                            : round.candidates == nullptr ? at
                                                          : round.candidates[row * round.count + at];
-    codes[place] = is_key ? keys.code(row, position) : ~Code{0};
+    codes[place] = is_key && keys.width > 0 ? keys.code(row, position) : ~Code{0};
     positions[place] = static_cast<int>(position);
   }
   for (int run = 2; run <= round.piece_length; run *= 2) {

@@ -93,7 +93,7 @@ template <typename T>
 void convolve_part(Frame& call, const Convolution<T>& c) {
   const CudnnConvolution sums = {c, kCudnnType<T>, c.input, c.weight, c.result};
   const bool has_epilogue = c.bias != nullptr || c.addend != nullptr || c.has_relu;
-  if (sizeof(T) == 2 && has_epilogue &&
+  if (sizeof(T) == 2 &&
       convolve_and_finish(call, sums, {c.bias, c.addend, c.has_relu}, c.has_fixed_sizes))
     return;
   const Index count = c.batch * c.output_elements_per_image();

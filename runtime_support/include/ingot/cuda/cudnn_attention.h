@@ -94,7 +94,6 @@ class AttentionGraph {
     // Nothing reads the logarithm of the sum, but the pattern has it.
     const Tensor logarithm = graph_.map(CUDNN_POINTWISE_LOG, {total}, dense(1, CUDNN_DATA_FLOAT));
     graph_.map(CUDNN_POINTWISE_ADD, {maximum, logarithm}, dense(1, CUDNN_DATA_FLOAT));
-    if (getenv("INGOT_FLOATP")) type = CUDNN_DATA_FLOAT;  // TEMP
     return graph_.map(CUDNN_POINTWISE_DIV, {weights, total}, scores(type));
   }
 
@@ -123,7 +122,7 @@ void cudnn_attention(Frame& call, const Attention<T>& a) {
     attention_detail::AttentionGraph::describe(graph, a);
   };
   if (a.scale > 0 && attention_detail::has_aligned_runs(a, 8) &&
-      CudnnGraphs::run(call, key, {/*keeps_nan=*/false, /*may_compile=*/true}, describe, addresses))
+      CudnnGraphs::run(call, key, /*may_compile=*/true, describe, addresses))
     return;
   attention<kMaxHeadSize, kMaxValueSize>(call, a);
 }

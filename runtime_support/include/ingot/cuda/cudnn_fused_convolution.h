@@ -72,15 +72,7 @@ inline void describe_convolution(CudnnGraph& graph, const CudnnConvolution& c, C
     value = graph.map(CUDNN_POINTWISE_ADD, {value, operand(sizes)}, next());
   if (then.bias != nullptr)
     value = graph.map(CUDNN_POINTWISE_ADD, {value, operand(bias_sizes)}, next());
-  if (then.has_relu && getenv("INGOT_SELECT")) {  // TEMP
-    const auto zero = graph.number(sizes.size());
-    const auto neg = graph.map(CUDNN_POINTWISE_CMP_LT, {value, zero},
-                               graph.between(sizes, channels_last(sizes), CUDNN_DATA_BOOLEAN));
-    const auto zeros = graph.map(CUDNN_POINTWISE_MUL, {value, graph.number(sizes.size())},
-                                 graph.between(sizes, channels_last(sizes)));
-    graph.map(CUDNN_POINTWISE_BINARY_SELECT, {zeros, value, neg}, next());
-  } else if (then.has_relu)
-    graph.map(CUDNN_POINTWISE_RELU_FWD, {value}, next());
+  if (then.has_relu) graph.map(CUDNN_POINTWISE_RELU_FWD, {value}, next());
 }
 
 /// For 16-bit tensors. False if cuDNN offers no engine; true if it is enqueued or the call has
@@ -101,14 +93,8 @@ inline bool convolve_and_finish(Frame& call, const CudnnConvolution& c, CudnnEpi
   for (const void* term : {then.addend, then.bias}) {
     if (term != nullptr) addresses.push_back(term);
   }
-  static const float zero = 0;
-  if (then.has_relu && getenv("INGOT_SELECT")) {
-    addresses.push_back(&zero);
-    addresses.push_back(&zero);
-  }                                           // TEMP
-  if (getenv("INGOT_NOGRAPH")) return false;  // TEMP
   return CudnnGraphs::run(
-      call, key, {/*keeps_nan=*/then.has_relu, /*may_compile=*/has_fixed_sizes},
+      call, key, /*may_compile=*/has_fixed_sizes,
       [&](CudnnGraph& graph) { describe_convolution(graph, c, then); }, addresses);
 }
 

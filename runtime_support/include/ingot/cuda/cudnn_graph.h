@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdio>  // TEMP
 #include <deque>
 #include <initializer_list>
 #include <memory>
@@ -32,12 +31,6 @@ class CudnnGraph {
   struct Tensor {
     Node node = nullptr;
     Sizes sizes, strides;
-  };
-
-  /// Which engines will do.
-  struct Needs {
-    bool keeps_nan = false;
-    bool may_compile = false;  ///< Whether one may take a second to build its kernel.
   };
 
   static Attribute attribute(cudnnBackendAttributeName_t name, const Node& node) {
@@ -105,8 +98,9 @@ class CudnnGraph {
   }
 
   /// Takes the first engine of the heuristic's that will do, so that every run gives the same bits.
-  void plan(cudnnHandle_t handle, Needs needs) {
-    constexpr std::int64_t kMaxEngines = 64;
+  /// `may_compile` admits those that take half a second to build their kernel.
+  void plan(cudnnHandle_t handle, bool may_compile) {
+    constexpr std::int64_t kMaxEngines = 24;
     constexpr cudnnBackendHeurMode_t kMode = CUDNN_HEUR_MODE_A;
     Node graph = describe(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
                           {{CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &handle},
@@ -119,17 +113,13 @@ class CudnnGraph {
     for (Node& offer : offers) offer = create(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     offers.resize(get(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
                       offers.data(), kMaxEngines));
-    if (getenv("INGOT_DEBUG"))
-      fprintf(stderr, "graph of %d ops: status %d, %d offers\n", int(operations_.size()),
-              int(status_), int(offers.size()));  // TEMP
     for (const Node& offer : offers) {
       status_ = CUDNN_STATUS_SUCCESS;
-      if (!will_do(offer, needs)) continue;
+      if (!will_do(offer, may_compile)) continue;
       plan_ = describe(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
                        {{CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, &handle},
                         attribute(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, offer)});
       get(plan_, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &workspace_bytes_, 1);
-      if (getenv("INGOT_DEBUG")) fprintf(stderr, "  plan status %d\n", int(status_));  // TEMP
       if (is_sound() && workspace_bytes_ <= kMaxWorkspaceBytes) return;
     }
     plan_ = nullptr;
@@ -187,7 +177,7 @@ class CudnnGraph {
             sizes, strides};
   }
 
-  bool will_do(Node offer, Needs needs) {
+  bool will_do(Node offer, bool may_compile) {
     Node engine = create(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     get(offer, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, &engine, 1);
     std::vector<cudnnBackendNumericalNote_t> numerics(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
@@ -196,14 +186,6 @@ class CudnnGraph {
                         numerics.data(), CUDNN_NUMERICAL_NOTE_TYPE_COUNT));
     habits.resize(get(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
                       habits.data(), CUDNN_BEHAVIOR_NOTE_TYPE_COUNT));
-    if (getenv("INGOT_DEBUG")) {
-      std::int64_t i = -1;
-      get(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, &i, 1);
-      fprintf(stderr, "  engine %d:", int(i));
-      for (auto n : numerics) fprintf(stderr, " n%d", int(n));
-      for (auto n : habits) fprintf(stderr, " b%d", int(n));
-      fprintf(stderr, "\n");
-    }  // TEMP
     const auto has = [](const auto& notes, auto note) {
       return std::find(notes.begin(), notes.end(), note) != notes.end();
     };
@@ -212,10 +194,7 @@ class CudnnGraph {
           CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, CUDNN_NUMERICAL_NOTE_WINOGRAD}) {
       if (has(numerics, inexact)) return false;
     }
-    return is_sound() &&
-           (!needs.keeps_nan || getenv("INGOT_ANYNAN") ||
-            has(numerics, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)) &&
-           (needs.may_compile || !has(habits, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION));
+    return is_sound() && (may_compile || !has(habits, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION));
   }
 
   cudnnStatus_t status_ = CUDNN_STATUS_SUCCESS;
@@ -235,7 +214,7 @@ class CudnnGraphs {
   /// `describe` fills in the graph the first time that `key` is seen. False if no engine will do;
   /// true if the graph is enqueued or the call has failed.
   template <typename Describe>
-  static bool run(Frame& call, Key key, CudnnGraph::Needs needs, const Describe& describe,
+  static bool run(Frame& call, Key key, bool may_compile, const Describe& describe,
                   const std::vector<const void*>& addresses) {
     auto* graphs = call.library<CudnnGraphs>(Library::kCudnnGraphs);
     if (graphs == nullptr) return true;
@@ -245,7 +224,7 @@ class CudnnGraphs {
     if (known == nullptr) {
       auto graph = std::make_shared<CudnnGraph>();
       describe(*graph);
-      graph->plan(handle, needs);
+      graph->plan(handle, may_compile);
       known = graphs->plans_.insert(key, graph);
     }
     if (!(*known)->has_plan()) return false;

@@ -167,16 +167,22 @@ __global__ void __launch_bounds__(kItemThreads)
   Items<32>::for_each(matrices, [&](Index matrix) {
     const auto column = static_cast<int>(Items<32>::Team::member());
     Index failure = first == 0 ? 0 : info[matrix];
-    for (int k = 0; k < size && failure == 0; ++k) {
-      const bool is_inside = k <= column && column < size;
-      T x = is_inside ? a.stored(matrix, k, column) : T(0);
-      for (int above = 0; is_inside && above < k; ++above)
-        x = x - conjugate(a.stored(matrix, above, k)) * a.stored(matrix, above, column);
-      const RealOf<T> square = real_part(from_lane(x, k));
+    T x[kPanel];
+#pragma unroll
+    for (int row = 0; row < kPanel; ++row)
+      x[row] = row <= column && column < size ? a.stored(matrix, row, column) : T(0);
+#pragma unroll
+    for (int k = 0; k < kPanel; ++k) {
+      if (k >= size || failure != 0) continue;
+      const RealOf<T> square = real_part(from_lane(x[k], k));
       if (!(square > 0)) failure = first + k + 1;
       const T root = T(math::sqrt(square));
-      if (is_inside) a.stored(matrix, k, column) = failure != 0 ? x : column == k ? root : x / root;
-      __syncwarp();
+      if (failure == 0) x[k] = column == k ? root : x[k] / root;
+      if (k <= column && column < size) a.stored(matrix, k, column) = x[k];
+#pragma unroll
+      for (int row = k + 1; row < kPanel; ++row) {
+        if (row < size) x[row] = x[row] - conjugate(from_lane(x[k], row)) * x[k];
+      }
     }
     __syncwarp();
     if (column == 0) info[matrix] = static_cast<std::int32_t>(failure);

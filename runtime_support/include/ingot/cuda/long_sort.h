@@ -65,9 +65,9 @@ void sort_by_digits(Frame& call, const Keys<T>& keys, std::int64_t* order) {
   constexpr int kCodeBits = 8 * sizeof(typename Keys<T>::Code);
   const int row_bits = radix::bit_width(static_cast<radix::Code>(keys.rows - 1));
   const bool is_joined = kCodeBits == 32 && keys.width == 1;
-  for (Index column = ingot::max(keys.width, 1) - 1; column >= 0; --column)
+  for (Index column = keys.width - 1; column >= 0; --column)
     sort_by({column, is_joined}, kCodeBits + (is_joined ? row_bits : 0));
-  if (!is_joined && row_bits > 0) sort_by({-1, true}, row_bits);
+  if (is_first || (!is_joined && row_bits > 0)) sort_by({-1, true}, row_bits + 1);
   call.launch(store_order<unsigned>, Items<>::grid(count), places.Current(), order, count,
               static_cast<unsigned>(keys.length));
 }

@@ -29,23 +29,29 @@ class UnstableOrder {
     fill(heap, count);
     alone([&] { sorting::build_heap(heap, count, *this); });
     Code worst = code_of(heap[0]);
-    for (Index first = count; first < length_; first += kAtOnce * 32) {
-      Code codes[kAtOnce];
+    for (Index first = count; first < length_; first += 32 * 32) {
+      unsigned candidates = 0;
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const Index position = first + 32 * i + lane();
-        codes[i] = position < length_ ? keys_.code(row_, position) : ~Code{0};
+      for (int i = 0; i < 32; ++i) {
+        const Index position = ingot::min(first + 32 * i + lane(), length_ - 1);
+        candidates |= (keys_.code(row_, position) < worst ? 1U : 0U) << i;
       }
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        for (unsigned left = ~0U; (left &= vote(codes[i] < worst)) != 0; left &= left - 1) {
-          const std::int64_t item = item_at(first + 32 * i + __popc((left - 1) & ~left));
-          alone([&] { sorting::replace_top(heap, count, item, *this); });
+      candidates = Group<32, int>::reduce(candidates, [](unsigned a, unsigned b) { return a | b; });
+      for (; candidates != 0; candidates &= candidates - 1) {
+        const Index position = first + 32 * lowest_bit(candidates) + lane();
+        const std::int64_t own = item_at(ingot::min(position, length_ - 1));
+        const Code code = position < length_ ? code_of(own) : ~Code{0};
+        for (unsigned left = ~0U; (left &= vote(code < worst)) != 0; left &= left - 1) {
+          replace_top(heap, count, from_lane(own, lowest_bit(left)));
           worst = code_of(heap[0]);
         }
       }
     }
-    alone([&] { sorting::drain_heap(heap, count, *this); });
+    while (--count > 0) {
+      const std::int64_t last = heap[count];
+      alone([&] { heap[count] = heap[0]; });
+      replace_top(heap, count, last);
+    }
   }
 
   /// As sorting::select_unstably, and then sorting::sort_unstably if `sorts`.
@@ -92,6 +98,7 @@ class UnstableOrder {
   };
 
   __device__ static int lane() { return static_cast<int>(threadIdx.x % 32); }
+  __device__ static int lowest_bit(unsigned bits) { return __popc((bits - 1) & ~bits); }
   __device__ static unsigned vote(bool yes) { return __ballot_sync(0xffffffffU, yes); }
 
   template <typename Action>
@@ -117,6 +124,29 @@ class UnstableOrder {
     __syncwarp();
 #pragma unroll 4
     for (Index at = lane(); at < count; at += 32) items[at] = item_at(at);
+  }
+
+  /// As sorting::replace_top. In a small heap each lane chooses between the children of one parent,
+  /// and then moves one step of the path that those choices make.
+  __device__ void replace_top(std::int64_t* heap, int count, std::int64_t item) const {
+    if (count > 65) return alone([&] { sorting::replace_top(heap, count, item, *this); });
+    const int right = 2 * lane() + 2;
+    const unsigned goes_right = vote(right < count && !(*this)(heap[right], heap[right - 1]));
+    int node = 0, parent = 0;
+#pragma unroll
+    for (int depth = 0; depth < 6; ++depth) {
+      if (depth >= lane() || node >= count) break;
+      parent = node;
+      node = 2 * node + 1 + (node < 32 ? static_cast<int>(goes_right >> node & 1U) : 0);
+    }
+    const bool is_on_path = lane() <= 6 && node < count;
+    const std::int64_t own = is_on_path ? heap[node] : item;
+    // The heap is in order, so those that rise are the first of the path.
+    const int risen = __popc(vote(lane() > 0 && is_on_path && !(*this)(own, item)));
+    __syncwarp();
+    if (lane() > 0 && lane() <= risen) heap[parent] = own;
+    if (lane() == risen) heap[node] = item;
+    __syncwarp();
   }
 
   /// A piece that is too short to part, or has been parted too often.
