@@ -114,7 +114,9 @@ def sanitized(tool: str) -> Target:
     quiet = "--report-api-errors=no", "--target-processes=application-only"
     # nvcc runs before the first CUDA call, for longer than the sanitizer would wait.
     patient = "--launch-timeout=0"
-    return gpu("compute-sanitizer", f"--tool={tool}", "--error-exitcode=86", patient, *quiet)
+    # racecheck objects to the attention that cuDNN builds.
+    own = ("--kernel-name-exclude", "kns=cudnn_generated") * (tool == "racecheck")
+    return gpu("compute-sanitizer", f"--tool={tool}", "--error-exitcode=86", patient, *quiet, *own)
 
 
 # Each function skips the test if this machine lacks what it needs.

@@ -2,6 +2,8 @@
 #include <ingot/cuda/convolution.h>
 #include <ingot/cuda/gemm.h>
 
+#include <thread>
+
 #include "kernel_rig.h"
 
 namespace {
@@ -210,11 +212,25 @@ void convolutions() {
   }
 }
 
+/// As for a device other than the thread's, on a thread that has never used one.
+void borrowed_context() {
+  std::thread([] {
+    const DeviceArray<float>* kept = nullptr;
+    REQUIRE_OK(ingot::cuda::in_context_of(0, [&] {
+      kept = new DeviceArray(std::vector<float>{1, 2});
+      return ingot::Error();
+    }));
+    REQUIRE(kept->values() == std::vector<float>{1, 2});
+    delete kept;
+  }).join();
+}
+
 }  // namespace
 
 int main(int, char** arguments) {
   return run_test(arguments[1], {{"gemm_layouts", gemm_layouts},
                                  {"gemm_epilogues", gemm_epilogues},
                                  {"gemm_batches", gemm_batches},
-                                 {"convolutions", convolutions}});
+                                 {"convolutions", convolutions},
+{"borrowed_context", borrowed_context}});
 }

@@ -15,7 +15,7 @@ from conformance.targets import count_gpus, harness_compiler, real_nvcc
 
 HERE = Path(__file__).parent
 WIDTH = 32
-LIBRARY_TESTS = "gemm_layouts", "gemm_epilogues", "gemm_batches", "convolutions"
+LIBRARY_TESTS = "gemm_layouts", "gemm_epilogues", "gemm_batches", "convolutions", "borrowed_context"
 KERNEL_TESTS = (
     *(f"attention_{part}" for part in ("sizes", "masks", "runs", "types")),
     "recurrent_layers",
