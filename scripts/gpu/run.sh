@@ -90,7 +90,8 @@ stage_build() {
   # -O1 builds soonest. The support library and the models choose their own level.
   [[ -e $work/build.ninja ]] ||
     stage build cmake --log-level=WARNING -S "$root" -B "$work" -G Ninja -DCMAKE_CXX_FLAGS=-O1 \
-      -DINGOT_BUILD_TESTS=OFF -DINGOT_WITH_CLANG=OFF -DINGOT_BUILD_CUDA_HARNESS="${rehearses:-0}" \
+      -DINGOT_BUILD_TESTS=OFF -DINGOT_INSTALL=OFF -DINGOT_WITH_CLANG=OFF \
+      -DINGOT_BUILD_CUDA_HARNESS="${rehearses:-0}" \
       -DLibtorch_ROOT="$(package_folder torch)"
   stage build ninja -C "$work" -j "$jobs" --quiet
 }
@@ -133,6 +134,7 @@ stage_all() {
   return $status
 }
 
+[[ ${1:-} != --help ]] || { usage && exit; }
 declare -F "stage_${1:-all}" >/dev/null || { usage >&2 && exit 2; }
 cd "$root"
 mkdir -p "$logs"

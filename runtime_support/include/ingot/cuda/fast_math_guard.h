@@ -8,6 +8,7 @@
 #ifdef __NVCC__
 // nvcc only warns where a kernel calls a constexpr function of the host, and then drops the call.
 #pragma nv_diag_error 20013, 20015
+#pragma nv_diag_suppress 39  // A model may well divide a float by zero.
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" __device__ int __nvvm_reflect(const char* option);
