@@ -18,7 +18,8 @@ target_include_directories(cuda_harness SYSTEM PRIVATE ${cuda_headers})
 target_compile_options(cuda_harness PRIVATE -O2 -fcf-protection=none -fno-semantic-interposition
                        -Wno-missing-field-initializers)
 target_link_libraries(cuda_harness PRIVATE ingot_runtime ${CMAKE_DL_LIBS})
-target_link_options(cuda_harness PRIVATE LINKER:--exclude-libs,ALL)
+target_link_options(cuda_harness PRIVATE LINKER:--exclude-libs,ALL
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/harness/symbols.map)
 set_source_files_properties(harness/numbers.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_target_properties(cuda_harness PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

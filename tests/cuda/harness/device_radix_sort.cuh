@@ -17,9 +17,9 @@ struct DoubleBuffer {
 };
 
 struct DeviceRadixSort {
-  static cudaError_t SortPairs(void* workspace, std::size_t& bytes, DoubleBuffer<std::uint64_t>& keys,
-                               DoubleBuffer<unsigned>& values, int count, int /*first_bit*/,
-                               int end_bit, cudaStream_t stream) {
+  static cudaError_t SortPairs(void* workspace, std::size_t& bytes,
+                               DoubleBuffer<std::uint64_t>& keys, DoubleBuffer<unsigned>& values,
+                               int count, int /*first_bit*/, int end_bit, cudaStream_t stream) {
     if (workspace == nullptr) {
       bytes = 256;
       return cudaSuccess;

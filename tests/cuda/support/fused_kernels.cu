@@ -100,31 +100,33 @@ void check_attention(const Heads& h) {
   run_step([&](ingot::cuda::Frame& call) {
     using ingot::cuda::attention;
     const Index size = ingot::max(h.head_size, h.value_size);
-    (size <= 32 ? attention<32, 32, T> : size <= 128 ? attention<128, 128, T> : attention<256, 256, T>)(call, a);
+    (size <= 32    ? attention<32, 32, T>
+     : size <= 128 ? attention<128, 128, T>
+                   : attention<256, 256, T>)(call, a);
   });
   require_close(output.values(), expected);
 }
 
 void attention_sizes() {
-    check_attention({2, 1, 1, 19, 70, 8, 12});
-    check_attention({1, 1, 1, 67, 5, 3, 5});
-    check_attention({1, 1, 1, 18, 17, 8, 8, false, Mask::kNone, 1});
-    check_attention({1, 1, 1, 17, 9, 68, 100});
-    check_attention({1, 1, 1, 33, 3, 131, 253});
-    check_attention({1, 1, 1, 17, 2, 256, 256});
-    check_attention({1, 6, 2, 7, 6, 4, 4});
-    check_attention({1, 1, 1, 17, 0, 4, 4});
-    check_attention({1, 1, 1, 17, 3, 0, 4});
-    check_attention({0, 1, 1, 1, 1, 4, 4});
+  check_attention({2, 1, 1, 19, 70, 8, 12});
+  check_attention({1, 1, 1, 67, 5, 3, 5});
+  check_attention({1, 1, 1, 18, 17, 8, 8, false, Mask::kNone, 1});
+  check_attention({1, 1, 1, 17, 9, 68, 100});
+  check_attention({1, 1, 1, 33, 3, 131, 253});
+  check_attention({1, 1, 1, 17, 2, 256, 256});
+  check_attention({1, 6, 2, 7, 6, 4, 4});
+  check_attention({1, 1, 1, 17, 0, 4, 4});
+  check_attention({1, 1, 1, 17, 3, 0, 4});
+  check_attention({0, 1, 1, 1, 1, 4, 4});
 }
 
 void attention_masks() {
-    for (const Mask mask : {Mask::kKeep, Mask::kAdditive}) {
-      check_attention({2, 2, 1, 9, 75, 4, 4, false, mask});
-      check_attention({1, 2, 1, 9, 5, 4, 4, true, mask});
-    }
-    check_attention({1, 1, 1, 70, 90, 4, 4, true});
-    check_attention({1, 1, 1, 17, 70, 4, 4, false, Mask::kNone, 0, true});
+  for (const Mask mask : {Mask::kKeep, Mask::kAdditive}) {
+    check_attention({2, 2, 1, 9, 75, 4, 4, false, mask});
+    check_attention({1, 2, 1, 9, 5, 4, 4, true, mask});
+  }
+  check_attention({1, 1, 1, 70, 90, 4, 4, true});
+  check_attention({1, 1, 1, 17, 70, 4, 4, false, Mask::kNone, 0, true});
 }
 
 /// Few rows over many keys, which several blocks share.
@@ -137,9 +139,9 @@ void attention_runs() {
 }
 
 void attention_types() {
-    check_attention<ingot::Half>({1, 2, 1, 9, 20, 8, 12, false, Mask::kAdditive});
+  check_attention<ingot::Half>({1, 2, 1, 9, 20, 8, 12, false, Mask::kAdditive});
   check_attention<ingot::BFloat16>({1, 2, 1, 70, 150, 8, 72, false, Mask::kKeep});
-    check_attention<ingot::BFloat16>({1, 2, 1, 9, 20, 7, 5, true});
+  check_attention<ingot::BFloat16>({1, 2, 1, 9, 20, 7, 5, true});
   check_attention<ingot::Half>({1, 1, 1, 1, 260, 8, 8});
 }
 

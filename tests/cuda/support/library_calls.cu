@@ -232,5 +232,5 @@ int main(int, char** arguments) {
                                  {"gemm_epilogues", gemm_epilogues},
                                  {"gemm_batches", gemm_batches},
                                  {"convolutions", convolutions},
-{"borrowed_context", borrowed_context}});
+                                 {"borrowed_context", borrowed_context}});
 }
