@@ -88,7 +88,7 @@ KernelFunction print_device_call(const Step& step) {
   return body.finish("ingot::cuda::Frame&");
 }
 
-KernelFunction print_tiled_call(const Step& step, const Tiling& tiling,
+KernelFunction print_tiled_call(const Step& step, const ProductTiling& tiling,
                                 const KernelFunction& kernel, const std::string& name) {
   const Kernel& product = std::get<Call>(step.action).kernel;
   Invocation named = device_invocation(product);

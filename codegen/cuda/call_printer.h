@@ -12,7 +12,7 @@ namespace ingot::compiler {
 KernelFunction print_device_call(const Step& step);
 
 /// The same for a Call with an epilogue, which `kernel` performs under the name `name`.
-KernelFunction print_tiled_call(const Step& step, const Tiling& tiling,
+KernelFunction print_tiled_call(const Step& step, const ProductTiling& tiling,
                                 const KernelFunction& kernel, const std::string& name);
 
 /// Whether the library that computes it waits for the device, and so cannot be captured.

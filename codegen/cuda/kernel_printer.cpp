@@ -65,7 +65,7 @@ class DeviceKernelPrinter {
     return kernel;
   }
 
-  KernelFunction print_tiled(const Tiling& tiling) && {
+  KernelFunction print_tiled(const ProductTiling& tiling) && {
     const std::int64_t width = schedule_.packets ? schedule_.packets->lane->extent->hint() : 1;
     scopes_.add(fmt::format("using Tile = {};", tiling.tile_type()));
     print_prefetches();
@@ -283,7 +283,7 @@ KernelFunction print_device_kernel(const Schedule& schedule) {
   return DeviceKernelPrinter(schedule).print();
 }
 
-KernelFunction print_tiled_kernel(const Schedule& epilogue, const Tiling& tiling) {
+KernelFunction print_tiled_kernel(const Schedule& epilogue, const ProductTiling& tiling) {
   return DeviceKernelPrinter(epilogue).print_tiled(tiling);
 }
 

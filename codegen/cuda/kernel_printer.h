@@ -11,6 +11,6 @@ namespace ingot::compiler {
 KernelFunction print_device_kernel(const Schedule& schedule);
 
 /// It takes an `ingot::cuda::TiledProduct` first, and performs the epilogue on that.
-KernelFunction print_tiled_kernel(const Schedule& epilogue, const Tiling& tiling);
+KernelFunction print_tiled_kernel(const Schedule& epilogue, const ProductTiling& tiling);
 
 }  // namespace ingot::compiler

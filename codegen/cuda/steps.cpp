@@ -89,7 +89,7 @@ class CudaStepPrinter : public StepPrinter {
   }
 
   KernelFunction tiled_call(const Step& step, const Call& call) {
-    const Tiling tiling = choose_tiling(call.kernel);
+    const ProductTiling tiling = choose_tiling(call.kernel);
     const Schedule epilogue =
         schedule_epilogue(*call.epilogue, product_shape(call.kernel).value().n);
     const KernelFunction kernel = print_tiled_kernel(epilogue, tiling);

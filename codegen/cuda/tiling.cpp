@@ -9,11 +9,11 @@
 
 namespace ingot::compiler {
 
-std::string Tiling::tile_type() const {
+std::string ProductTiling::tile_type() const {
   return fmt::format("ingot::cuda::Tile</*kRows=*/{}, /*kColumns=*/{}>", rows, columns);
 }
 
-Tiling choose_tiling(const Kernel& kernel) {
+ProductTiling choose_tiling(const Kernel& kernel) {
   // Those of an H100.
   constexpr Index kMultiprocessors = 132;
   // Models are exported with small examples. A tile that suits this many rows suits most others.

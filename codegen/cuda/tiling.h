@@ -7,7 +7,7 @@
 
 namespace ingot::compiler {
 
-struct Tiling {
+struct ProductTiling {
   int rows, columns;
   DType dtype;
   bool has_windows;
@@ -17,6 +17,6 @@ struct Tiling {
 };
 
 /// For the sizes at export. `kernel` has a ProductShape.
-Tiling choose_tiling(const Kernel& kernel);
+ProductTiling choose_tiling(const Kernel& kernel);
 
 }  // namespace ingot::compiler

@@ -70,3 +70,30 @@ def test_the_refusal_names_the_cause(export, ingot, tmp_path, kind):
     assert cause in message
     assert "internal error" not in message
     assert not list(tmp_path.glob("gen/*"))
+
+
+class LastState(torch.nn.LSTM):
+    def forward(self, x):
+        return super().forward(x)[1][0]
+
+
+def with_fourth_state_dimension(graph):
+    for result in graph["nodes"][-1]["outputs"][1:]:
+        with_sizes(result["as_tensor"]["name"], 1, 1, 3, 5)(graph)
+
+
+def with_integer_bins(graph):
+    graph["tensor_values"]["bincount"]["dtype"] = 5  # int64
+
+
+@pytest.mark.parametrize(
+    ("module", "change"),
+    [
+        (LastState(4, 5), with_fourth_state_dimension),
+        (Function(lambda x: x.long().abs().flatten().bincount(x.flatten())), with_integer_bins),
+    ],
+)
+def test_what_pytorch_2_11_records_wrongly_is_refused(export, ingot, module, change):
+    archive = export(module, torch.randn(2, 3, 4))
+    rewrite_graph(archive, archive, change)
+    assert "export with PyTorch 2.13 or later" in ingot("compile", archive, status=1).stderr

@@ -5,7 +5,8 @@
 #include <ingot/math.h>
 #include <ingot/scalar.h>
 
-namespace ingot::INGOT_ABI::linear_algebra {
+namespace ingot::INGOT_ABI {
+namespace linear_algebra {
 
 template <typename Real>
 INGOT_HOST_DEVICE Real real_part(Real x) {
@@ -44,6 +45,7 @@ INGOT_HOST_DEVICE double squared_size(T x) {
   return real * real + imaginary * imaginary;
 }
 
-}  // namespace ingot::INGOT_ABI::linear_algebra
+}  // namespace linear_algebra
+}  // namespace ingot::INGOT_ABI
 
 #endif

@@ -6,7 +6,8 @@
 
 #include <array>
 
-namespace ingot::INGOT_ABI::linear_algebra {
+namespace ingot::INGOT_ABI {
+namespace linear_algebra {
 
 constexpr int kTaylorTerms = 20, kTaylorPowers = 4;
 
@@ -20,6 +21,7 @@ constexpr std::array<double, kTaylorTerms> inverse_factorials() {
   return values;
 }
 
-}  // namespace ingot::INGOT_ABI::linear_algebra
+}  // namespace linear_algebra
+}  // namespace ingot::INGOT_ABI
 
 #endif
