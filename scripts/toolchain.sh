@@ -75,7 +75,7 @@ enter_toolchain() {
   "enter_${kind}_toolchain"
   export PATH=$build/bin:$toolchain/bin:$PATH
   export CMAKE_PREFIX_PATH=$build:$prefixes${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
-  export PYTHONNOUSERSITE=1
+  export PYTHONNOUSERSITE=1 PYTHONPATH=$root/python${PYTHONPATH:+:$PYTHONPATH}
   # Paths relative to the checkout let every clone share one compiler cache.
   export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 }

@@ -1,4 +1,4 @@
-"""Times text generation beside llama.cpp, and transcription beside PyTorch."""
+"""Times text generation beside llama.cpp, and translation and transcription beside PyTorch."""
 
 import argparse
 import logging
@@ -8,13 +8,14 @@ from collections.abc import Callable
 import torch
 
 from .. import page
-from . import generating, transcribing
+from . import generating, transcribing, translating
 
 PARTS: dict[str, Callable[[], str]] = {
     "generation": generating.speeds,
     "perplexity": generating.perplexities,
     "cache": generating.cache_cost,
     "narrow_caches": generating.narrow_caches,
+    "translation": translating.speeds,
     "transcription": transcribing.speeds,
 }
 

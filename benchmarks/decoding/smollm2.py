@@ -59,7 +59,7 @@ def calibration_files() -> list[str]:
 
 def decoding_archive(slots: int = sample.CACHE_SLOTS) -> Path:
     source = Path(sample.__file__).read_text()
-    return cached("smollm2.pt2", lambda path: sample.export_model(path, slots), source, slots)
+    return cached("model.pt2", lambda path: sample.export_model(path.parent, slots), source, slots)
 
 
 def scoring_archive() -> Path:

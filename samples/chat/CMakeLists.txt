@@ -11,7 +11,7 @@ find_library(LLAMA_LIBRARY llama REQUIRED)
 find_path(LLAMA_INCLUDE_DIR llama.h REQUIRED)
 
 # export.py puts the archive and the vocabulary in the build folder.
-ingot_add_model(smollm2 MODEL "${PROJECT_BINARY_DIR}/smollm2.pt2" STANDALONE PRECISION ${PRECISION})
+ingot_add_model(smollm2 MODEL "${PROJECT_BINARY_DIR}/hub/model.pt2" STANDALONE PRECISION ${PRECISION})
 
 add_executable(chat main.cpp conversation.cpp tokenizer.cpp)
 target_include_directories(chat SYSTEM PRIVATE "${LLAMA_INCLUDE_DIR}")

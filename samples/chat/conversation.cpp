@@ -1,10 +1,9 @@
 #include "conversation.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
+#include <random>
 #include <utility>
-#include <vector>
 
 namespace {
 
@@ -21,13 +20,27 @@ ingot::RunnerOptions with_threads(int threads) {
   return options;
 }
 
+ingot::SamplingOptions at_temperature(float temperature) {
+  ingot::SamplingOptions options;
+  options.temperature = temperature;
+  options.seed = std::random_device{}();
+  return options;
+}
+
+template <typename T>
+T checked(const ingot::Result<T>& result) {
+  if (!result) throw std::runtime_error(result.error().message());
+  return *result;
+}
+
 }  // namespace
 
 Conversation::Conversation(const smollm2::Weights& weights, const Tokenizer& tokenizer,
                            Options options)
     : tokenizer_(tokenizer),
       options_(std::move(options)),
-      runner_(weights, with_threads(options_.threads)) {
+      runner_(weights, with_threads(options_.threads)),
+      sampler_(at_temperature(options_.temperature)) {
   reset();
 }
 
@@ -64,19 +77,10 @@ std::optional<Token> Conversation::next() {
     std::iota(positions.begin(), positions.end(), cached_);
     const auto scores = runner_.forward({&history_[cached_], {1, positions.size()}},
                                         {positions.data(), {positions.size()}});
-    if (!scores) throw std::runtime_error(scores.error().message());
+    token = checked(sampler_.choose(checked(scores)));
     cached_ += positions.size();
-    token = choose(*scores);
   }
   if (token == tokenizer_.end_of_turn()) return std::nullopt;
   history_.push_back(token);
   return token;
-}
-
-Token Conversation::choose(ingot::View<const float, 1> scores) {
-  const float* best = std::max_element(scores.begin(), scores.end());
-  if (options_.temperature == 0) return best - scores.begin();
-  std::vector<double> odds;
-  for (const float score : scores) odds.push_back(std::exp((score - *best) / options_.temperature));
-  return std::discrete_distribution<Token>(odds.begin(), odds.end())(random_);
 }

@@ -2,9 +2,10 @@
 // token passes through the model once.
 #pragma once
 
+#include <ingot/generation.h>
+
 #include <cstddef>
 #include <optional>
-#include <random>
 #include <stdexcept>
 #include <string>
 
@@ -20,7 +21,7 @@ class Conversation {
  public:
   struct Options {
     std::string system = "You are a helpful AI assistant named SmolLM, trained by Hugging Face";
-    double temperature = 0;
+    float temperature = 0;
     int threads = 0;
   };
 
@@ -38,12 +39,10 @@ class Conversation {
   const Tokens& history() const { return history_; }
 
  private:
-  Token choose(ingot::View<const float, 1> scores);
-
   const Tokenizer& tokenizer_;
   Options options_;
   smollm2::Runner runner_;
-  std::mt19937 random_{std::random_device{}()};
+  ingot::TokenSampler sampler_;
   Tokens history_;
   std::size_t cached_ = 0;  // How much of the history the model has seen.
 };

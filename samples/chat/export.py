@@ -1,45 +1,23 @@
-"""Downloads SmolLM2-135M-Instruct and writes smollm2.pt2 and vocabulary.gguf.
+"""Downloads SmolLM2-135M-Instruct and writes hub/model.pt2 and vocabulary.gguf.
 
 Usage: python export.py FOLDER
 """
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
 import gguf
-import torch
-from torch import Tensor, nn
-from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
-from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
+from transformers import AutoTokenizer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CACHE_SLOTS = 4096
-LONGEST_CALL = 512
 
 
-class NextToken(nn.Module):
-    """Appends tokens to the cache at `cache_position[0]`, and scores the token after them."""
-
-    def __init__(self, slots: int) -> None:
-        super().__init__()
-        model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-        model.generation_config = GenerationConfig(use_cache=True, cache_implementation="static")
-        self.decoder = TorchExportableModuleWithStaticCache(model, 1, max_cache_len=slots)
-
-    def forward(self, input_ids: Tensor, cache_position: Tensor) -> Tensor:
-        return self.decoder(input_ids=input_ids, cache_position=cache_position)[0, -1]
-
-
-@torch.no_grad()
-def export_model(archive: Path, slots: int = CACHE_SLOTS) -> None:
-    count = torch.export.Dim("count", min=1, max=min(slots, LONGEST_CALL))
-    program = torch.export.export(
-        NextToken(slots).eval(),
-        (torch.tensor([[1, 2, 3]]), torch.arange(3)),
-        dynamic_shapes=({1: count}, {0: count}),
-    )
-    torch.export.save(program, archive)
+def export_model(folder: Path, slots: int = CACHE_SLOTS) -> None:
+    options = "--max-length", str(slots), "--overwrite", "-o", folder
+    subprocess.check_call([sys.executable, "-m", "ingot.hub", MODEL, *options])
 
 
 def add_vocabulary(writer: gguf.GGUFWriter) -> None:
@@ -67,8 +45,7 @@ def save(writer: gguf.GGUFWriter) -> None:
 
 
 def main(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    export_model(folder / "smollm2.pt2")
+    export_model(folder / "hub")
     writer = gguf.GGUFWriter(folder / "vocabulary.gguf", "llama")
     add_vocabulary(writer)
     save(writer)

@@ -6,7 +6,7 @@ find_package(Ingot REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)
 
 # export.py puts the archive and the vocabulary in the build folder.
-ingot_add_model(minilm MODEL "${PROJECT_BINARY_DIR}/minilm.pt2" STANDALONE)
+ingot_add_model(minilm MODEL "${PROJECT_BINARY_DIR}/hub/model.pt2" STANDALONE)
 
 add_executable(rank_sentences main.cpp word_piece.cpp)
 target_link_libraries(rank_sentences PRIVATE minilm ICU::uc)

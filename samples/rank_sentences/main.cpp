@@ -14,8 +14,8 @@
 
 namespace {
 
-// The bounds that export.py gives the two dynamic dimensions.
-constexpr std::size_t kLargestBatch = 32, kLongestSentence = 256;
+constexpr std::size_t kLargestBatch = 32;
+constexpr std::size_t kLongestSentence = 256;  // As export.py asks.
 
 using Embedding = std::vector<float>;
 

@@ -45,6 +45,8 @@ def test_label_photo(tmp_path):
 
 @torch.no_grad()
 def test_rank_sentences(tmp_path):
+    from transformers import AutoModel
+
     program, script = build("rank_sentences", tmp_path)
     query = "How do I bake bread?"
     plain = (SAMPLES / "rank_sentences" / "sentences.txt").read_text("utf-8").splitlines()
@@ -59,7 +61,8 @@ def test_rank_sentences(tmp_path):
     batch = tokenizer(
         [query, *sentences], padding=True, truncation=True, max_length=256, return_tensors="pt"
     )
-    embeddings = script["Embedder"]().eval()(batch.input_ids, batch.attention_mask)
+    tokens = AutoModel.from_pretrained(script["MODEL"])(**batch).last_hidden_state
+    embeddings = torch.nn.functional.normalize((tokens * batch.attention_mask[..., None]).sum(1))
     want = embeddings[1:] @ embeddings[0]
     torch.testing.assert_close(
         torch.tensor([got[s] for s in sentences]), want, rtol=0, atol=1e-4 * float(want.max())
