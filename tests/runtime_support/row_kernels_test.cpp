@@ -250,6 +250,25 @@ TEST_CASE("attention computes few of the scores that a window hides") {
   }
 }
 
+TEST_CASE("one query computes few of the scores that a finite mask hides") {
+  constexpr Index kKeys = 4000;
+  const Floats ones(std::vector<float>(kKeys, 1));
+  check_values(std::vector<double>{1}, 1e-6, [&](const Kernels& kernels, Context& context) {
+    std::vector<float> output(1);
+    Attention a{1, 1, 1, 1, kKeys, 1, 1, 1, false, ones.data(), ones.data(), ones.data()};
+    a.output = output.data();
+    a.query_strides = a.key_strides = a.value_strides = a.output_strides = {0, 0, 1};
+    std::atomic<Index> computed = 0;
+    kernels.masked_attention(context, a, [&](const ScoreBlock& block) {
+      if (*block.row(0) == 1) computed += block.column_end - block.column_begin;
+      for (Index key = block.column_begin; key < block.column_end; ++key)
+        block.row(0)[key - block.column_begin] += key < 10 ? 0 : -FLT_MAX;
+    });
+    CHECK(computed < 100);
+    return output;
+  });
+}
+
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
 /// One unit's next state, from its gates' parts `x` (input) and `h` (state), each `size` apart.

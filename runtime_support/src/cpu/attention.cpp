@@ -338,18 +338,22 @@ void list_limits(const Task& task, const std::int64_t* given) {
   }
 }
 
+/// Such a row weighs the keys that were skipped too, as under a mask of the lowest float.
+bool sees_no_key(const Gathered& gathered, Index row) {
+  return gathered.center(row) <= kHiddenScore / 2;
+}
+
 void gather(const Task& task) {
   bool pending[kMaxTaskRows / kBandRows];
   for (bool& flag : pending) flag = true;
   list_limits(task, task.attention.key_limits);
   attend_bands(task, pending, kHiddenScore);
-  if (task.map == nullptr) return;
-  // A row with no better key weighs those that were skipped too, as under a mask of the lowest
-  // float.
+  // One run of the keys cannot tell whether a row sees none of them all.
+  if (task.map == nullptr || task.span.keys < task.attention.keys) return;
   for (bool& flag : pending) flag = false;
   bool any = false;
   for (Index row = 0; row < task.span.rows; ++row) {
-    if (task.gathered.center(row) <= kHiddenScore / 2) any = pending[row / kBandRows] = true;
+    if (sees_no_key(task.gathered, row)) any = pending[row / kBandRows] = true;
   }
   if (!any) return;
   list_limits(task, nullptr);
@@ -458,7 +462,7 @@ void attend(Context& context, const Attention& attention, const ScoreMap* map) {
     run_tasks(context, threads, heads * run_count, [&](Index task, float* scratch) {
       const Index run = task % run_count;
       const Index first = runs.begin(run);
-      const Index end = run + 1 < run_count ? runs.begin(run + 1) : attention.keys;
+      const Index end = run + 1 < run_count ? runs.begin(run + 1) : keys;
       attend_span(attention, map, task / run_count, {0, row_count, first, end - first},
                   shared.from(task * row_count), scratch);
     });
@@ -466,6 +470,11 @@ void attend(Context& context, const Attention& attention, const ScoreMap* map) {
       const Gathered rows = shared.from(head * run_count * row_count);
       for (Index row = row_count; row < run_count * row_count; ++row)
         join(rows.from(row % row_count), rows.from(row));
+      bool is_blind = false;
+      for (Index row = 0; row < row_count; ++row) is_blind |= sees_no_key(rows, row);
+      if (map != nullptr && is_blind)
+        attend_span(attention, map, head, {0, row_count, 0, attention.keys}, rows,
+                    context.scratch(0));
       write_outputs(attention, head, {0, row_count, 0, 0}, rows);
     }
     return;
