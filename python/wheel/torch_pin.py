@@ -8,7 +8,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-VERSION_HEADER = Path(__file__).parents[2] / "runtime_support" / "include" / "ingot" / "version.h"
+ROOT = Path(__file__).resolve().parents[2]
+VERSION_HEADER = ROOT / "runtime_support" / "include" / "ingot" / "version.h"
 
 
 def dynamic_metadata(settings: Mapping[str, Any], project: Mapping[str, Any]) -> dict[str, Any]:
