@@ -330,7 +330,7 @@ Program program_of(const Json& json) {
   if (major != kSchemaMajorVersion) {
     refuse(
         "the archive has schema version {}, but Ingot reads version {}; export it with "
-        "PyTorch 2.6 to 2.14",
+        "PyTorch 2.6 to 2.16",
         major, kSchemaMajorVersion);
   }
   const Json& module = json.at("graph_module");
