@@ -1,4 +1,4 @@
-"""Programs that reach the kernels which a GPU has in place of the CPU's, at sizes past their tiles."""
+"""Programs that reach the kernels which only a GPU has, at sizes past their tiles."""
 
 import torch
 import torch.nn.functional as F
