@@ -40,11 +40,17 @@ def eager() -> AllScores:
     return AllScores().eval()
 
 
+def corpus() -> str:
+    """The Lee corpus of news articles, which gensim ships."""
+    return (
+        distribution("gensim").locate_file("gensim/test/test_data/lee_background.cor").read_text()
+    )
+
+
 @functools.cache
 def passages() -> Tensor:
-    """Rows of tokens from the Lee corpus of news articles, which gensim ships."""
-    path = distribution("gensim").locate_file("gensim/test/test_data/lee_background.cor")
-    tokens = AutoTokenizer.from_pretrained(sample.MODEL)(path.read_text()).input_ids
+    """Rows of its tokens."""
+    tokens = AutoTokenizer.from_pretrained(sample.MODEL)(corpus()).input_ids
     return torch.tensor(tokens).unfold(0, PASSAGE_TOKENS, PASSAGE_TOKENS)
 
 

@@ -1,12 +1,8 @@
 """T5-small, as `python -m ingot.hub` exports it, beside Transformers' `generate`."""
 
-import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
-from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +13,9 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 import ingot
 
 from ..artifacts import cached
-from ..report import ratio_text, rows_text
-from ..timing import wait_until_idle
+from ..report import rows_text
+from .smollm2 import corpus
+from .turns import compare
 
 MODEL = "google-t5/t5-small"
 TASKS = {20: "translate English to German: ", 400: "summarize: "}  # By the tokens of input.
@@ -30,9 +27,7 @@ def _export(archive: Path) -> None:
 
 
 def _source(count: int) -> Tensor:
-    """The start of the Lee corpus of news articles."""
-    path = distribution("gensim").locate_file("gensim/test/test_data/lee_background.cor")
-    tokenizer, text = AutoTokenizer.from_pretrained(MODEL), TASKS[count] + path.read_text()
+    tokenizer, text = AutoTokenizer.from_pretrained(MODEL), TASKS[count] + corpus()
     return tokenizer(text, truncation=True, max_length=count, return_tensors="pt").input_ids
 
 
@@ -49,14 +44,6 @@ def _original(model: Any, source: Tensor) -> list[int]:
     return model.generate(source, do_sample=False, max_new_tokens=MOST_TOKENS)[0].tolist()
 
 
-def _seconds(generate: Callable[[], list[int]], expected: list[int]) -> float:
-    wait_until_idle()
-    start = time.perf_counter()
-    if (tokens := generate()) != expected:
-        raise RuntimeError(f"expected the tokens {expected}, but got {tokens}")
-    return time.perf_counter() - start
-
-
 def speeds() -> str:
     model, rows = AutoModelForSeq2SeqLM.from_pretrained(MODEL).eval(), []
     for threads in 1, 2:
@@ -69,9 +56,7 @@ def speeds() -> str:
                 partial(_generate, compiled, model.generation_config, source),
                 partial(_original, model, source),
             )
-            turns = [[_seconds(each, expected) for each in contenders] for _ in range(ROUNDS)]
-            ours, theirs = (1000 * statistics.median(times) for times in zip(*turns, strict=True))
             counts = map(str, (count, len(expected) - 1, threads))
-            rows.append([*counts, f"{ours:,.0f}", f"{theirs:,.0f}", ratio_text(theirs / ours)])
+            rows.append([*counts, *compare(contenders, expected, ROUNDS)])
     titles = ["Tokens in", "Tokens out", "Threads", "Ingot", "`generate`", "Speed over `generate`"]
     return "\n".join(["Milliseconds for a text:", "", *rows_text(titles, rows)])

@@ -7,7 +7,7 @@
 
 namespace {
 
-// The bounds that export.py gives the cache and one call.
+// The cache that export.py asks for, and the most that ingot.hub lets one call take.
 constexpr std::size_t kCacheSlots = 4096, kLongestCall = 512;
 
 void append(Tokens& tokens, const Tokens& more) {
