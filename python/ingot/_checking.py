@@ -53,7 +53,7 @@ def _other_calls(program: ExportedProgram, call: Call) -> Iterator[Call]:
     shapes = [getattr(node.meta.get("val"), "shape", ()) for node in nodes]
     sizes = [size.node for shape in shapes for size in shape if isinstance(size, torch.SymInt)]
     symbols = {
-        symbol: size.shape_env.optimization_hint(symbol)
+        symbol: int(size.shape_env.backed_var_to_val[symbol])
         for size in sizes
         for symbol in size.expr.free_symbols
     }
