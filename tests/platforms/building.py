@@ -29,9 +29,9 @@ def native_library():
     return Path(tool("ingot")).parents[1] / "lib" / "libingot_runtime.a"
 
 
-def run(*command, **options):
+def run(*command, timeout=900, **options):
     """Gives the standard output of a command that must succeed."""
-    done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert done.returncode == 0, f"{command}\n{done.stdout[-4000:]}\n{done.stderr[:4000]}"
     return done.stdout
 

@@ -63,7 +63,8 @@ def check_caller(folder, archive, *arguments):
     )
     script = "import('./caller.mjs').then((caller) => caller.check(...process.argv.slice(1)))"
     total = archive.with_name("total.json").read_text()
-    output = run(node, "-e", f"{script}.then(() => process.exit())", total, *arguments, cwd=folder)
+    # Node must end by itself: process.exit() can deadlock with V8's background compiler.
+    output = run(node, "-e", script, total, *arguments, cwd=folder, timeout=60)
     assert output == "checked\n"
 
 
