@@ -8,10 +8,12 @@
 #include <ingot/cpu/for_each_target.h>
 #else
 #include "cpu/filter_source.h"
+#include "cpu/multiply.h"
 #include "cpu/narrow_tile.h"
 //
 #include "cpu/arm_matrices.h"
 #include "cpu/half_winograd.h"
+#include "cpu/widened_strip.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
@@ -88,7 +90,7 @@ bool takes_bf16_dot_products(bool keeps_input) {
 }
 
 NarrowFormat bf16_format(bool keeps_input) {
-  NarrowFormat format = kHalfFormat<WidenedBf16>;
+  NarrowFormat format = kWidenedFormat<WidenedBf16>;
   if (!keeps_input) format.pack_row = pack_rounded_row;
   if (!takes_bf16_dot_products(keeps_input)) return format;
 #if INGOT_TARGET == INGOT_ISA_AVX512 || INGOT_TARGET == INGOT_ISA_NEON

@@ -8,10 +8,12 @@
 #include <ingot/cpu/for_each_target.h>
 #else
 #include "cpu/filter_source.h"
+#include "cpu/multiply.h"
 #include "cpu/narrow_tile.h"
 #include "cpu/paired_product.h"
 //
 #include "cpu/half_winograd.h"
+#include "cpu/widened_strip.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace {
@@ -37,7 +39,7 @@ void gemm_fp16_weights(Context& context, const NarrowGemm& arguments, Epilogue e
   const Gemm paired =
       as_paired({g.m, g.n, g.k, 1, 1, g.b, 0, 0, false, g.destination}, g.pair_sums);
   if (!takes_paired_product(paired))
-    return run_narrow_gemm(context, kHalfFormat<WidenedFp16>, arguments, epilogue);
+    return run_narrow_gemm(context, kWidenedFormat<WidenedFp16>, arguments, epilogue);
   const auto in_place = [&](Index row, const PairedPass& pass, float* /*room*/) {
     const float* values = g.a + row * g.a_row_stride + pass.start;
     const Index ahead = min(2, g.m - 1 - row) * g.a_row_stride;
@@ -52,11 +54,11 @@ void convolution_fp16_weights(Context& context, const NarrowConvolution& argumen
   if (try_half_winograd<WidenedFp16>(context, arguments, 1, epilogue)) return;
   const Gemm paired = as_paired(product_of(arguments), arguments.pair_sums);
   if (!takes_paired_product(paired))
-    return run_narrow_convolution(context, kHalfFormat<WidenedFp16>, arguments, epilogue);
+    return run_narrow_convolution(context, kWidenedFormat<WidenedFp16>, arguments, epilogue);
   const auto patch = [&](Index pixel, const PairedPass& pass, float* room) {
     alignas(RowRun) std::byte runs_room[2 * kMaxRowRuns * sizeof(RowRun)];
-    const auto copy = [&](Index /*row*/, Index origin, RowRuns runs) {
-      write_runs(arguments.input + origin, runs, FloatWriter{reinterpret_cast<std::byte*>(room)});
+    const auto copy = [&](const Patches& one) {
+      write_runs(arguments.input + one.origin, one.runs, FloatWriter{reinterpret_cast<std::byte*>(room)});
     };
     for_each_patch(arguments, {0, pixel, 1, pass.start, pass.length, nullptr, runs_room}, copy);
     return room;

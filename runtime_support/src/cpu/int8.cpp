@@ -193,7 +193,7 @@ void quantize_row(const NarrowFormat& /*format*/, const float* values, RowRuns r
   } else {
     store_raw(packed + Steps::kScale,
               round_to_bytes(rotated, length, magnitude_of(largest), packed));
-    spread_row<Steps>(packed, length, Bits{});
+    spread_row<Steps>(packed, length);
   }
 }
 

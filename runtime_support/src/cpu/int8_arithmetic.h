@@ -73,24 +73,32 @@ INGOT_INLINE Vec sum_as_floats(Vec sum) {
   return Steps::kParts < 4 ? __builtin_convertvector(reinterpret_cast<Mask>(sum), Vec) : sum;
 }
 
-/// Gives a row of `length` bytes, which are padded to whole vectors, its planes and its start. The
-/// bytes become signed when `flip` is applied. Returns their sum.
+/// Writes a vector of a row's signed bytes to its planes, and adds them to the lanes of `total`.
 template <typename Steps>
-INGOT_INLINE float spread_row(std::byte* row, Index length, Bits flip) {
+INGOT_INLINE Vec spread_bytes(Bits words, std::byte* target, Vec total) {
   const Bits ones = Bits{} + (Steps::kIsBiased ? 0x01010101U : 0x81818181U);
-  Vec total{};
-  for (Index depth = 0; depth < length; depth += sizeof(Vec)) {
-    const Bits words = to_bits(load_raw(row + depth)) ^ flip;
 #pragma GCC unroll 4
-    for (int part = 0; part < Steps::kParts; ++part) {
-      const Vec left = Steps::left_part(words, part);
-      store_raw(row + Steps::word(0, part) + depth, left);
-      total = Steps::add_product(total, left, Steps::right_part(ones, part));
-    }
+  for (int part = 0; part < Steps::kParts; ++part) {
+    const Vec left = Steps::left_part(words, part);
+    store_raw(target + Steps::word(0, part), left);
+    total = Steps::add_product(total, left, Steps::right_part(ones, part));
   }
-  const float sum = reduce_sum(sum_as_floats<Steps>(total));
-  store_raw(row + Steps::kStart, Steps::kIsBiased ? -128 * static_cast<std::int32_t>(sum) : 0);
-  return sum;
+  return total;
+}
+
+template <typename Steps>
+INGOT_INLINE void note_start(std::byte* row, float sum_of_bytes) {
+  const auto sum = static_cast<std::int32_t>(sum_of_bytes);
+  store_raw(row + Steps::kStart, Steps::kIsBiased ? -128 * sum : 0);
+}
+
+/// Gives a row of `length` signed bytes, which are padded to whole vectors, its planes and its start.
+template <typename Steps>
+INGOT_INLINE void spread_row(std::byte* row, Index length) {
+  Vec total{};
+  for (Index depth = 0; depth < length; depth += sizeof(Vec))
+    total = spread_bytes<Steps>(to_bits(load_raw(row + depth)), row + depth, total);
+  note_start<Steps>(row, reduce_sum(sum_as_floats<Steps>(total)));
 }
 
 /// Completes `Steps`, which has `left_part`, `right_part`, `add_product` and kIsBiased.

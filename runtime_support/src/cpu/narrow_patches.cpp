@@ -73,6 +73,11 @@ bool has_no_padding(const Window& window, Index corner) {
   return corner >= 0 && corner + (window.kernel - 1) * window.dilation < window.input;
 }
 
+bool is_pointwise(const Window& window) {
+  return window.kernel == 1 && window.stride == 1 && window.padding == 0 &&
+         window.output == window.input;
+}
+
 }  // namespace
 
 NarrowProduct product_of(const NarrowConvolution& convolution) {
@@ -100,7 +105,7 @@ bool suits_narrow_winograd(const NarrowConvolution& convolution) {
 }
 
 void for_each_patch(const NarrowConvolution& convolution, const PackRequest& request,
-                    FunctionRef<void(Index row, Index origin, RowRuns runs)> visit) {
+                    FunctionRef<void(const Patches&)> visit) {
   const Window& depth = convolution.depth;
   const Window& height = convolution.height;
   const Window& width = convolution.width;
@@ -108,6 +113,10 @@ void for_each_patch(const NarrowConvolution& convolution, const PackRequest& req
   auto* memory = reinterpret_cast<RowRun*>(request.workspace);
   // Patches without padding differ only in their origin.
   const RowRuns whole = patch.list({}, memory + kMaxRowRuns);
+  const Index step = width.stride * convolution.input_channels;
+  if (is_pointwise(depth) && is_pointwise(height) && is_pointwise(width))
+    return visit({0, request.rows, request.first_row * step, step, whole});
+  const Index last_corner = width.input - 1 - (width.kernel - 1) * width.dilation;
   for (Index row = 0; row < request.rows;) {
     const Index line = (request.first_row + row) / width.output;
     const Index plane = line / height.output;
@@ -118,12 +127,17 @@ void for_each_patch(const NarrowConvolution& convolution, const PackRequest& req
     const bool inner_line = has_no_padding(depth, corner.z) && has_no_padding(height, corner.y);
     const Index line_start = (image + corner.z * height.input + corner.y) * width.input;
     const Index end = min((line + 1) * width.output - request.first_row, request.rows);
-    for (; row < end; ++row, corner.x += width.stride) {
+    while (row < end) {
+      Index rows = 1;
       if (inner_line && has_no_padding(width, corner.x)) {
-        visit(row, (line_start + corner.x) * convolution.input_channels, whole);
+        rows = min((last_corner - corner.x) / width.stride + 1, end - row);
+        visit({row, rows, (line_start + corner.x) * convolution.input_channels, step, whole});
       } else {
-        visit(row, image * width.input * convolution.input_channels, patch.list(corner, memory));
+        visit({row, 1, image * width.input * convolution.input_channels, 0,
+               patch.list(corner, memory)});
       }
+      row += rows;
+      corner.x += rows * width.stride;
     }
   }
 }
@@ -131,9 +145,11 @@ void for_each_patch(const NarrowConvolution& convolution, const PackRequest& req
 void run_narrow_convolution(Context& context, const NarrowFormat& format,
                             const NarrowConvolution& convolution, Epilogue epilogue) {
   const auto pack = [&](const PackRequest& request) {
-    for_each_patch(convolution, request, [&](Index row, Index origin, RowRuns runs) {
-      format.pack_row(format, convolution.input + origin, runs,
-                      request.packed + row * format.row_bytes);
+    for_each_patch(convolution, request, [&](const Patches& patches) {
+      for (Index i = 0; i < patches.rows; ++i) {
+        format.pack_row(format, convolution.input + patches.origin + i * patches.step, patches.runs,
+                        request.packed + (patches.first_row + i) * format.row_bytes);
+      }
     });
   };
   multiply_narrow(context, format, product_of(convolution), pack, epilogue);

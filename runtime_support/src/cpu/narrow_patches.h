@@ -18,10 +18,17 @@ NarrowProduct product_of(const NarrowConvolution& convolution);
 /// has enough channels for it.
 bool suits_narrow_winograd(const NarrowConvolution& convolution);
 
-/// Calls `visit(row, origin, runs)` for each row that `request` asks of that product, counted from
-/// its first. The runs' offsets count from element `origin` of the input, which is not read here.
+/// Consecutive rows of that product whose runs are the same, but for where they lie.
+struct Patches {
+  Index first_row, rows;  ///< Counted from the first of the request.
+  /// The element of the input from which the first row's offsets count, and the way to the next.
+  Index origin, step;
+  RowRuns runs;
+};
+
+/// Visits the rows that `request` asks for, in order. The input is not read here.
 void for_each_patch(const NarrowConvolution& convolution, const PackRequest& request,
-                    FunctionRef<void(Index row, Index origin, RowRuns runs)> visit);
+                    FunctionRef<void(const Patches&)> visit);
 
 void run_narrow_convolution(Context& context, const NarrowFormat& format,
                             const NarrowConvolution& convolution, Epilogue epilogue);

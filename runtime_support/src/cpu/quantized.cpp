@@ -30,20 +30,59 @@ struct QuantizedArithmetic : Int8Arithmetic<Steps> {
   }
 };
 
-/// May write a vector's bytes past the runs.
-INGOT_INLINE void copy_runs(const std::byte* input, RowRuns runs, const std::byte* input_end,
-                            Vec padding, std::byte* row) {
+/// Copies some rows' runs to their first planes. May write a vector's bytes past the runs.
+void copy_patches(const std::byte* input, const std::byte* input_end, const Patches& patches,
+                  Vec padding, std::byte* first, Index row_bytes) {
   constexpr Index kStep = sizeof(Vec);
-  for (const RowRun run : runs) {
+  const Index rows = patches.rows, step = patches.step;
+  for (const RowRun run : patches.runs) {
+    std::byte* row = first;
+    first += run.count;
     if (run.offset == RowRun::kPadding) {
-      for (Index i = 0; i < run.count; i += kStep) store_raw(row + i, padding);
-    } else if (const std::byte* source = input + run.offset;
-               input_end - source >= round_up(run.count, kStep)) {
-      for (Index i = 0; i < run.count; i += kStep) store_raw(row + i, load_raw(source + i));
-    } else {
-      std::memcpy(row, source, run.count);
+      for (Index i = 0; i < rows; ++i, row += row_bytes) {
+        for (Index j = 0; j < run.count; j += kStep) store_raw(row + j, padding);
+      }
+      continue;
     }
-    row += run.count;
+    for (Index i = 0; i < rows; ++i, row += row_bytes) {
+      const std::byte* source = input + (patches.origin + run.offset + i * step);
+      if (input_end - source >= round_up(run.count, kStep)) {
+        for (Index j = 0; j < run.count; j += kStep) store_raw(row + j, load_raw(source + j));
+      } else {
+        std::memcpy(row, source, run.count);
+      }
+    }
+  }
+}
+
+/// Packs rows of `length` levels, which lie `step` apart and may be read in whole vectors. They
+/// become signed when `flip` is applied.
+template <typename Steps>
+void spread_levels(const std::byte* levels, Index step, Index rows, Index length, Bits flip,
+                   std::byte* packed) {
+  using Bytes = std::int8_t __attribute__((vector_size(sizeof(Vec))));
+  const Index last = max(length - 1, 0) & -Index{sizeof(Vec)};
+  const auto places = reinterpret_cast<Bytes>(lane_numbers(LaneSequence{}) * 0x04040404 + 0x03020100);
+  const auto in_row = reinterpret_cast<Bits>(places < static_cast<std::int8_t>(length - last));
+  // Short rows would spend most of their time on a sum across lanes, so they share that.
+  for (Index done = 0; done < rows; done += kLanes) {
+    const Index count = min(rows - done, kLanes);
+    Vec totals[kLanes];
+    std::byte* row = packed;
+    for (Index i = 0; i < count; ++i, levels += step, row += Steps::kRowBytes) {
+      Vec total =
+          spread_bytes<Steps>((to_bits(load_raw(levels + last)) ^ flip) & in_row, row + last, Vec{});
+      for (Index depth = 0; depth < last; depth += sizeof(Vec))
+        total = spread_bytes<Steps>(to_bits(load_raw(levels + depth)) ^ flip, row + depth, total);
+      totals[i] = sum_as_floats<Steps>(total);
+    }
+    for (Index i = count; i < kLanes; ++i) totals[i] = pin(Vec{});
+    float sums[kLanes];
+    store(sums, fold_each<LaneFold::kSum>(totals));
+    for (Index i = 0; i < count; ++i, packed += Steps::kRowBytes) {
+      note_start<Steps>(packed, sums[i]);
+      store_raw(packed + Steps::kScale, sums[i]);
+    }
   }
 }
 
@@ -51,20 +90,29 @@ template <typename Steps>
 void pack_levels(const QuantizedConvolution& convolution, const NarrowConvolution& shape,
                  const PackRequest& request) {
   const auto* input = static_cast<const std::byte*>(convolution.input);
-  const std::byte* input_end = input + shape.batch * shape.depth.input * shape.height.input *
-                                           shape.width.input * shape.input_channels;
+  const Index size = shape.batch * shape.depth.input * shape.height.input * shape.width.input *
+                     shape.input_channels;
   const Bits flip = Bits{} + (convolution.is_unsigned ? 0x80808080U : 0U);
   const auto level = static_cast<std::uint8_t>(convolution.padding_level);
   const Vec padding = from_bits(Bits{} + level * 0x01010101U);
-  for_each_patch(shape, request, [&](Index row, Index origin, RowRuns runs) {
-    std::byte* packed = request.packed + row * Steps::kRowBytes;
-    copy_runs(input + origin, runs, input_end, padding, packed);
-    store_raw(packed + request.length, flip);
+  bool is_copied = false;
+  for_each_patch(shape, request, [&](const Patches& patches) {
+    std::byte* packed = request.packed + patches.first_row * Steps::kRowBytes;
+    if (patches.rows == request.rows && patches.runs.count == 1) {
+      const Index offset = patches.runs.first->offset, first = patches.origin + offset;
+      const Index end = first + (patches.rows - 1) * patches.step + request.length;
+      if (offset != RowRun::kPadding && end + Index{sizeof(Vec)} <= size) {
+        return spread_levels<Steps>(input + first, patches.step, patches.rows, request.length, flip,
+                                    packed);
+      }
+    }
+    copy_patches(input, input + size, patches, padding, packed, Steps::kRowBytes);
+    is_copied = true;
   });
   // Only now, since a load would wait for the overlapping stores that it spans.
-  for (Index row = 0; row < request.rows; ++row) {
-    std::byte* packed = request.packed + row * Steps::kRowBytes;
-    store_raw(packed + Steps::kScale, spread_row<Steps>(packed, request.length, flip));
+  if (is_copied) {
+    spread_levels<Steps>(request.packed, Steps::kRowBytes, request.rows, request.length, flip,
+                         request.packed);
   }
 }
 

@@ -51,23 +51,6 @@ INGOT_INLINE Vec load_repeated(const float* source) {
   return result;
 }
 
-/// These two take 1 <= count < kLanes.
-INGOT_INLINE Vec load_partial(const float* source, Index count) {
-  Vec result{};
-#pragma GCC unroll 16
-  for (int lane = 0; lane < kLanes - 1; ++lane) {
-    if (lane < count) result[lane] = source[lane];
-  }
-  return result;
-}
-
-INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
-#pragma GCC unroll 16
-  for (int lane = 0; lane < kLanes - 1; ++lane) {
-    if (lane < count) target[lane] = value[lane];
-  }
-}
-
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE::float64 {
@@ -80,3 +63,5 @@ INGOT_INLINE Vec sqrt(Vec x) {
 }
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE::float64
+
+#include <ingot/cpu/simd/partial_by_lanes.h>

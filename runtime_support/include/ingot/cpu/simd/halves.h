@@ -77,8 +77,7 @@ INGOT_INLINE Vec load_halves(const Narrow* source, Index count = kLanes) {
   constexpr bool kIsHalf = std::is_same_v<Narrow, Half>;
   if (__builtin_expect(count >= kLanes, 1))
     return kIsHalf ? load_float16(source) : load_bfloat16(source);
-  HalfBits padded{};
-  for (Index lane = 0; lane < count; ++lane) padded[lane] = source[lane].bits;
+  const auto padded = load_leading<HalfBits>(source, count);
   return kIsHalf ? load_float16(&padded) : load_bfloat16(&padded);
 }
 
@@ -93,7 +92,7 @@ INGOT_INLINE void store_halves(Narrow* target, Vec value, Index count = kLanes) 
   if (__builtin_expect(count >= kLanes, 1)) {
     __builtin_memcpy(static_cast<void*>(target), &halves, sizeof halves);
   } else {
-    for (Index lane = 0; lane < count; ++lane) target[lane].bits = halves[lane];
+    store_leading(target, halves, count);
   }
 }
 

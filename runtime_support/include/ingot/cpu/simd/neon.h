@@ -34,16 +34,6 @@ INGOT_INLINE Vec load_repeated(const float* source) {
   return vld1q_f32(source);
 }
 
-INGOT_INLINE Vec load_partial(const float* source, Index count) {
-  return Vec{source[0], count > 1 ? source[1] : 0.0F, count > 2 ? source[2] : 0.0F, 0.0F};
-}
-
-INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
-  target[0] = value[0];
-  if (count > 1) target[1] = value[1];
-  if (count > 2) target[2] = value[2];
-}
-
 }  // namespace ingot::INGOT_ABI::neon
 
 namespace ingot::INGOT_ABI::neon::float64 {
@@ -54,3 +44,5 @@ INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return vfmaq_f64(c, a, b); }
 INGOT_INLINE Vec sqrt(Vec x) { return vsqrtq_f64(x); }
 
 }  // namespace ingot::INGOT_ABI::neon::float64
+
+#include <ingot/cpu/simd/partial_by_lanes.h>

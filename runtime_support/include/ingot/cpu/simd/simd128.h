@@ -49,16 +49,6 @@ INGOT_INLINE Vec load_repeated(const float* source) {
   return Vec{source[0], source[1 % kCount], source[2 % kCount], source[3 % kCount]};
 }
 
-INGOT_INLINE Vec load_partial(const float* source, Index count) {
-  return Vec{source[0], count > 1 ? source[1] : 0.0F, count > 2 ? source[2] : 0.0F, 0.0F};
-}
-
-INGOT_INLINE void store_partial(float* target, Vec value, Index count) {
-  target[0] = value[0];
-  if (count > 1) target[1] = value[1];
-  if (count > 2) target[2] = value[2];
-}
-
 }  // namespace ingot::INGOT_ABI::simd128
 
 namespace ingot::INGOT_ABI::simd128::float64 {
@@ -69,3 +59,5 @@ INGOT_INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
 INGOT_INLINE Vec sqrt(Vec x) { return __builtin_wasm_sqrt_f64x2(x); }
 
 }  // namespace ingot::INGOT_ABI::simd128::float64
+
+#include <ingot/cpu/simd/partial_by_lanes.h>
