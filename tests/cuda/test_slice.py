@@ -28,6 +28,7 @@ EXECUTED = {
         "extreme_products",
         "tiled_convolutions",
         "attention_masks",
+        "hopeless_query",
         "recurrent_outputs",
         "best_keys",
         "factorizations",

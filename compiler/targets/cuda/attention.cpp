@@ -63,12 +63,14 @@ Tensor cuda_attention(Builder& build, const AttentionLayer& operands, const Mapp
       [&](const Tensor* tensor) { return tensor->dtype() == operands.query.dtype(); });
   const DType dtype = keeps_types ? operands.query.dtype() : DType::kFloat32;
 
-  if (is_true(mask.body())) return call_attention(build, {}, operands, dtype);
+  const bool is_plain = operands.kind == SoftmaxKind::kPlain;
+  if (is_true(mask.body()))
+    return call_attention(build, {.hidden_rows_are_nan = is_plain}, operands, dtype);
   const Strided view = build.with_unit_stride(is_additive ? convert(mask, dtype) : mask, 3);
-  return call_attention(build,
-                        {.hidden_rows_are_nan = operands.kind == SoftmaxKind::kPlain,
-                         .mask = Heads{view.reading(), without(view.strides, 3)}},
-                        operands, dtype, as_score_map(view.tensor(), operands, mapped.block));
+  return call_attention(
+      build,
+      {.hidden_rows_are_nan = is_plain, .mask = Heads{view.reading(), without(view.strides, 3)}},
+      operands, dtype, as_score_map(view.tensor(), operands, mapped.block));
 }
 
 }  // namespace ingot::compiler

@@ -58,7 +58,8 @@ void convolution_fp16_weights(Context& context, const NarrowConvolution& argumen
   const auto patch = [&](Index pixel, const PairedPass& pass, float* room) {
     alignas(RowRun) std::byte runs_room[2 * kMaxRowRuns * sizeof(RowRun)];
     const auto copy = [&](const Patches& one) {
-      write_runs(arguments.input + one.origin, one.runs, FloatWriter{reinterpret_cast<std::byte*>(room)});
+      write_runs(arguments.input + one.origin, one.runs,
+                 FloatWriter{reinterpret_cast<std::byte*>(room)});
     };
     for_each_patch(arguments, {0, pixel, 1, pass.start, pass.length, nullptr, runs_room}, copy);
     return room;

@@ -92,7 +92,8 @@ INGOT_INLINE void note_start(std::byte* row, float sum_of_bytes) {
   store_raw(row + Steps::kStart, Steps::kIsBiased ? -128 * sum : 0);
 }
 
-/// Gives a row of `length` signed bytes, which are padded to whole vectors, its planes and its start.
+/// Gives a row of `length` signed bytes, which are padded to whole vectors, its planes and its
+/// start.
 template <typename Steps>
 INGOT_INLINE void spread_row(std::byte* row, Index length) {
   Vec total{};

@@ -62,7 +62,8 @@ void spread_levels(const std::byte* levels, Index step, Index rows, Index length
                    std::byte* packed) {
   using Bytes = std::int8_t __attribute__((vector_size(sizeof(Vec))));
   const Index last = max(length - 1, 0) & -Index{sizeof(Vec)};
-  const auto places = reinterpret_cast<Bytes>(lane_numbers(LaneSequence{}) * 0x04040404 + 0x03020100);
+  const auto places =
+      reinterpret_cast<Bytes>(lane_numbers(LaneSequence{}) * 0x04040404 + 0x03020100);
   const auto in_row = reinterpret_cast<Bits>(places < static_cast<std::int8_t>(length - last));
   // Short rows would spend most of their time on a sum across lanes, so they share that.
   for (Index done = 0; done < rows; done += kLanes) {
@@ -70,8 +71,8 @@ void spread_levels(const std::byte* levels, Index step, Index rows, Index length
     Vec totals[kLanes];
     std::byte* row = packed;
     for (Index i = 0; i < count; ++i, levels += step, row += Steps::kRowBytes) {
-      Vec total =
-          spread_bytes<Steps>((to_bits(load_raw(levels + last)) ^ flip) & in_row, row + last, Vec{});
+      Vec total = spread_bytes<Steps>((to_bits(load_raw(levels + last)) ^ flip) & in_row,
+                                      row + last, Vec{});
       for (Index depth = 0; depth < last; depth += sizeof(Vec))
         total = spread_bytes<Steps>(to_bits(load_raw(levels + depth)) ^ flip, row + depth, total);
       totals[i] = sum_as_floats<Steps>(total);

@@ -1,5 +1,5 @@
-// Products with 16-bit weights that the CPU cannot multiply as they are. Included inside each target
-// region, after cpu/narrow_tile.h and cpu/multiply.h, so it has no guard.
+// Products with 16-bit weights that the CPU cannot multiply as they are. Included inside each
+// target region, after cpu/narrow_tile.h and cpu/multiply.h, so it has no guard.
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 /// With fewer rows it is faster to widen the weights in each register tile.

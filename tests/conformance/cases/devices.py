@@ -190,6 +190,27 @@ def large_attention():
     return Case(Function(run), [inputs], tolerance=torch.finfo(torch.bfloat16).eps)
 
 
+def hopeless_query():
+    """Its scores are all minus infinity, with no mask."""
+    q, k = torch.randn(1, 2, 8, 16), torch.rand(1, 2, 12, 16) + 0.1
+    q[0, 1, 3, 0] = -torch.inf
+    return Case(Function(lambda q, k: (q @ k.mT).softmax(-1) @ k), [(q, k)])
+
+
+def bases_of_nothing():
+    def run(a):
+        left, right = torch.linalg.svd(a).U, torch.linalg.svd(a.mT).Vh
+        return left.mT @ left, right @ right.mT
+
+    calls = [(torch.randn(2, 5, columns),) for columns in (3, 0)]
+    return Case(Function(run), calls, dynamic=({2: Dim("columns", min=0, max=4)},))
+
+
+def sorts_of_any_length():
+    calls = [(torch.randn(2, length),) for length in (100, 2000, 100)]
+    return Case(Function(lambda x: tuple(x.sort())), calls, dynamic=({1: ANY},))
+
+
 CASES = {}
 
 EXTENDED_CASES = {
@@ -227,6 +248,9 @@ EXTENDED_CASES = {
         torch.randn(70, 3).double(),
         torch.randn(3, 5, 5, 2).double(),
     ),
+    "hopeless_query": hopeless_query,
+    "bases_of_nothing": bases_of_nothing,
+    "sorts_of_any_length": sorts_of_any_length,
     "constant_matrices": case(
         lambda x: constant_matrices(x) + constant_matrices(x.double()), torch.ones(150, 150)
     ),

@@ -20,7 +20,7 @@ struct Counters {
   /// Allocations, streams, events, graphs, handles and descriptors that have not been released.
   long live_objects = 0;
   std::size_t device_bytes = 0;
-  unsigned devices_with_contexts = 0;  ///< A bit for each that was selected or initialized.
+  unsigned devices_with_contexts = 0;  ///< A bit for each that was selected, initialized or used.
 };
 
 struct Settings {

@@ -41,6 +41,9 @@ cudaError_t irrevocable_call(Body body) {
   return remember(is_failing_call() ? cudaErrorUnknown : status);
 }
 
+/// Even a call that only releases something makes a context on the current device.
+void use_context() { counters().devices_with_contexts |= 1U << current_device(); }
+
 cudaError_t allocate_call(void** address, std::size_t bytes, int device) {
   const auto body = [&] {
     if (const cudaError_t status = check_unsafe_call()) return status;
@@ -53,6 +56,7 @@ cudaError_t allocate_call(void** address, std::size_t bytes, int device) {
 cudaError_t free_call(void* address, bool is_on_host) {
   const auto lock = enter();
   if (const cudaError_t status = check_unsafe_call()) return remember(status);
+  use_context();
   if (address == nullptr) return cudaSuccess;
   const Allocation* allocation = allocation_at(address);
   if (allocation == nullptr || allocation->begin != address ||
@@ -91,9 +95,15 @@ Work copy_work(void* to, const void* from, std::size_t bytes) {
   return [=] { std::memcpy(to, from, bytes); };
 }
 
-std::size_t& allowed_shared_bytes(const void* kernel) {
+/// Of the kernels that have been given one.
+std::map<const void*, std::size_t>& shared_limits() {
   static auto& limits = *new std::map<const void*, std::size_t>();
-  return limits.try_emplace(kernel, 48 * 1024).first->second;
+  return limits;
+}
+
+std::size_t allowed_shared_bytes(const void* kernel) {
+  const auto known = shared_limits().find(kernel);
+  return known == shared_limits().end() ? std::size_t{48} * 1024 : known->second;
 }
 
 /// The driver's functions for contexts. Here a context is its device's number.
@@ -240,7 +250,10 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize)
       violation("the harness does not know attribute %d of a kernel", attribute);
     if (value > kMostSharedBytes) return cudaErrorInvalidValue;
-    allowed_shared_bytes(kernel) = value;
+    std::size_t& limit = shared_limits()[kernel];
+    if (std::cmp_less(value, limit))
+      violation_at(kernel, "its shared memory is cut, while another thread may be launching it");
+    limit = value;
     return cudaSuccess;
   });
 }
@@ -328,6 +341,7 @@ cudaError_t cudaStreamCreate(cudaStream_t* stream) {
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   const auto lock = enter();
+  use_context();
   stream_of(stream).capture.reset();
   remove_object(stream);
   return cudaSuccess;
@@ -414,6 +428,8 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  const auto lock = enter();
+  use_context();
   destroy<Graph>(executable);
   return cudaSuccess;
 }

@@ -110,7 +110,12 @@ struct Problem {
   static bool supports(cudnnConvolutionFwdAlgo_t algorithm) {
     return settings().has_algorithms &&
            (algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ||
-            algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
+            algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM ||
+            is_winograd(algorithm));
+  }
+  static bool is_winograd(cudnnConvolutionFwdAlgo_t algorithm) {
+    return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD ||
+           algorithm == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED;
   }
 
   std::size_t workspace_bytes(cudnnConvolutionFwdAlgo_t algorithm) const {
@@ -371,6 +376,7 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
   return counted_call(CUDNN_STATUS_EXECUTION_FAILED, [&] {
     const Problem problem(handle, x, w, operation, y);
     if (!Problem::supports(algorithm)) return CUDNN_STATUS_NOT_SUPPORTED;
+    require(!Problem::is_winograd(algorithm), "Winograd's algorithm would spread a NaN");
     require(workspace_bytes >= problem.workspace_bytes(algorithm), "the workspace is too small");
     const Type scale = type_of(problem.operation.compute);
     const Convolution convolution = {

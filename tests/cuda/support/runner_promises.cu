@@ -282,6 +282,31 @@ void devices() {
   REQUIRE_OK(cudaGetLastError());
 }
 
+void untouched_first_device() {
+  settings().devices = 2;
+  Floats x(2 * kWidth, 1), total(2);
+  const Indices ids(2, 3);
+  {
+    const auto weights = load_tally(1), other = load_tally(1);
+    tally::Runner runner(weights, host_outputs());
+    REQUIRE_OK(
+        runner.forward({x.data(), {2, kWidth}}, {ids.data(), {2}}, {total.data(), {2}}).error());
+    runner.set_weights(other);
+    ingot::cuda::Queue queue(1);
+    REQUIRE_OK(queue.enter([&] { return queue.fault_record().error(); }));
+  }
+  REQUIRE(counters().devices_with_contexts == 1U << 1);
+}
+
+void scratch_near_the_limit() {
+  ingot::cuda::Queue queue;
+  settings().memory_bytes = 9 << 20;
+  for (const Index bytes : {4 << 20, 5 << 20}) {
+    REQUIRE_OK(
+        queue.enter([&] { return queue.scratch(bytes, ingot::cuda::Scratch::kOfStep).error(); }));
+  }
+}
+
 void too_little_memory() {
   const auto weights = load_tally();
   tally::Runner runner(weights);
@@ -457,6 +482,8 @@ int main(int, char** arguments) {
                                              {"weight_swaps", weight_swaps},
                                              {"kernel_faults", kernel_faults},
                                              {"devices", devices},
+                                             {"untouched_first_device", untouched_first_device},
+                                             {"scratch_near_the_limit", scratch_near_the_limit},
                                              {"too_little_memory", too_little_memory},
                                              {"own_capture", own_capture},
                                              {"own_memory", own_memory},

@@ -29,6 +29,8 @@ RUNNER_TESTS = (
     "weight_swaps",
     "kernel_faults",
     "devices",
+    "untouched_first_device",
+    "scratch_near_the_limit",
     "too_little_memory",
     "own_capture",
     "own_memory",

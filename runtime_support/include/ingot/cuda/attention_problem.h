@@ -107,7 +107,6 @@ struct Share {
     Row place = {};
     if (threadIdx.x < kRows) place = locate_row(a, schedule, family, row);
     await_inputs();
-    __syncthreads();  // The block's last task is done with shared memory.
     if (threadIdx.x < kRows) {
       place.keys = limited_keys(a, place, family * schedule.rows + row);
       places[threadIdx.x] = place;

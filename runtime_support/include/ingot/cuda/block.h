@@ -45,6 +45,15 @@ class OwnedBlock {
     return {};
   }
 
+  /// The same, with `generous` bytes if that is more and the device has them.
+  Error allocate_with_room(Index size, Index generous, const char* purpose) {
+    if (generous > size) {
+      const Error error = allocate(generous, purpose);
+      if (error.code() != ErrorCode::kOutOfMemory) return error;
+    }
+    return allocate(size, purpose);
+  }
+
  private:
   Place place_ = Place::kDevice;
   Owned<void*> memory_;

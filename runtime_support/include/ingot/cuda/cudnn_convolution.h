@@ -196,13 +196,13 @@ class Cudnn {
     return cudnnSetConvolutionMathType(plan.operation.get(), math);
   }
 
-  static bool is_acceptable(const cudnnConvolutionFwdAlgoPerf_t& candidate, cudnnMathType_t math) {
-    // Fourier transforms spread a NaN over the whole image, and unfused Winograd stores its
-    // transforms in the tensors' type, for which 16 bits are too few.
+  static bool is_acceptable(const cudnnConvolutionFwdAlgoPerf_t& candidate) {
+    // Fourier transforms spread a NaN or an outlier over the whole image, and Winograd's over a
+    // tile.
     const bool is_inexact = candidate.algo == CUDNN_CONVOLUTION_FWD_ALGO_FFT ||
                             candidate.algo == CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING ||
-                            (candidate.algo == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED &&
-                             math == CUDNN_TENSOR_OP_MATH);
+                            candidate.algo == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD ||
+                            candidate.algo == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED;
     return candidate.status == CUDNN_STATUS_SUCCESS &&
            candidate.determinism == CUDNN_DETERMINISTIC && !is_inexact;
   }
@@ -218,7 +218,7 @@ class Cudnn {
         kMaxCandidates, &count, candidates);
     if (status != CUDNN_STATUS_SUCCESS) return status;
     for (int i = 0; i < count && !plan.has_algorithm; ++i) {
-      if (!is_acceptable(candidates[i], math)) continue;
+      if (!is_acceptable(candidates[i])) continue;
       // A candidate comes with a math type. Only 16-bit tensors take it, since for the others it
       // could allow a narrower type than was asked for.
       if (math == CUDNN_TENSOR_OP_MATH) {

@@ -8,6 +8,10 @@
 
 #include <type_traits>
 
+#if CUDNN_MAJOR < 9
+#error "this model needs cuDNN 9 or later"
+#endif
+
 namespace ingot::INGOT_ABI::cuda {
 
 template <typename T>

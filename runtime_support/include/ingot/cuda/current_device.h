@@ -68,6 +68,17 @@ inline Error on_device(int device, FunctionRef<Error()> work) {
   return current == device ? work() : in_context_of(device, work);
 }
 
+/// Runs `release` in any case, and if it can on `device`, since even freeing makes a context.
+inline void release_on(int device, FunctionRef<void()> release) {
+  bool is_done = false;
+  static_cast<void>(on_device(device, [&] {
+    release();
+    is_done = true;
+    return Error();
+  }));
+  if (!is_done) release();
+}
+
 }  // namespace ingot::INGOT_ABI::cuda
 
 #endif

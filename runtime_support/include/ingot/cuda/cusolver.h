@@ -9,6 +9,10 @@
 #include <type_traits>
 #include <vector>
 
+#if CUSOLVER_VERSION < 11702
+#error "this model needs the cuSOLVER of CUDA 12.8 or later"
+#endif
+
 namespace ingot::INGOT_ABI::cuda {
 
 inline Error check(cusolverStatus_t status, const char* action) {

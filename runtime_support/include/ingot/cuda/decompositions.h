@@ -56,6 +56,14 @@ bool are_spoiled(Frame& call, const T* vectors, Index count, Index size, int* fl
   return call.on_host(flag)[0] != 0;
 }
 
+/// Writes `count` unit vectors of `size` elements for each matrix.
+template <typename T>
+__global__ void __launch_bounds__(kItemThreads)
+    write_identities(T* vectors, Index matrices, Index count, Index size) {
+  Items<>::for_each(matrices * count * size,
+                    [&](Index at) { vectors[at] = T(at / size % count == at % size ? 1 : 0); });
+}
+
 /// What cuSOLVER has found, and where it goes. A hermitian matrix has no left vectors.
 template <typename T>
 struct Spectra {
@@ -145,7 +153,10 @@ void decompose_singular(Frame& call, T* a, linear_algebra::RealOf<T>* values, T*
                         Index left_count) {
   namespace detail = matrix_detail;
   const Index elements = rows * columns;
-  if (matrices * elements == 0) return;
+  if (matrices * elements == 0) {
+    return call.launch(detail::write_identities<T>, Items<>::grid(matrices * left_count * rows),
+                       left, matrices, left_count, rows);
+  }
   const Index found = rows <= Cusolver::kMaxBatchedRows ? rows : max(left_count, columns);
   if (rows * found > INT32_MAX) {
     call.proceed(

@@ -25,7 +25,7 @@ class Cufft {
  public:
   Error open() { return {}; }
 
-  /// Of dense rows. It may spoil `input`.
+  /// Of dense rows. One from complex to real may spoil `input`.
   Error transform(Frame& call, cufftType type, Index length, Index rows, bool is_inverse,
                   void* input, void* output) {
     const Key key = {type, length, rows};

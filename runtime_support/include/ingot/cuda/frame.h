@@ -162,7 +162,7 @@ class Frame : public ingot::Frame {
   /// What the kernel's code for this device was written for, as in compute_90.
   template <typename... Parameters>
   int architecture_of(void (*kernel)(Parameters...)) {
-    return architecture_of(reinterpret_cast<const void*>(kernel));
+    return attributes_of(reinterpret_cast<const void*>(kernel)).ptxVersion;
   }
 
   /// After a failure, it may have no shared memory and one multiprocessor.
@@ -221,10 +221,19 @@ class Frame : public ingot::Frame {
     return *result;
   }
 
-  int architecture_of(const void* kernel) {
+  cudaFuncAttributes attributes_of(const void* kernel) {
     cudaFuncAttributes attributes = {};
     proceed(check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel"));
-    return attributes.ptxVersion;
+    return attributes;
+  }
+
+  /// Every thread shares this limit, so it must not follow what one launch needs.
+  void allow_all_shared_memory(const void* kernel) {
+    const int most =
+        device().shared_bytes - static_cast<int>(attributes_of(kernel).sharedSizeBytes);
+    if (has_failed()) return;
+    proceed(check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+                  "give a kernel shared memory"));
   }
 
   // These two are apart from the templates, so that each kernel's launch stays small.
@@ -238,13 +247,9 @@ class Frame : public ingot::Frame {
     config.blockDim.x = static_cast<unsigned>(grid.threads);
     config.dynamicSmemBytes = static_cast<std::size_t>(grid.shared_bytes);
     config.stream = stream_;
-    if (grid.shared_bytes > 0) {
-      proceed(check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                         grid.shared_bytes),
-                    "give a kernel shared memory"));
-    }
+    if (grid.shared_bytes > 0) allow_all_shared_memory(kernel);
     // Code for an older GPU would not wait, and graphs keep the attribute only since CUDA 12.3.
-    if (overlap != nullptr && CUDART_VERSION >= 12030 && architecture_of(kernel) >= 90) {
+    if (overlap != nullptr && CUDART_VERSION >= 12030 && attributes_of(kernel).ptxVersion >= 90) {
       overlap->id = cudaLaunchAttributeProgrammaticStreamSerialization;
       overlap->val.programmaticStreamSerializationAllowed = 1;
       config.attrs = overlap;

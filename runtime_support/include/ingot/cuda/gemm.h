@@ -12,8 +12,8 @@ namespace ingot::INGOT_ABI::cuda {
 
 /// result[(outer * inner_batches + inner) * m + i, j] = sum over p of a[i, p] * b[p, j], plus
 /// bias[j] and addend[i, j]. Sums are taken in float32, or float64 for double, and exactly for
-/// bytes. Strides count
-/// elements, any size may be zero, and pointers need only their element's alignment.
+/// bytes. Strides count elements, any size may be zero, and pointers need only their element's
+/// alignment.
 template <typename T, typename Output = T>
 struct Gemm {
   Index m = 0, n = 0, k = 0;

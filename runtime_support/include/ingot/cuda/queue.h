@@ -58,12 +58,15 @@ class Queue {
   Queue& operator=(const Queue&) = delete;
   ~Queue() {
     if (!was_entered_) return;
-    static_cast<void>(enter([&] {
-      const Error waited = wait();
+    release_on(device_, [&] {
+      static_cast<void>(enter([&] { return wait(); }));
       for (Owned<void*>& library : libraries_) library.reset();
       retained_.clear();
-      return waited;
-    }));
+      heap_.clear();
+      for (std::vector<OwnedBlock>& blocks : scratch_) blocks.clear();
+      fault_ = {};
+      arrivals_ = {};
+    });
   }
 
   /// Waits for the stream, and reports the first fault of a kernel since this last did.
@@ -156,23 +159,18 @@ class Queue {
     if (Error error = refuse_first_use_if_captured()) return error;
     if (Error error = wait()) return error;
     // Growing by half keeps a sequence that lengthens with each call from allocating in each.
-    const Index generous = block.bytes() + block.bytes() / 2;
-    if (generous > bytes) {
-      const Error error = block.allocate(generous, purpose);
-      if (error.code() != ErrorCode::kOutOfMemory) return error;
-    }
-    return block.allocate(bytes, purpose);
+    return block.allocate_with_room(bytes, block.bytes() + block.bytes() / 2, purpose);
   }
 
-  /// Memory for one step. Graphs hold its address, so a block that is outgrown is never freed; as
-  /// each is at least twice the one before, they take less together than the last.
+  /// Memory for one step. Graphs hold its address, so a block that is outgrown is never freed.
+  /// While each can be twice the one before, they take less together than the last.
   Result<std::byte*> scratch(Index bytes, Scratch which) {
     std::vector<OwnedBlock>& blocks = scratch_[static_cast<int>(which)];
     const Index held = blocks.empty() ? 0 : blocks.back().bytes();
     if (bytes > held) {
       if (Error error = refuse_first_use_if_captured()) return error;
       OwnedBlock larger;
-      if (Error error = larger.allocate(max(bytes, 2 * held), "scratch")) return error;
+      if (Error error = larger.allocate_with_room(bytes, 2 * held, "scratch")) return error;
       blocks.push_back(std::move(larger));
     }
     return blocks.empty() ? nullptr : blocks.back().data();

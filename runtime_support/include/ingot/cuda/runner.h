@@ -40,10 +40,11 @@ struct MemorySizes : ingot::MemorySizes {
 
 /// The data of a weights file, on a device.
 struct DeviceWeights {
-  Owned<void*> memory;
+  Owned<void*> owner;
+  const std::byte* address = nullptr;
   int device = 0;
 
-  const std::byte* data() const { return static_cast<const std::byte*>(memory.get()); }
+  const std::byte* data() const { return owner ? address : nullptr; }
 };
 
 }  // namespace ingot::INGOT_ABI::cuda

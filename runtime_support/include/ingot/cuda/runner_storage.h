@@ -21,8 +21,7 @@ class RunnerStorage {
   /// A failure here, in `set_weights` or in `reset` is reported by whatever is called next.
   static Owned<RunnerStorage*> make(const DeviceWeights& weights, const StateLayout& state,
                                     RunnerOptions options) {
-    Owned<RunnerStorage*> storage(new RunnerStorage(state, options),
-                                  [](RunnerStorage* object) { delete object; });
+    Owned<RunnerStorage*> storage(new RunnerStorage(state, options), destroy);
     storage->set_weights(weights);
     return storage;
   }
@@ -66,10 +65,10 @@ class RunnerStorage {
   void set_weights(const DeviceWeights& weights) {
     if (queue_) {
       defer(queue_->enter([&] { return queue_->wait(); }));
+      if (weights.data() != weights_) release_on(queue_->device(), [&] { graphs_.clear(); });
     } else if (weights.data() != nullptr) {
       queue_.emplace(weights.device, options_.stream, options_.allow_tf32);
     }
-    if (weights.data() != weights_) graphs_.clear();
     weights_ = weights.data();
     weights_device_ = weights.device;
     if (!is_state_initialized_) reset();
@@ -116,6 +115,11 @@ class RunnerStorage {
  private:
   RunnerStorage(const StateLayout& state, RunnerOptions options)
       : state_layout_(state), options_(options), graphs_(options.max_graphs) {}
+
+  static void destroy(RunnerStorage* storage) {
+    const auto release = [storage] { delete storage; };
+    return storage->queue_ ? release_on(storage->queue_->device(), release) : release();
+  }
 
   void defer(const Error& outcome) {
     if (!deferred_) deferred_ = outcome;

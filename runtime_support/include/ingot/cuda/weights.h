@@ -8,8 +8,23 @@
 #include <ingot/weights_format.h>
 
 #include <cstdint>
+#include <utility>
 
 namespace ingot::INGOT_ABI::cuda {
+
+/// Makes weights of a block, which any thread may then drop.
+inline DeviceWeights as_weights(OwnedBlock block, int device) {
+  struct Resident {
+    OwnedBlock block;
+    int device;
+  };
+  const auto destroy = [](void* object) {
+    auto* resident = static_cast<Resident*>(object);
+    release_on(resident->device, [resident] { delete resident; });
+  };
+  const std::byte* address = block.data();
+  return {{new Resident{std::move(block), device}, destroy}, address, device};
+}
 
 /// When this returns, any stream may read `weights`, and `file` is no longer needed.
 inline Error upload(const WeightsFile& file, WeightsLayout layout, int device,
@@ -26,7 +41,7 @@ inline Error upload(const WeightsFile& file, WeightsLayout layout, int device,
     const Index stored = layout.data_bytes - omitted;
     if (Error error = queue.clear(block.data() + stored, omitted)) return error;
     if (Error error = queue.copy_and_wait(block.data(), file.data(), stored)) return error;
-    weights = {block.release(), device};
+    weights = as_weights(std::move(block), device);
     return {};
   });
 }

@@ -69,7 +69,7 @@ template <typename Byte, int... kLane>
 INGOT_INLINE Vec load_bytes(const Byte* source, std::integer_sequence<int, kLane...> /*lanes*/) {
 #if INGOT_TARGET == INGOT_ISA_AVX512 || INGOT_TARGET == INGOT_ISA_AVX2
   // Clang would load them in pieces.
-  const auto& bytes = *reinterpret_cast<const Byte (*)[kLanes]>(source);
+  const auto& bytes = *reinterpret_cast<const Byte(*)[kLanes]>(source);
   Mask words;
   if constexpr (std::is_signed_v<Byte>) {
     __asm__("vpmovsxbd %1, %0" : "=v"(words) : "m"(bytes));
