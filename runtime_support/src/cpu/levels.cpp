@@ -13,15 +13,11 @@
 //
 #include "cpu/int8_arithmetic.h"
 //
+#include "cpu/level_factors.h"
 #include "cpu/level_rows.h"
 
 namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 namespace levels_detail {
-
-/// A weight is scale * code + offset.
-struct PanelFactors {
-  float scales[kPanelWidth], offsets[kPanelWidth];
-};
 
 /// What a strip keeps in its workspace.
 struct StripFactors {
@@ -31,47 +27,9 @@ struct StripFactors {
 };
 static_assert(sizeof(StripFactors) <= kNarrowWorkspaceBytes);
 
-INGOT_INLINE Vec load_factor(const float* floats, const BFloat16* halves, Index place,
-                             float otherwise = 0) {
-  if (floats != nullptr) return load(floats + place);
-  return halves != nullptr ? load_bfloat16(halves + place) : broadcast(otherwise);
-}
-
-template <typename Factor>
-INGOT_INLINE void prefetch_factor(const Factor* values, Index place) {
-  if (values != nullptr)
-    prefetch_line(reinterpret_cast<std::uintptr_t>(values) + place * sizeof(Factor));
-}
-
-void read_factors(const NarrowStrip& strip, Index stretch, StripFactors& into) {
-  const LevelFactors f = *strip.factors;
-  const Index groups = ceil_div(strip.k, f.group_size), ahead = kStripPanels * groups * kPanelWidth;
-  const Vec least = broadcast(static_cast<float>(f.least_level));
-  Index group = strip.depth / f.group_size, rest = (group + 1) * f.group_size - strip.depth;
-  for (Index i = 0; i * stretch < strip.length; ++i) {
-    for (Index panel = 0; panel < strip.panels; ++panel) {
-      const Index place = ((strip.first_panel + panel) * groups + group) * kPanelWidth;
-      prefetch_factor(f.scales, place + ahead);
-      prefetch_factor(f.half_scales, place + ahead);
-      prefetch_factor(f.byte_zero_points, place + ahead);
-      prefetch_factor(f.offsets, place + ahead);
-      prefetch_factor(f.half_offsets, place + ahead);
-#pragma GCC unroll 4
-      for (Index j = 0; j < kPanelWidth; j += kLanes) {
-        const Vec scale = load_factor(f.scales, f.half_scales, place + j, 1);
-        const Vec zero = f.byte_zero_points != nullptr
-                             ? load_bytes(f.byte_zero_points + place + j)
-                             : load_factor(f.zero_points, nullptr, place + j);
-        store(into.stretches[i][panel].scales + j, scale);
-        store(into.stretches[i][panel].offsets + j,
-              fma(scale, least - zero, load_factor(f.offsets, f.half_offsets, place + j)));
-      }
-    }
-    rest -= stretch;
-    if (rest > 0) continue;
-    ++group;
-    rest = f.group_size;
-  }
+void keep_factors(const NarrowStrip& strip, Index panel, Index stretch, StripFactors& into) {
+  FactorReader reader(strip, panel, stretch);
+  for (Index i = 0; i * stretch < strip.length; ++i) reader.next<1>(into.stretches[i] + panel);
 }
 
 /// Adds eight depths: one line of nibbles, or two of bytes.
@@ -119,6 +77,9 @@ void multiply_level_tile(const NarrowStrip& strip, Index stretch, LevelTile& til
   const std::byte* b = strip.b + tile.panel * b_stride;
   const PanelFactors* factors =
       reinterpret_cast<const StripFactors*>(strip.workspace)->stretches[0] + tile.panel;
+  // A single row uses each factor once, so it reads them while it waits for its sums.
+  FactorReader reader(strip, tile.panel, stretch);
+  PanelFactors fresh[kPanels];
   for (Index depth = 0; depth < length; notes += sizeof(StretchNote), factors += kStripPanels) {
     Vec sums[kRows][kVectors] = {};
 #pragma GCC unroll 1
@@ -132,13 +93,14 @@ void multiply_level_tile(const NarrowStrip& strip, Index stretch, LevelTile& til
       a += 8 * Steps::kParts;
       b += kBits / 4 * kLineBytes;
     }
+    if constexpr (kRows == 1) reader.next<kPanels>(fresh);
     float* c = tile.c;
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i, c += c_stride) {
       const std::byte* note = notes + i * Steps::kRowBytes;
 #pragma GCC unroll 16
       for (int j = 0; j < kVectors; ++j) {
-        const PanelFactors& own = factors[j / kVectorsPerPanel];
+        const PanelFactors& own = (kRows == 1 ? fresh : factors)[j / kVectorsPerPanel];
         const Index lane = j % kVectorsPerPanel * kLanes;
         Vec sum = Steps::as_floats(sums[i][j]);
         if constexpr (Steps::kHasSteps) sum *= broadcast_word(note + offsetof(StretchNote, step));
@@ -181,7 +143,8 @@ template <typename Steps, int kBits>
 void multiply_level_strip(const NarrowStrip& strip) {
   auto& factors = *reinterpret_cast<StripFactors*>(strip.workspace);
   const Index stretch = stretch_of<Steps>(*strip.factors), columns = strip.panels * kPanelWidth;
-  read_factors(strip, stretch, factors);
+  for (Index panel = 0; strip.rows > 1 && panel < strip.panels; ++panel)
+    keep_factors(strip, panel, stretch, factors);
   Index row = 0;
   if constexpr (Steps::kHasZeros) {
     // What a row's bytes lack of its values meets the sum of each column.
