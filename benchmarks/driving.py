@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -61,9 +62,13 @@ class Build:
             raise RuntimeError(errors)
         return json.loads(output)
 
-    def uses_winograd(self) -> bool:
+    def code(self) -> str:
+        """The source, without the line that tells one weights file from another."""
         (source,) = Path(self.report()["library"]).parent.glob("*.cpp")
-        return "winograd_convolution" in source.read_text()
+        return re.sub(r"kWeightsLayout = \{.*?\};", "", source.read_text(), flags=re.DOTALL)
+
+    def uses_winograd(self) -> bool:
+        return "winograd_convolution" in self.code()
 
 
 # Every run compiles anew, and Ingot keeps builds by their source, so none can be out of date.

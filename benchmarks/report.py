@@ -253,10 +253,15 @@ def _precision(rows: list[Row]) -> list[str]:
 
 def _narrow(rows: list[Row]) -> list[str]:
     precisions = "fp16", "bf16", "int8", "int4"
+
+    def cell(row: list[Result], contender: str) -> str:
+        reason = next(each.not_run for each in row if each.contender == contender)
+        return reason or _speed_over(row, contender, "ingot")
+
     lines = []
     for threads, race in races(rows).items():
         body = (
-            [model, *(_speed_over(row, f"ingot_{each}", "ingot") for each in precisions)]
+            [model, *(cell(row, f"ingot_{each}") for each in precisions)]
             for model, row in race.items()
         )
         lines += [

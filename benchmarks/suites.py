@@ -175,10 +175,15 @@ def _ingot_at(precision: str, model: Model) -> SetUp:
 
 def narrow(model: Model, settings: Settings) -> Iterator[Row]:
     """Only times count here: random weights say nothing of accuracy."""
-    entrants: dict[str, SetUp] = {"ingot": contenders.ingot}
-    entrants |= {
-        f"ingot_{each}": _ingot_at(each, model) for each in ("fp16", "bf16", "int8", "int4")
+    wide = build(model.archive())
+    builds = {
+        each: build(model.archive(), "--precision", each)
+        for each in ("fp16", "bf16", "int8", "int4")
     }
+    entrants: dict[str, SetUp] = {"ingot": contenders.ingot}
+    for each, built in builds.items():
+        is_same = built.code() == wide.code()
+        entrants[f"ingot_{each}"] = _left_out("same code") if is_same else _ingot_at(each, model)
     return _race(model, entrants, settings, rounds=7, tolerance=math.inf)
 
 
