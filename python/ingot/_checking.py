@@ -1,6 +1,5 @@
 """Compares an exported program with its module, at sizes other than those of export."""
 
-import contextlib
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,40 +10,23 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from ingot._errors import ExportError
+from ingot._traces import leaving_no_trace
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 def copy_of(call: Call) -> Call:
     """With tensors of its own, so that no two inputs are one and the caller's stay as they are."""
-    return pytree.tree_map_only(Tensor, lambda x: x.detach().clone(), call)
+    return pytree.tree_map_only(Tensor, lambda x: resized(x, list(x.shape)), call)
 
 
 def resized(tensor: Tensor, shape: list[int]) -> Tensor:
-    """Repeats or drops its values, which so stay in whatever range the module needs."""
+    """A copy that repeats or drops its values, which so stay in whatever range the module needs."""
+    result = tensor.detach().clone()
     for dim, (old, new) in enumerate(zip(tensor.shape, shape, strict=True)):
         if old != new:
-            tensor = tensor.index_select(dim, torch.arange(new, device=tensor.device) % max(old, 1))
-    return tensor
-
-
-@contextlib.contextmanager
-def leaving_no_trace(module: nn.Module) -> Iterator[None]:
-    """Restores the module's buffers and the generator of random numbers."""
-    owners = [(each, dict(each._buffers)) for each in module.modules()]
-    buffers = [
-        (each, each._version, each.clone()) for each in module.buffers() if not each.is_inference()
-    ]
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        with torch.no_grad():
-            for buffer, version, values in buffers:
-                if buffer._version != version or module.training:
-                    buffer.copy_(values)
-        for owner, own in owners:
-            owner._buffers.update(own)
+            result = result.index_select(dim, torch.arange(new, device=tensor.device) % max(old, 1))
+    return result.requires_grad_(tensor.requires_grad and tensor.is_leaf)
 
 
 def _other_calls(program: ExportedProgram, call: Call) -> Iterator[Call]:
@@ -90,11 +72,20 @@ def _other_calls(program: ExportedProgram, call: Call) -> Iterator[Call]:
         yield pytree.tree_unflatten(given, spec)
 
 
-def _results(module: nn.Module, owner: nn.Module, call: Call) -> list[Any]:
+def _outputs(module: nn.Module, call: Call) -> list[Any]:
     args, kwargs = copy_of(call)
-    with leaving_no_trace(owner):
-        outputs = pytree.tree_leaves(module(*args, **kwargs))
-        return [x.detach().clone() if torch.is_tensor(x) else x for x in outputs]
+    outputs = pytree.tree_leaves(module(*args, **kwargs))
+    return [x.detach().clone() if torch.is_tensor(x) else x for x in outputs]
+
+
+def _results(exported: nn.Module, module: nn.Module, call: Call) -> tuple[list[Any], list[Any]]:
+    """Of each. A second call shows whether an attribute is state, which export cannot keep."""
+    with leaving_no_trace(module) as attributes:
+        wanted = _outputs(module, call)
+        calls = 2 if attributes.have_changed() else 1
+        wanted += _outputs(module, call) if calls == 2 else []
+    with leaving_no_trace(module):
+        return [each for _ in range(calls) for each in _outputs(exported, call)], wanted
 
 
 def _require_same(name: str, got: list[Any], wanted: list[Any], call: Call) -> None:
@@ -111,7 +102,7 @@ def _require_same(name: str, got: list[Any], wanted: list[Any], call: Call) -> N
         shapes = [list(x.shape) for x in pytree.tree_leaves(call) if torch.is_tensor(x)]
         raise ExportError(
             f"at the sizes {shapes}, the exported {name} differs from the module, which may "
-            f"compute something outside PyTorch or keep it between calls: {error}"
+            f"compute something outside PyTorch or keep it between calls, outside its buffers: {error}"
         ) from None
 
 
@@ -119,7 +110,7 @@ def check(name: str, program: ExportedProgram, module: nn.Module, call: Call) ->
     exported, refusal = program.module(), None
     for other in list(_other_calls(program, call)) or [call]:
         try:
-            wanted, got = _results(module, module, other), _results(exported, module, other)
+            got, wanted = _results(exported, module, other)
         except Exception as error:  # Each may have conditions that these sizes or values break.
             refusal = error
             continue

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from torch.utils import _pytree as pytree
 from ingot import _checking, _recipes
 from ingot._archive import Archive, SizeNames
 from ingot._checking import Call
+from ingot._traces import Attributes, leaving_no_trace
 
 
 def export(
@@ -43,6 +45,8 @@ def export(
         method, call = _as_module(module, name), (args, dict(kwargs.get(name) or {}))
         shapes = dynamic_shapes.get(name)
         _recipes.register_classes(call)
+        if hasattr(shapes, "dynamic_shapes"):  # A ShapesCollection knows tensors by their identity.
+            shapes = shapes.dynamic_shapes(method, *call)
         dims = _dims_by_input(method, call, shapes)
         call = _with_room_to_vary(_checking.copy_of(call), dims)
         archive.programs[name] = _trace(method, call, shapes)
@@ -56,8 +60,21 @@ def _as_module(module: nn.Module, method: str) -> nn.Module:
     if method == "forward":
         return module
     view = copy.copy(module)  # With the very same buffers.
-    view._forward_hooks, view._forward_pre_hooks = {}, {}
-    view.forward = getattr(view, method)
+    bound = getattr(view, method)
+    ordinary = {
+        key: getattr(view, key) for key in ("forward", "_forward_hooks", "_forward_pre_hooks")
+    }
+
+    @functools.wraps(bound)
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        vars(view).update(ordinary)  # The method may call the module.
+        try:
+            return bound(*args, **kwargs)
+        finally:
+            vars(view).update(special)
+
+    special = {key: {} for key in ordinary} | {"forward": forward}
+    vars(view).update(special)
     return view
 
 
@@ -135,11 +152,11 @@ def _names_of(dims: list[dict[int, Any]]) -> SizeNames:
 
 def _trace(module: nn.Module, call: Call, shapes: Any) -> ExportedProgram:
     args, kwargs = _checking.copy_of(call)
-    with _checking.leaving_no_trace(module), _recipes.BackwardWatch() as watch:
+    with leaving_no_trace(module), _recipes.BackwardWatch() as watch:
         outputs = module(*args, **kwargs)
     _recipes.register_classes(outputs)
     args, kwargs = _checking.copy_of(call)
-    with contextlib.ExitStack() as recipes:
+    with Attributes(module), contextlib.ExitStack() as recipes:
         recipes.enter_context(_recipes.any_number_of_boxes(module))
         if watch.has_seen_one:
             module = _recipes.Recorded(module, args, kwargs)

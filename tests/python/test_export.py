@@ -1,5 +1,6 @@
 """ingot.export applies the manual's recipes by itself."""
 
+import copy
 import dataclasses
 import subprocess
 from typing import NamedTuple
@@ -123,3 +124,72 @@ def test_a_program_that_differs_from_its_module_is_refused():
     calls = []
     with pytest.raises(ingot.ExportError, match=r"at the sizes \[\[4\]\]"):
         ingot.export(Counting(), torch.ones(3), dynamic_shapes=({0: LENGTH},))
+
+
+class Untidy(nn.Module):
+    """Each call leaves something behind, which changes no later result but through `total`."""
+
+    def __init__(self):
+        super().__init__()
+        self.norm, self.layer = nn.BatchNorm1d(4), nn.Linear(4, 4)
+        self.total = nn.Parameter(torch.zeros(4), requires_grad=False)
+        self.table, self.log = None, []
+
+    def forward(self, x):
+        if self.table is None or self.table.shape[0] != x.shape[0]:
+            self.table = torch.arange(x.shape[0])[:, None]
+        self.log.append(x.dim())
+        self.total.add_(x.sum(0))
+        return self.layer(self.norm(x)) + self.table + self.total
+
+
+def test_the_module_is_left_as_it_was():
+    module = Untidy().eval()
+    module.norm.train()
+    before = copy.deepcopy(module)
+    archive = ingot.export(module, torch.randn(3, 4), dynamic_shapes=({0: Dim("rows", min=2)},))
+    assert module.table is None and not module.log
+    assert_close(module.state_dict(), before.state_dict(), rtol=0, atol=0)
+    x = torch.randn(5, 4)
+    assert_close(archive.programs["forward"].module()(x), before(x))
+
+
+def test_state_in_a_plain_attribute_is_refused():
+    class Running(nn.Module):
+        total = None
+
+        def forward(self, x):
+            self.total = x if self.total is None else self.total + x
+            return self.total * 2
+
+    with pytest.raises(ingot.ExportError, match="between calls"):
+        ingot.export(Running(), torch.ones(3))
+
+
+def test_an_input_that_requires_a_gradient():
+    class Slope(nn.Linear):
+        def forward(self, x):
+            super().forward(x).tanh().sum().backward()
+            return x.grad
+
+    module, x = Slope(4, 1), torch.randn(3, 4, requires_grad=True)
+    program = ingot.export(module, x).programs["forward"]
+    assert module.weight.grad is None and x.grad is None
+    assert_close(program.module()(x.detach()), module(x))
+
+
+def test_a_method_that_calls_the_module_and_a_collection_of_shapes():
+    class Classifier(nn.Linear):
+        def predict(self, x):
+            return self(x).softmax(-1)
+
+    module, x, shapes = Classifier(4, 2), torch.randn(3, 4), torch.export.ShapesCollection()
+    module.register_forward_hook(lambda _, inputs, output: 3 * output)
+    shapes[x] = {0: BATCH}
+    archive = ingot.export(module, {"predict": x}, dynamic_shapes={"predict": shapes}, methods=True)
+    assert_close(archive.programs["predict"].module()(x[:2]), module.predict(x[:2]))
+
+
+def test_a_lazy_layer_gets_its_weights():
+    module, x = nn.Sequential(nn.LazyLinear(2), nn.LazyBatchNorm1d()).eval(), torch.randn(3, 4)
+    assert_close(ingot.export(module, x).programs["forward"].module()(x), module(x))

@@ -6,9 +6,10 @@ import subprocess
 import pytest
 import torch
 import transformers
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch.testing import assert_close
 
+import ingot
 from ingot.hub import _pooling
 from ingot.hub.__main__ import main
 from ingot.hub._source import Source
@@ -32,6 +33,8 @@ BERT = dict(
 def save(model, folder):
     words = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "<unk>"))
     words.pre_tokenizer = pre_tokenizers.Whitespace()
+    if model.config.is_encoder_decoder:
+        words.post_processor = processors.TemplateProcessing("$A </s>", "$A $B </s>", [("</s>", 1)])
     transformers.PreTrainedTokenizerFast(
         tokenizer_object=words, pad_token="<pad>", eos_token="</s>"
     ).save_pretrained(folder)
@@ -53,6 +56,79 @@ def test_an_encoder_and_decoder_give_the_tokens_of_generate(tmp_path):
     printed = subprocess.check_output([folder / "build" / "main", folder / "ids", "9"])
     wanted = model.generate(torch.tensor([[3, 4, 5, 6, 1]]), max_new_tokens=9)
     assert list(map(int, printed.split())) == wanted[0, 1:].tolist()
+
+
+def convert(model, tmp_path, *options):
+    """The command has compared the result with the original, on short texts and a long one."""
+    assert main([save(model, tmp_path / "in"), "-o", str(tmp_path / "out"), *options]) == 0
+    return ingot.compile(tmp_path / "out" / "model.pt2")
+
+
+def tiny(kind, **settings):
+    torch.manual_seed(0)
+    kind = getattr(transformers, kind)
+    tokens = dict(pad_token_id=0, eos_token_id=1, bos_token_id=2)
+    return kind(kind.config_class(**BERT | tokens | dict(initializer_range=0.3) | settings)).eval()
+
+
+DECODERS = {
+    "GPTNeoForCausalLM": dict(attention_types=[[["local"], 1]], window_size=5),
+    "OPTForCausalLM": dict(ffn_dim=16),
+    "BloomForCausalLM": {},
+    "XGLMForCausalLM": dict(ffn_dim=16),
+    "Phi3ForCausalLM": dict(
+        original_max_position_embeddings=24,
+        rope_parameters=dict(rope_type="longrope", short_factor=[1.5] * 4, long_factor=[3.0] * 4),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", DECODERS)
+def test_a_decoder_that_counts_its_own_positions(request, tmp_path, kind):
+    if kind != "GPTNeoForCausalLM" and not request.config.getoption("extended"):
+        pytest.skip("needs --extended")
+    model, ids = tiny(kind, **DECODERS[kind]), torch.arange(20)[None] % 11 + 3
+    model.generation_config.bad_words_ids = [[1], [4]]  # Which `generate` takes to spare the end.
+    compiled = convert(model, tmp_path)
+    compiled(ids[:, :13], torch.arange(13))
+    wanted = model(ids).logits[0, -1].index_fill(0, torch.tensor(4), -torch.inf)
+    assert_close(compiled(ids[:, 13:], torch.arange(13, 20)), wanted, rtol=1e-4, atol=1e-4)
+
+
+def test_a_classifier_takes_any_padding(tmp_path):
+    model = tiny("GPT2ForSequenceClassification", pad_token_id=9)
+    got = convert(model, tmp_path)(torch.tensor([[3, 4, 5, 0]]), torch.tensor([[1, 1, 1, 0]]))
+    assert_close(got, model(torch.tensor([[3, 4, 5]])).logits)
+
+
+def test_a_classifier_that_reads_the_last_end_of_a_sentence(request, tmp_path):
+    if not request.config.getoption("extended"):
+        pytest.skip("needs --extended")
+    sizes = dict(decoder_layers=1, decoder_attention_heads=2, encoder_ffn_dim=8, decoder_ffn_dim=8)
+    model = tiny("BartForSequenceClassification", init_std=0.3, **sizes)
+    ids = torch.tensor([[3, 4, 1, 5, 1]])
+    got = convert(model, tmp_path)(ids, torch.ones_like(ids))
+    assert_close(got, model(ids).logits, rtol=1e-4, atol=1e-4)
+
+
+def test_the_settings_of_sentence_transformers(tmp_path, capsys):
+    (tmp_path / "in").mkdir()
+    for name, settings in {
+        "sentence_bert_config": dict(max_seq_length=12, do_lower_case=True),
+        "config_sentence_transformers": dict(prompts={"q": "first: "}, default_prompt_name="q"),
+    }.items():
+        (tmp_path / "in" / f"{name}.json").write_text(json.dumps(settings))
+    convert(tiny("BertModel"), tmp_path)
+    tokenizer = Tokenizer.from_file(str(tmp_path / "out" / "tokenizer.json"))
+    assert tokenizer.encode("The BOAT " * 20).tokens == ["the", "boat"] * 6
+    assert "put 'first: ' before each text" in capsys.readouterr().err
+
+
+def test_weights_that_were_not_downloaded(tmp_path, capsys):
+    folder = save(tiny("BertModel"), tmp_path / "in")
+    (tmp_path / "in" / "model.safetensors").write_text("version 1\noid sha256:00\nsize 1\n")
+    assert main([folder, "-o", str(tmp_path / "out")]) == 1
+    assert "cannot load the weights" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

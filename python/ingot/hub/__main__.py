@@ -11,7 +11,7 @@ import torch
 import ingot
 
 try:
-    from ingot.hub import _project, _tasks
+    from ingot.hub import _project, _repairs, _tasks
     from ingot.hub._source import Source
 except ModuleNotFoundError as error:
     sys.exit(f"ingot.hub: {error}: run `pip install transformers timm pillow`")
@@ -42,9 +42,11 @@ def convert(source: Source, task_name: str | None, folder: Path) -> None:
     task = _tasks.TASKS[task_name](source)
     show("Exporting")
     try:
-        archive = task.export()
+        with _repairs.exportable(task.model):
+            archive = task.export()
     except (RuntimeError, TypeError, AttributeError, AssertionError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        first, *rest = str(error).strip().splitlines() or [type(error).__name__]
+        cause = "\n".join([first, *(line for line in rest if line.startswith("  - "))])
         raise ingot.ExportError(f"PyTorch cannot export {source.architecture}: {cause}") from error
     archive.save(folder / "model.pt2")
     del archive

@@ -1,11 +1,13 @@
 """Wraps Transformers' decoders, so that their keys and values are state of a fixed size."""
 
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import cache_utils
+from transformers.modeling_outputs import BaseModelOutput
 
 from ingot._errors import ExportError
 
@@ -72,15 +74,23 @@ class Suppression(nn.Module):
 class Decoder(nn.Module):
     """Appends tokens to the cache at `cache_position[0]`, and scores the token after them."""
 
-    def __init__(self, model: Any, slots: int, suppression: Suppression) -> None:
+    def __init__(
+        self, model: Any, slots: int, suppression: Suppression, gives_positions: bool
+    ) -> None:
+        """Some models size a mask or positions by the filled slots, unless they are given them."""
         super().__init__()
-        self.model, self.suppression = model, suppression
+        self.model, self.suppression, self.gives_positions = model, suppression, gives_positions
         sample = model(input_ids=torch.zeros(1, 2, dtype=torch.long), use_cache=True)
-        self.cache = _slots_like(sample.get("past_key_values"), slots)
+        self.cache, self.slots = _slots_like(sample.get("past_key_values"), slots), slots
 
     def forward(self, input_ids: Tensor, cache_position: Tensor) -> Tensor:
         cache = _cache(self.cache, cache_position[0])
-        logits = self.model(input_ids=input_ids, past_key_values=cache, use_cache=True).logits
+        more = {}
+        if self.gives_positions:
+            more["attention_mask"] = torch.ones(1, self.slots, dtype=torch.long)
+            if "position_ids" in inspect.signature(self.model.forward).parameters:
+                more["position_ids"] = (torch.arange(input_ids.shape[1]) + cache_position[0])[None]
+        logits = self.model(input_ids, past_key_values=cache, use_cache=True, **more).logits
         return self.suppression(logits[0, -1], cache_position[-1])
 
 
@@ -109,7 +119,7 @@ class EncoderDecoder(nn.Module):
 
     def _logits(self, encoded: Tensor, tokens: Tensor, caches: Any, **more: Any) -> Tensor:
         return self.model(
-            encoder_outputs=(encoded,),
+            encoder_outputs=BaseModelOutput(encoded),
             decoder_input_ids=tokens,
             past_key_values=caches,
             use_cache=True,

@@ -1,5 +1,7 @@
 """Models that generate tokens."""
 
+import contextlib
+import io
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +15,7 @@ from ingot._export import export
 from ingot._model import Model
 from ingot.hub._caches import Decoder, SoundToText, Suppression, TextToText
 from ingot.hub._source import Source
-from ingot.hub._task import TEXTS, Task, require_close
+from ingot.hub._task import LONG_TEXT_TOKENS, TEXTS, Task, require_close
 
 LONGEST_CALL = 512
 CHECKED_STEPS = 12
@@ -24,6 +26,16 @@ _OTHER_RULES = {
     "no_repeat_ngram_size": 0,
     "min_length": 0,
     "min_new_tokens": 0,
+    "do_sample": False,
+    "sequence_bias": [],
+    "encoder_repetition_penalty": 1,
+    "encoder_no_repeat_ngram_size": 0,
+    "exponential_decay_length_penalty": None,
+    "guidance_scale": 1,
+    "penalty_alpha": 0,
+    "stop_strings": [],
+    "watermarking_config": None,
+    "return_timestamps": False,
 }
 
 
@@ -33,18 +45,20 @@ class _Generation(Task):
         self.model, self.prompt = model, prompt
         self.slots = source.length_limit(model, usual_slots)
         rules = model.generation_config
-        words = rules.bad_words_ids or []
-        never = [*(rules.suppress_tokens or ()), *(word[0] for word in words if len(word) == 1)]
-        not_first = (rules.begin_suppress_tokens or []) if prompt else []
-        size = model.get_output_embeddings().weight.shape[0]
-        self.suppression = Suppression(size, never, not_first, len(prompt))
         stops = rules.eos_token_id
         self.stops = [stops] if isinstance(stops, int) else list(stops or ())
+        words = rules.bad_words_ids or []
+        banned = (word[0] for word in words if len(word) == 1 and word[0] not in self.stops)
+        never, not_first = [*(rules.suppress_tokens or ()), *banned], rules.begin_suppress_tokens
+        size = model.get_output_embeddings().weight.shape[0]
+        self.suppression = Suppression(
+            size, never, not_first if prompt and not_first else [], len(prompt)
+        )
         lacking = [
-            key for key, off in _OTHER_RULES.items() if getattr(rules, key) not in (None, off)
+            key for key, off in _OTHER_RULES.items() if getattr(rules, key, None) not in (None, off)
         ]
         lacking += ["bad_words_ids"] * any(len(word) > 1 for word in words)
-        lacking += ["do_sample"] * bool(rules.do_sample)
+        lacking += ["begin_suppress_tokens"] * bool(not_first and not prompt)
         if lacking:
             source.notes.append(
                 f"main.cpp takes the likeliest token, without the model's {', '.join(lacking)}"
@@ -59,10 +73,12 @@ class _Generation(Task):
         self, step: Callable[..., Tensor], prompt: list[int], original: Callable[[Tensor], Any]
     ) -> float:
         """Generates with the cache, and compares each step with the original, which has none."""
-        prompt = prompt[: self.slots // 2]
+        prompt = prompt[: min(self.slots // 2, LONG_TEXT_TOKENS)]
         tokens, scores, done = list(prompt), [], 0
         for _ in range(min(CHECKED_STEPS, self.slots - len(prompt))):
-            scores.append(step(torch.tensor([tokens[done:]]), torch.arange(done, len(tokens))))
+            for positions in torch.arange(done, len(tokens)).split(LONGEST_CALL):
+                last = step(torch.tensor([tokens])[:, positions], positions)
+            scores.append(last)
             done = len(tokens)
             tokens.append(int(scores[-1].argmax()))
         logits = original(torch.tensor([tokens[:-1]])).logits[0]
@@ -91,15 +107,23 @@ class Continuation(_Generation):
 
     def export(self) -> Archive:
         inputs, shapes = self._step()
-        module = Decoder(self.model, self.slots, self.suppression).eval()
-        return export(module, inputs, dynamic_shapes=shapes, check=False)
+
+        def export_with(gives_positions: bool) -> Archive:
+            module = Decoder(self.model, self.slots, self.suppression, gives_positions).eval()
+            return export(module, inputs, dynamic_shapes=shapes, check=False)
+
+        # Without a mask, attention has less to read. PyTorch prints a graph when it gives up.
+        with (
+            contextlib.suppress(RuntimeError, TypeError),
+            contextlib.redirect_stderr(io.StringIO()),
+        ):
+            return export_with(gives_positions=False)
+        return export_with(gives_positions=True)
 
     def verify(self, compiled: Model) -> float:
         return max(
-            self._follow(
-                compiled, self.processor.encode(text), lambda ids: self.model(ids, use_cache=False)
-            )
-            for text in (" ".join(TEXTS * 2), TEXTS[0])
+            self._follow(compiled, ids, lambda ids: self.model(ids, use_cache=False))
+            for ids in (self.processor.encode(" ".join(TEXTS)) * 99, self.example.tolist())
         )
 
 
@@ -156,15 +180,24 @@ class Transcription(_Conditioned):
         model = source.load(transformers.WhisperForConditionalGeneration)
         rules = model.generation_config
         self.processor = transformers.WhisperProcessor.from_pretrained(source.name)
-        token = self.processor.tokenizer.convert_tokens_to_ids
-        prompt, self.languages = [rules.decoder_start_token_id], [0, 0]
-        if getattr(rules, "is_multilingual", False):
-            prompt += token(["<|en|>", "<|transcribe|>"])
-            self.languages = [min(rules.lang_to_id.values()), max(rules.lang_to_id.values()) + 1]
-        super().__init__(source, model, 448, [*prompt, token("<|notimestamps|>")])
         self.extractor = self.processor.feature_extractor
         seconds = torch.arange(3 * self.extractor.sampling_rate) / self.extractor.sampling_rate
         self.example = 0.3 * torch.sin(2000 * seconds + 900 * seconds**2) * torch.sin(9 * seconds)
+        self.features = self.extractor(
+            self.example.numpy(), sampling_rate=self.extractor.sampling_rate, return_tensors="pt"
+        )["input_features"]
+        # Several settings can name the language and the task, and `generate` knows which prevails.
+        first = model.generate(
+            self.features, max_new_tokens=1, return_timestamps=False, return_dict_in_generate=True
+        )
+        super().__init__(source, model, 448, first["sequences"][0, :-1].tolist())
+        forced = getattr(rules, "forced_decoder_ids", None) or getattr(
+            model.config, "forced_decoder_ids", None
+        )
+        is_forced = not getattr(rules, "task", None) and dict(forced or ()).get(1) is not None
+        self.languages = [0, 0]
+        if hasattr(rules, "lang_to_id") and not (is_forced or getattr(rules, "language", None)):
+            self.languages = [min(rules.lang_to_id.values()), max(rules.lang_to_id.values()) + 1]
 
     def export(self) -> Archive:
         module = SoundToText(self.model, self.extractor, self.slots, self.suppression)
@@ -172,10 +205,7 @@ class Transcription(_Conditioned):
         return self._export(module, self.example[:1000], {0: samples})
 
     def verify(self, compiled: Model) -> float:
-        features = self.extractor(
-            self.example.numpy(), sampling_rate=self.extractor.sampling_rate, return_tensors="pt"
-        )
-        return self._compare(compiled, self.example, features["input_features"])
+        return self._compare(compiled, self.example, self.features)
 
     def settings(self) -> dict[str, Any]:
         first, end = self.languages

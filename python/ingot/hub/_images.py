@@ -29,7 +29,7 @@ class ImageClassification(Task):
     main = "image_classification"
 
     def __init__(self, source: Source) -> None:
-        model = source.load(transformers.AutoModelForImageClassification)
+        model = self.model = source.load(transformers.AutoModelForImageClassification)
         self.module, self.labels = _Classifier(model).eval(), labels_of(model)
         self.processor = transformers.AutoImageProcessor.from_pretrained(
             source.name, trust_remote_code=False

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer
 from transformers.utils import cached_file
 
 from ingot._errors import ExportError
+from ingot.hub._repairs import steady_positions
 
 
 class Source:
@@ -28,9 +30,12 @@ class Source:
 
     def load(self, auto_class: Any, unused: str | None = None) -> Any:
         """Transformers would fill missing weights with random numbers."""
-        model, report = auto_class.from_pretrained(
-            self.name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
-        )
+        try:
+            model, report = auto_class.from_pretrained(
+                self.name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+            )
+        except (SafetensorError, RuntimeError) as error:
+            raise ExportError(f"cannot load the weights of {self.name}: {error}") from error
         missing = sorted(key for key in report["missing_keys"] if unused not in key.split("."))
         if missing:
             raise ExportError(f"{self.name} has no {missing[0]}, so was not trained for this task")
@@ -51,6 +56,7 @@ class Source:
         table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
         if positions and (padding := getattr(table, "padding_idx", None)) is not None:
             positions -= padding + 1  # RoBERTa and its kin count from there.
+        positions = steady_positions(model) or positions
         if not positions or positions < 0:
             return self.max_length or usual
         if self.max_length and self.max_length > positions:

@@ -12,6 +12,8 @@ from ingot._errors import ExportError
 from ingot._model import Model
 
 TOLERANCE = 1e-3  # Of a result's largest magnitude.
+# Some models attend in another way once a text passes a window of some hundred tokens.
+LONG_TEXT_TOKENS = 800
 TEXTS = (
     "Ada Lovelace wrote the first program in London, and",
     "Rain.",
@@ -21,6 +23,7 @@ TEXTS = (
 
 class Task(abc.ABC):
     main: str  # The program in project/, without its suffix.
+    model: Any  # The original.
     processor: Any  # The tokenizer, or what prepares images or sound.
     example: Tensor  # The input that the program takes by default.
     labels: Iterable[str] = ()

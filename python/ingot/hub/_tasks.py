@@ -35,7 +35,7 @@ def task_of(source: Source) -> str:
         return "image-classification"
     if is_in(auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES):
         return "text-classification"
-    if source.path("modules.json"):  # Of Sentence Transformers.
+    if source.path("modules.json") or name.endswith("EncoderModel"):  # Of Sentence Transformers.
         return "embedding"
     if is_in(auto.MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES):
         return "token-classification"
