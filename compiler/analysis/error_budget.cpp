@@ -60,6 +60,13 @@ class ErrorBudget {
     return options;
   }
 
+  /// A bare name after --keep would widen those to float32.
+  bool has_narrow_weights() const {
+    return std::ranges::any_of(original_->tensors, [](const StoredTensor& tensor) {
+      return tensor.value->type.shape.size() > 1 && size_of(tensor.value->type.dtype) < 4;
+    });
+  }
+
   double error_of(const std::vector<std::string>& kept) const {
     const Compilation compilation = compile_quietly(options_with(kept));
     LoadedModel loaded(compilation, options_.name, {0});
@@ -127,8 +134,9 @@ class ErrorBudget {
     for (std::size_t i = 0; i < narrow.size(); ++i) {
       if (narrow[i]) continue;
       for (const std::string& layer : model.switches()[i].layers)
-        kept.push_back(is_narrow(fallback) ? fmt::format("{}={}", layer, name_of(fallback))
-                                           : layer);
+        kept.push_back(is_narrow(fallback) || has_narrow_weights()
+                           ? fmt::format("{}={}", layer, name_of(fallback))
+                           : layer);
     }
   }
 

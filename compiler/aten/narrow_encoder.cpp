@@ -1,5 +1,6 @@
 #include "compiler/aten/narrow_encoder.h"
 
+#include <fmt/format.h>
 #include <ingot/cpu/kernel_arguments.h>
 
 #include <algorithm>
@@ -68,6 +69,23 @@ void encode_rows(const Weight& weight, const at::Tensor& matrix, std::byte* enco
   }
 }
 
+/// Float16 has neither the largest nor the smallest numbers of a wider type.
+void require_float16_range(const Weight& weight, const at::Tensor& matrices) {
+  constexpr double kOverflow = 65520, kCoarse = 0x1p-17;  // Below that, fewer than 8 bits are left.
+  if (matrices.scalar_type() == c10::kHalf || matrices.numel() == 0) return;
+  double largest = 0;
+  const Index step = ingot::ceil_div(kPieceElements, matrices.size(0) * matrices.size(1));
+  for (Index first = 0; first < matrices.size(2); first += step) {
+    const at::Tensor piece = matrices.slice(2, first, first + step);
+    largest = std::max(largest, piece.abs().nan_to_num_(0, 0).max().item<double>());
+  }
+  if (largest == 0 || (largest >= kCoarse && largest < kOverflow)) return;
+  throw UserError(fmt::format(
+      "the weights from {} reach {:.3g}, which is out of the range of fp16; give their layer to "
+      "--keep, or choose bf16",
+      stored_sources(*weight.source).front()->name, largest));
+}
+
 }  // namespace
 
 void encode_levels(const at::Tensor& given, const at::Tensor& zero_points, std::byte* encoded) {
@@ -101,6 +119,7 @@ void NarrowEncoder::encode(const Weight& weight, const at::Tensor& matrices, std
   if (!threads_) threads_.emplace(default_thread_count());
   if (weight.encoding != Encoding::kPanels)
     return encode_rows(weight, matrices[0], encoded, *threads_);
+  if (weight.precision == Precision::kFloat16) require_float16_range(weight, matrices);
   const Index bytes = narrow_bytes(narrow_type(weight.precision), weight.rows, weight.columns);
   for (Index matrix = 0; matrix < weight.matrices; ++matrix)
     encode_panels(weight.precision, matrices[matrix], encoded + matrix * bytes, feedback);

@@ -63,12 +63,13 @@ struct Misfit {
     drift = means.nan_to_num(0).clamp(-8, 8).square().mean().item<double>();
   }
 
-  /// By more than chance explains, for so many groups.
+  /// By more than chance explains, for so many groups. The drift comes first, since a method such
+  /// as HQQ does not give the ends to the extremes.
   bool is_below(const Misfit& other, double count) const {
+    const double margin = std::min(0.8, std::exp(-8 / std::sqrt(count)));
+    if (drift < other.drift * margin || other.drift < drift * margin) return drift < other.drift;
     const double noise = 5 * std::sqrt((missing_ends + other.missing_ends) / count);
-    if (std::abs(missing_ends - other.missing_ends) > noise)
-      return missing_ends < other.missing_ends;
-    return drift < other.drift * std::min(0.8, std::exp(-8 / std::sqrt(count)));
+    return missing_ends + noise < other.missing_ends;
   }
 };
 

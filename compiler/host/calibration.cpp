@@ -17,18 +17,26 @@
 namespace ingot::compiler {
 namespace {
 
+bool is_silent(const FeatureRanges& ranges, std::size_t channel) {
+  return ranges.least[channel] == 0 && ranges.greatest[channel] == 0;
+}
+
 /// How far from zero each channel is to reach, on one side. The tensor's extreme would leave a
 /// faint channel few levels. Its own would clip what calibration has not seen, and spread the
 /// weights that its step goes into. So it moves from the first towards their geometric mean as its
-/// `count` of values grows, from 500 to 5,000.
-std::vector<float> reaches_of(const std::vector<float>& extremes, float sign, std::int64_t count) {
+/// count of values grows, from 500 to 5,000. A channel that was always zero tells nothing of
+/// itself.
+std::vector<float> reaches_of(const FeatureRanges& ranges, float sign) {
+  const std::vector<float>& extremes = sign < 0 ? ranges.least : ranges.greatest;
   constexpr float kHeadroom = 1.15F, kLeastShare = 1.0F / 16;
-  const float exponent = std::clamp(std::log10(static_cast<float>(count) / 500), 0.0F, 1.0F) / 2;
+  const float exponent =
+      std::clamp(std::log10(static_cast<float>(ranges.count) / 500), 0.0F, 1.0F) / 2;
   float largest = std::numeric_limits<float>::min();
   for (const float extreme : extremes) largest = std::max(largest, extreme * sign);
   std::vector<float> reaches;
-  for (const float extreme : extremes) {
-    const float share = std::pow(std::max(extreme * sign, 0.0F) / largest, exponent);
+  for (std::size_t c = 0; c < extremes.size(); ++c) {
+    const float share =
+        is_silent(ranges, c) ? 1 : std::pow(std::max(extremes[c] * sign, 0.0F) / largest, exponent);
     reaches.push_back(std::max(share, kLeastShare) * largest * kHeadroom);
   }
   return reaches;
@@ -41,8 +49,7 @@ struct ChannelSteps {
 
 /// With the zero level that makes the steps smallest.
 ChannelSteps choose_steps(const FeatureRanges& ranges) {
-  const std::vector<float> below = reaches_of(ranges.least, -1, ranges.count),
-                           above = reaches_of(ranges.greatest, 1, ranges.count);
+  const std::vector<float> below = reaches_of(ranges, -1), above = reaches_of(ranges, 1);
   ChannelSteps best;
   double least = std::numeric_limits<double>::infinity();
   for (int zero = 0; zero < 256; ++zero) {
@@ -95,10 +102,13 @@ class Calibrator {
     const std::vector<FeatureRanges> ranges =
         measure_ranges(model_, calls("measuring ranges"), inputs, all.size());
     for (std::size_t i = 0; i < all.size(); ++i) {
-      if (ranges[i].mean.empty()) {
+      bool has_values = false;
+      for (std::size_t c = 0; c < ranges[i].mean.size(); ++c)
+        has_values |= !is_silent(ranges[i], c);
+      if (!has_values) {
         throw UserError(
-            fmt::format("no input of --calibrate brings finite values to {}; add one that does, or "
-                        "give it to --keep",
+            fmt::format("no input of --calibrate brings finite values other than zero to {}; add "
+                        "one that does, or give it to --keep",
                         describe(all[i].node->origin)));
       }
       const auto [zero_level, steps] = choose_steps(ranges[i]);
@@ -246,7 +256,8 @@ void calibrate(Compilation& compilation, const ModelOptions& options) {
   const bool has_scales = calibrator.fix_scales();
   if (calibrator.round_weights() || has_scales || options.max_error) return;
   compilation.model->warn(
-      "--calibrate changes nothing: the model has no int8 convolution and no int4 layer");
+      "--calibrate changes nothing: the model has no int4 layer, and no int8 convolution of "
+      "float32 values");
 }
 
 }  // namespace ingot::compiler

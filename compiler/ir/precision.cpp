@@ -27,6 +27,10 @@ std::vector<const Value*> ancestry_of(const Value& value) {
 std::string layer_of(const Value& tensor) {
   constexpr std::string_view kSuffix = ".weight";
   std::string name = tensor.name.substr(0, tensor.name.find(".parametrizations."));
+  // The parts of a tensor subclass, such as "fc.weight.scale", are one layer's.
+  if (const std::size_t dot = name.rfind('.');
+      name.substr(0, dot).ends_with(kSuffix) && !name.ends_with(kSuffix))
+    name.resize(dot);
   if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
   return name;
 }

@@ -135,6 +135,7 @@ bool has_effect(const Node& node) {
 }
 
 bool is_deterministic(const Node& node) {
+  if (node.op == "ingot.unpack_int4") return true;
   const Schema* schema = find_schema(node.op);
   if (is_quantization_operator(node.op)) return schema != nullptr;
   // Only ATen can be trusted to tag its random operators.

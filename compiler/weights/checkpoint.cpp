@@ -25,13 +25,21 @@ std::string without_compile_wrappers(const std::string& name) {
   return path.substr(1);
 }
 
+/// torchao saves the part `qdata` of `fc.weight` as "fc._weight_qdata".
+std::string with_dotted_parts(std::string key) {
+  constexpr std::string_view kFlattened = "._weight_";
+  const std::size_t at = key.rfind(kFlattened);
+  const bool is_last = at != kNowhere && key.rfind('.') == at;
+  return is_last ? key.replace(at, kFlattened.size(), ".weight.") : key;
+}
+
 std::string renamed(std::string key, const std::vector<std::string>& renames) {
   for (const std::string_view rename : renames) {
     const std::string_view old = rename.substr(0, rename.find('='));
     const std::size_t at = key.find(old);
     if (at != kNowhere) key.replace(at, old.size(), rename.substr(old.size() + 1));
   }
-  return without_compile_wrappers(key);
+  return with_dotted_parts(without_compile_wrappers(key));
 }
 
 /// DataParallel and DistributedDataParallel wrap the whole model.
@@ -50,7 +58,7 @@ class MethodMatcher {
   MethodMatcher(const Checkpoint& checkpoint, std::span<const StoredName> names, bool has_siblings)
       : checkpoint_(checkpoint), qualifier_(has_siblings ? names[0].method + "." : "") {
     for (const StoredName& stored : names) {
-      names_.push_back(without_compile_wrappers(stored.name));
+      names_.push_back(with_dotted_parts(without_compile_wrappers(stored.name)));
       if (stored.is_in_state_dict) state_dict_.insert(names_.back());
     }
   }

@@ -41,6 +41,13 @@ void replace_contents(GraphStore& store, StoredTensor& stored, const SavedTensor
   stored = {value, saved.storage.span, saved.storage.owner};
 }
 
+/// The graph of a symmetric quantization does not read these.
+bool is_idle_zero_point(const std::string& key, const SavedTensor& saved) {
+  return key.ends_with(".weight.zero_point") && saved.unsupported_type.empty() &&
+         std::ranges::all_of(to_dense(saved).bytes,
+                             [](std::byte byte) { return byte == std::byte{}; });
+}
+
 class Loader {
  public:
   Loader(Model& model, const Plan& plan, const std::vector<StoredName>& names,
@@ -118,7 +125,8 @@ class Loader {
     for (const auto& [key, tensor] : checkpoint_) {
       // A frozen batch norm has no such counter, and only training reads it.
       const bool is_counter = ("." + key).ends_with(".num_batches_tracked");
-      if (!matched.contains(&tensor) && !is_counter) unknown.push_back(tensor.key);
+      if (!matched.contains(&tensor) && !is_counter && !is_idle_zero_point(key, tensor.saved))
+        unknown.push_back(tensor.key);
     }
     if (!missing_.empty()) faults.push_back("lacks " + list_names(missing_));
     if (!unknown.empty()) faults.push_back("has the unknown " + list_names(unknown));

@@ -62,6 +62,43 @@ def test_convolutions_pass_bytes_to_each_other(blocks, save_inputs, ingot, run_m
     assert "block.0" in ingot("verify", archive, *options).stdout
 
 
+class Inpainter(nn.Module):
+    """Its last channel is a mask, and the others pass through where that is zero."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(4, 32, 5, padding=2), nn.Conv2d(32, 3, 3, padding=1)
+
+    def forward(self, x):
+        hidden = self.first(x)
+        filled = torch.where(x[:, 3:] == 1, self.second(hidden), x[:, :3])
+        return filled, x + 280, hidden.abs()
+
+
+def test_other_readers_get_values_that_are_not_rounded(export, save_inputs, run_model):
+    torch.manual_seed(0)
+    model, images = Inpainter().requires_grad_(False), torch.rand(5, 1, 4, 32, 32)
+    images[:, :, 3].round_()
+    x, *others = images.clone()
+    options = ["--precision", "int8", *save_inputs([each.clone() for each in others])]
+    [got] = run_model(export(model, x.clone()), (x.clone(),), options=options)
+    assert relative_error(got["0"], model(x)[0]) < 0.02
+    assert got["1"].equal(x + 280)
+    assert len(got["2"][0, 0].unique()) > 256
+
+
+def test_a_channel_that_calibration_never_sees(export, save_inputs, ingot, run_model):
+    torch.manual_seed(0)
+    model, (x, real) = nn.Conv2d(32, 32, 3).requires_grad_(False), torch.randn(2, 1, 32, 30, 30)
+    real[:, :4] = 0
+    archive = export(model, x.clone())
+    options = ["--precision", "int8", *save_inputs([real.clone()])]
+    [got] = run_model(archive, (x.clone(),), options=options)
+    assert relative_error(got["0"], model(x)) < 0.03
+    save_inputs([torch.zeros_like(x)])
+    assert "other than zero" in ingot("compile", archive, *options, status=1).stderr
+
+
 def test_repack_calibrates_its_checkpoint(blocks, save_inputs, export, ingot, tmp_path):
     model, archive = blocks
     options = ["--precision", "int8", *save_inputs(list(torch.randn(2, 3, 3, 40, 40)))]

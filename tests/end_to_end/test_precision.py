@@ -180,3 +180,11 @@ def test_a_quantized_archive_multiplies_its_integers(ingot, tmp_path, make, shap
     # Decomposed, an uneven "same" pads real numbers, so that one layer is not given bytes.
     assert source.count("ingot::LevelsConvolution ") == (is_decomposed and make is convolutions)
     assert "ingot::Convolution " not in source
+
+
+@pytest.mark.parametrize("scale", [1e7, 1e-6])
+def test_weights_beyond_fp16_are_refused(export, ingot, scale):
+    model = nn.Sequential(nn.Linear(256, 256)).requires_grad_(False)
+    model[0].weight *= scale
+    done = ingot("compile", export(model, torch.randn(2, 256)), "--precision", "fp16", status=1)
+    assert "0.weight" in done.stderr and "range of fp16" in done.stderr

@@ -46,6 +46,10 @@ def bytes_of(tensor):
     return sum(bytes_of(getattr(tensor, name)) for name in tensor.__tensor_flatten__()[0])
 
 
+def weight_bytes(folder, *options):
+    return json.loads(ingot(folder, "inspect", "model.pt2", "--json", *options))["weight_bytes"]
+
+
 def save(folder, model, form, dtype=torch.float32):
     if form == "unwrapped":
         unwrap_tensor_subclass(model)
@@ -77,7 +81,7 @@ def test_integers_stay_integers(tmp_path, scheme, form, dtype):
     tolerance = 1e-4 if dtype == torch.float32 else 2e-2
     assert relative_error(run(tmp_path, "model.pt2", x), expected) < tolerance
 
-    size = json.loads(ingot(tmp_path, "inspect", "model.pt2", "--json"))["weight_bytes"]
+    size = weight_bytes(tmp_path)
     assert size < min(1.1 * stored, (0.7 if "int4" in scheme else 1.1) * 1280 * 208)
     ingot(tmp_path, "compile", "model.pt2")
     source = (tmp_path / "model.cpp").read_text()
@@ -105,6 +109,61 @@ def test_packed_weights_are_read_whichever_cpu_packed_them(tmp_path, monkeypatch
         subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     x, expected = torch.load(tmp_path / "call")
     assert relative_error(run(tmp_path, "model.pt2", x), expected) < 1e-4
+
+
+@torch.no_grad()
+def test_packed_weights_whose_extremes_lack_the_last_codes(tmp_path):
+    torch.manual_seed(0)
+    model, x = nn.Sequential(nn.Linear(1280, 512)).eval(), torch.randn(2, 3, 1280)
+    config = type(CONFIGS["int4_packed"])(group_size=128, int4_choose_qparams_algorithm="hqq")
+    quantization.quantize_(model, config)
+    save(tmp_path, model, "subclasses")
+    assert relative_error(run(tmp_path, "model.pt2", x), model(x)) < 1e-4
+
+
+class Twice(nn.Module):
+    """Decomposed, its second call is a product of batches."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(1280, 1280)
+
+    def forward(self, x):
+        return self.layer(self.layer(x).mT.contiguous().mT)
+
+
+@pytest.mark.parametrize("scheme", ["int4_weights", "int4_packed"])
+@torch.no_grad()
+def test_a_layer_is_stored_once_and_as_it_is(tmp_path, scheme):
+    model, x = Twice().eval(), torch.randn(2, 3, 1280)
+    quantization.quantize_(model, CONFIGS[scheme])
+    save(tmp_path, model, "decomposed")
+    assert relative_error(run(tmp_path, "model.pt2", x), model(x)) < 1e-4
+    assert weight_bytes(tmp_path) < 0.7 * 1280 * 1280
+
+
+@torch.no_grad()
+def test_a_limit_on_the_error_widens_nothing(tmp_path):
+    model = nn.Sequential(nn.Linear(1280, 208)).eval()
+    quantization.quantize_(model, CONFIGS["int8_weights"])
+    save(tmp_path, model, "subclasses")
+    save_file({"0": torch.randn(2, 9, 1280)}, tmp_path / "real")
+    limit = "--calibrate", "real", "--max-error", "1e-3"
+    assert weight_bytes(tmp_path, *limit) == weight_bytes(tmp_path)
+
+
+@torch.no_grad()
+def test_repack_takes_what_torchao_saves(tmp_path):
+    from torchao.prototype.safetensors.safetensors_support import flatten_tensor_state_dict
+
+    old, new = (nn.Sequential(nn.Linear(1280, 208)).eval() for _ in range(2))
+    for model in old, new:
+        quantization.quantize_(model, CONFIGS["int8_weights"])
+    save(tmp_path, old, "subclasses")
+    save_file(flatten_tensor_state_dict(new.state_dict())[0], tmp_path / "new.safetensors")
+    ingot(tmp_path, "repack", "model.pt2", "--weights", "new.safetensors", "-o", "new.weights")
+    x = torch.randn(2, 3, 1280)
+    assert relative_error(run(tmp_path, "model.pt2", x, "--weights", "new.weights"), new(x)) < 1e-4
 
 
 @torch.no_grad()

@@ -1,6 +1,8 @@
 // Matrix products.
 #include "compiler/operators/rules/matmul.h"
 
+#include <algorithm>
+
 #include "compiler/operators/kernel_choices.h"
 #include "compiler/operators/rules/conversions.h"
 #include "compiler/operators/rules/precision.h"
@@ -28,13 +30,20 @@ bool takes_narrow_kernel(Builder& build, const Tensor& weight) {
   return build.target().has_half_kernels ? is_reduced(weight, precision) : is_narrow(precision);
 }
 
+/// As a quantized weight is.
+bool reads_bytes(Expr value, int depth = 8) {
+  const auto reads = [&](Expr operand) { return reads_bytes(operand, depth - 1); };
+  return is_byte(value.dtype()) || (depth > 0 && std::ranges::any_of(value->operands, reads));
+}
+
 /// The narrow weight that each of the matrices is; absent if there is none.
 Tensor repeated_weight(Builder& build, const Tensor& matrices) {
   if (element_count(batch_of(matrices)) == 1 || matrices.elements() == 0) return {};
   Tensor first = matrices;
   while (first.rank() > 2) first = select(first, 0, 0);
   const bool repeats = expand(first, matrices.shape()).body() == matrices.body();
-  return repeats && takes_narrow_kernel(build, first) ? first : Tensor();
+  return repeats && (takes_narrow_kernel(build, first) || reads_bytes(first.body())) ? first
+                                                                                     : Tensor();
 }
 
 /// Whether the product of `a` and `b` is that of a narrow weight and an activation, in that order.

@@ -246,8 +246,7 @@ void narrow_caches(Model& model, Precision precision) {
   if (!has_cache) {
     throw UserError(
         "--cache-precision finds no cache: no attention reads its keys or values from a buffer "
-        "that "
-        "the model updates in place");
+        "whose rows the model replaces by index_copy_, or by assigning to an index or a slice");
   }
   for (Method& method : model.methods) narrower.rewrite(method);
 }

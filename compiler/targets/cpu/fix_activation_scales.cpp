@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "compiler/ir/precision.h"
@@ -24,6 +25,13 @@ struct RoundedInput {
 
 std::int64_t groups_of(const Layer& layer) {
   return static_cast<std::int64_t>(number_argument(*layer.node, "groups").value_or(0));
+}
+
+/// Whether the node only mixes or moves activations, so that their rounding stays as small in its
+/// result. A comparison, a logarithm or a layer that was kept wide needs the real values.
+bool tolerates_levels(const Node& node) {
+  return is_aten(node, {"add", "mul", "cat", "mean", "adaptive_avg_pool2d", "_adaptive_avg_pool2d",
+                        "avg_pool2d", "max_pool2d", "upsample_nearest2d", "upsample_bilinear2d"});
 }
 
 /// Appends the arithmetic on one convolution's weight to the weights graph.
@@ -120,10 +128,13 @@ class ScaleFixer {
       }
       if (const std::optional<Layer> layer = suitable(*node)) {
         convolve(builder, *layer, rounded.at(layer->input));
+        inexact_.insert(node->results[0]);
         continue;
       }
       for_each_operand(*node, [&](Value*& operand) {
-        if (rounded.contains(operand))
+        if (!inexact_.contains(operand)) return;
+        inexact_.insert(node->results.begin(), node->results.end());
+        if (rounded.contains(operand) && tolerates_levels(*node))
           operand = from_levels(builder, rounded.at(operand), *operand);
       });
       // Rounding commutes with a maximum, so what is pooled can be bytes already.
@@ -205,15 +216,17 @@ class ScaleFixer {
                 {"dim", integer(input.dim)}});
   }
 
-  /// Whether it is a max pooling whose result only `nodes` read, so that all get it through its
-  /// levels.
+  /// Whether it is a max pooling whose result only `nodes` read, and all through its levels.
   bool is_private_pooling(const Node& node, const std::vector<Node*>& nodes) const {
     if (!is_aten(node, {"max_pool2d", "max_pool2d_with_indices"}) ||
         !users.contains(node.results[0]))
       return false;
-    const auto is_among = [&](const Node* user) { return std::ranges::count(nodes, user) > 0; };
+    const auto takes_levels = [&](const Node* user) {
+      return std::ranges::count(nodes, user) > 0 &&
+             (suitable(*user) || (inexact_.contains(node.results[0]) && tolerates_levels(*user)));
+    };
     return (node.results.size() == 1 || !users.contains(node.results[1])) &&
-           std::ranges::all_of(users.at(node.results[0]), is_among);
+           std::ranges::all_of(users.at(node.results[0]), takes_levels);
   }
 
   void convolve(GraphBuilder& builder, const Layer& layer, const RoundedInput& input) {
@@ -238,6 +251,8 @@ class ScaleFixer {
   const PrecisionPolicy& policy_;
   const Target& target_;
   std::map<std::string, int> name_counts_;
+  /// What depends on a rounded convolution. Any other value reaches its other readers unrounded.
+  std::set<const Value*> inexact_;
 };
 
 }  // namespace
