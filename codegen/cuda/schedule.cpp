@@ -98,6 +98,16 @@ class Scheduler {
  private:
   std::int64_t item_count() const { return iterations_of(plan_.items).hint(); }
 
+  /// The length to plan each item's work for. That of the example may be far below a call's, and
+  /// few items lose nothing to threads that stay idle.
+  std::int64_t planned(Sym length) const {
+    constexpr std::int64_t kFewItems = 256, kLongForBlock = 4096, kLongForWarp = 4 * kWarp;
+    if (item_count() > kFewItems) return length.hint();
+    const bool stays_few = known_le(iterations_of(plan_.items), kFewItems);
+    return std::max(length.hint(),
+                    std::min(length.range().max, stays_few ? kLongForBlock : kLongForWarp));
+  }
+
   bool reads_output(Expr value, Expr except = {}) const {
     return std::ranges::any_of(loads_in(value), [&](Expr read) {
       return read != except && accesses_.is_written(read->buffer);
@@ -156,7 +166,7 @@ class Scheduler {
 
   bool share_scan() {
     const Symbol axis = plan_.inner[0];
-    const std::int64_t length = axis->extent->hint();
+    const std::int64_t length = planned(*axis->extent);
     if (plan_.inner.size() != 1 || length < kWarp) return false;
     const std::optional<Update> update = as_update(loop_.stores[0]);
     if (!update || !is_scan(*update, axis)) return false;
@@ -208,10 +218,10 @@ class Scheduler {
     for (; !plan_.items.empty() && is_in_row(plan_.items.back()); plan_.items.pop_back())
       plan_.inner.insert(plan_.inner.begin(), plan_.items.back());
 
-    std::int64_t length = iterations_of(plan_.inner).hint();
+    std::int64_t length = planned(iterations_of(plan_.inner));
     bool is_adjacent = !plan_.inner.empty();
     for (const Expr reduction : reductions) {
-      length = std::max(length, iterations_of(reduction->axes).hint());
+      length = std::max(length, planned(iterations_of(reduction->axes)));
       is_adjacent |= is_adjacent_along(reduction->operands[0], reduction->axes.back()) &&
                      reduction->axes.back()->extent->hint() >= kWarp / 4;
     }

@@ -49,7 +49,14 @@ def export(
             shapes = shapes.dynamic_shapes(method, *call)
         dims = _dims_by_input(method, call, shapes)
         call = _with_room_to_vary(_checking.copy_of(call), dims)
-        archive.programs[name] = _trace(method, call, shapes)
+        try:
+            has_backward = _warm_up(method, call)
+        except RuntimeError as error:
+            if "leaf Variable" not in str(error):
+                raise
+            call = pytree.tree_map_only(torch.Tensor, torch.detach, call)  # It writes to an input.
+            has_backward = _warm_up(method, call)
+        archive.programs[name] = _trace(method, call, shapes, has_backward)
         archive.size_names[name] = _names_of(dims)
         if check:
             _checking.check(name, archive.programs[name], method, call)
@@ -150,15 +157,28 @@ def _names_of(dims: list[dict[int, Any]]) -> SizeNames:
     ]
 
 
-def _trace(module: nn.Module, call: Call, shapes: Any) -> ExportedProgram:
+def _tensor_names(module: nn.Module) -> set[str]:
+    tensors = [*module.named_parameters(), *module.named_buffers()]
+    return {name for name, tensor in tensors if not nn.parameter.is_lazy(tensor)}
+
+
+def _warm_up(module: nn.Module, call: Call) -> bool:
+    """Calls the module, and says whether that ran a backward pass."""
     args, kwargs = _checking.copy_of(call)
-    with leaving_no_trace(module), _recipes.BackwardWatch() as watch:
+    names = _tensor_names(module)
+    with leaving_no_trace(module) as attributes, _recipes.BackwardWatch() as watch:
         outputs = module(*args, **kwargs)
+        if _tensor_names(module) - names:  # It builds a part of itself in its first call.
+            attributes.keep()
     _recipes.register_classes(outputs)
+    return watch.has_seen_one
+
+
+def _trace(module: nn.Module, call: Call, shapes: Any, has_backward: bool) -> ExportedProgram:
     args, kwargs = _checking.copy_of(call)
     with Attributes(module), contextlib.ExitStack() as recipes:
         recipes.enter_context(_recipes.any_number_of_boxes(module))
-        if watch.has_seen_one:
+        if has_backward:
             module = _recipes.Recorded(module, args, kwargs)
         elif shapes is not None:
             recipes.enter_context(_recipes.any_length(module))

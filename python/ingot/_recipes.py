@@ -90,6 +90,10 @@ class BackwardWatch(TorchDispatchMode):
     supports_higher_order_operators = True
     has_seen_one = False
 
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # Or torch.cond could not run.
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.has_seen_one |= torch._C._current_graph_task_id() != -1
         return func(*args, **(kwargs or {}))

@@ -1,19 +1,20 @@
 """Undoes what a call does to a module, so that export and its checks leave it as it was."""
 
-import collections
 import contextlib
 import sys
 import types
+import weakref
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.lazy import LazyModuleMixin
+from torch.nn.parameter import is_lazy
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-_CONTAINERS = dict, list, set, collections.deque
+_CONTAINERS = dict, list, set, deque
 
 
 def _items(container: Any) -> list[Any]:
@@ -22,8 +23,6 @@ def _items(container: Any) -> list[Any]:
 
 def _has_attributes(value: Any) -> bool:
     """Whether it is a module, or an object such as a cache in which one may keep its state."""
-    if isinstance(value, LazyModuleMixin):  # Its first call is meant to last.
-        return False
     if isinstance(value, nn.Module | types.SimpleNamespace):
         return True
     package = type(value).__module__.partition(".")[0]
@@ -41,7 +40,7 @@ class Attributes:
         pending: list[Any] = [module]
         while pending:
             value = pending.pop()
-            if isinstance(value, str | int | float) or id(value) in seen:
+            if type(value) in (str, int, float, *weakref.ProxyTypes) or id(value) in seen:
                 continue
             seen.add(id(value))
             if torch.is_tensor(value):
@@ -62,18 +61,30 @@ class Attributes:
     def have_changed(self) -> bool:
         return any(True for _ in self._changes())
 
+    def keep(self) -> None:
+        """Lets the changes last."""
+        self._contents = []
+
     def __enter__(self) -> "Attributes":
         return self
 
     def __exit__(self, *_: object) -> None:
         for container, before in self._changes():
-            container.clear()
-            (container.update if isinstance(container, dict | set) else container.extend)(before)
+            if isinstance(container, dict):  # A subclass may forbid changes.
+                kind = OrderedDict if isinstance(container, OrderedDict) else dict
+                kind.clear(container)
+                for key, value in before.items():
+                    kind.__setitem__(container, key, value)
+            else:
+                container.clear()
+                (container.update if isinstance(container, set) else container.extend)(before)
 
 
-def _storage_of(tensor: Any) -> int | None:
+def _address_of(tensor: Any) -> int | None:
+    """Of its storage, if it has one with values."""
     is_plain = type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided
-    return tensor.untyped_storage().data_ptr() if is_plain else None
+    is_plain = is_plain and not tensor.is_nested and not tensor.is_quantized
+    return (tensor.untyped_storage().data_ptr() or None) if is_plain else None
 
 
 class _Writes(TorchDispatchMode):
@@ -83,20 +94,30 @@ class _Writes(TorchDispatchMode):
 
     def __init__(self, tensors: list[Tensor]) -> None:
         super().__init__()
-        self._untouched = collections.defaultdict(list)
-        for tensor in tensors:
-            self._untouched[_storage_of(tensor)].append(tensor)
-        self._untouched.pop(None, None)
-        self.saved: list[tuple[Tensor, Tensor]] = []
+        self._untouched = {_address_of(each) for each in tensors} - {None}
+        self._saved: list[tuple[Tensor, Tensor]] = []
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # Or torch.cond could not run.
+
+    def save(self, tensor: Any) -> None:
+        if (address := _address_of(tensor)) in self._untouched:
+            self._untouched.remove(address)
+            whole = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+            self._saved.append((whole, whole.clone()))
+
+    def undo(self) -> None:
+        for whole, values in self._saved:
+            if not whole.equal(values):
+                whole.copy_(values)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, schema = kwargs or {}, getattr(func, "_schema", None)
         for number, parameter in enumerate(schema.arguments if schema else ()):
             if parameter.is_write:
                 given = args[number] if number < len(args) else kwargs.get(parameter.name)
-                for target in pytree.tree_leaves(given):
-                    tensors = self._untouched.pop(_storage_of(target), [])
-                    self.saved += [(each, each.detach().clone()) for each in tensors]
+                pytree.tree_map_(self.save, given)
         return func(*args, **kwargs)
 
 
@@ -104,24 +125,21 @@ class _Writes(TorchDispatchMode):
 def leaving_no_trace(module: nn.Module) -> Iterator[Attributes]:
     """Restores the module's attributes, tensors and gradients, and the random numbers."""
     with Attributes(module) as attributes, torch.random.fork_rng(devices=[]):
-        tensors = [each for each in attributes.tensors if not each.is_inference()]
-        gradients = [(each, each.grad) for each in tensors if each.is_leaf and each.requires_grad]
-        # A batch norm writes its statistics without saying so.
-        norms = (each for each in module.modules() if each.training)
-        buffers = (each for norm in norms for each in norm.buffers(recurse=False))
-        kept = [
-            (each, each.clone())
-            for each in buffers
-            if _storage_of(each) and not each.is_inference()
-        ]
-        writes = _Writes(tensors + [each for _, each in gradients if each is not None])
+        leaves = [each for each in attributes.tensors if not is_lazy(each) and each.is_leaf]
+        gradients = [(each, each.grad) for each in leaves if each.requires_grad]
+        views = [(each, each.detach(), each.requires_grad) for each in leaves if _address_of(each)]
+        writes = _Writes(attributes.tensors + [each for _, each in gradients if each is not None])
+        for buffer in module.buffers():  # A batch norm writes its statistics without saying so.
+            writes.save(buffer)
         try:
             with writes:
                 yield attributes
         finally:
-            with torch.no_grad():
-                for tensor, values in kept + writes.saved:
-                    if not tensor.equal(values):
-                        tensor.copy_(values)
+            writes.undo()
+            for tensor, view, requires_grad in views:
+                if tensor.grad_fn is not None and not requires_grad and tensor._base is None:
+                    tensor.detach_()
+                if (tensor.data_ptr(), tensor.shape) != (view.data_ptr(), view.shape):
+                    tensor.data = view
             for tensor, gradient in gradients:
                 tensor.grad = gradient

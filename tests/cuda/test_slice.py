@@ -29,6 +29,8 @@ EXECUTED = {
         "tiled_convolutions",
         "attention_masks",
         "hopeless_query",
+        "casts_beside_products",
+        "scaled_large_products",
         "recurrent_outputs",
         "best_keys",
         "factorizations",

@@ -73,6 +73,11 @@ def test_indices_are_64_bits_wide_only_where_they_may_have_to_be(compiled):
     assert "Group<1, Index>" in source(10**7)
 
 
+def test_a_sum_that_was_short_at_export_gets_a_block(compiled):
+    shapes = ({0: torch.export.Dim("length")},)
+    assert "Group<512," in compiled(lambda x: x.sum(), torch.ones(8), dynamic_shapes=shapes)[1]
+
+
 def test_the_compiler_names_what_runs_on_the_host(compiled):
     summary, source = compiled(lambda x: torch.linalg.eigvals(x * 2).real, torch.ones(4, 4))
     [line] = [line for line in summary.splitlines() if "on copies" in line]

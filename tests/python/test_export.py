@@ -193,3 +193,26 @@ def test_a_method_that_calls_the_module_and_a_collection_of_shapes():
 def test_a_lazy_layer_gets_its_weights():
     module, x = nn.Sequential(nn.LazyLinear(2), nn.LazyBatchNorm1d()).eval(), torch.randn(3, 4)
     assert_close(ingot.export(module, x).programs["forward"].module()(x), module(x))
+
+
+def test_a_layer_that_the_first_call_builds():
+    class Late(nn.Module):
+        def forward(self, x):
+            if "own" not in self._modules:
+                self.own = nn.Linear(x.shape[1], 2)
+            return self.own(x)
+
+    module, x = Late(), torch.randn(3, 4)
+    assert_close(ingot.export(module, x, check=False).programs["forward"].module()(x), module(x))
+
+
+def test_a_branch_and_a_written_input_that_requires_a_gradient():
+    class Branch(nn.Module):
+        def forward(self, x):
+            return torch.cond(x.relu_().sum() > 3, torch.sin, torch.cos, (x,))
+
+    exported = (
+        ingot.export(Branch(), torch.ones(4, requires_grad=True)).programs["forward"].module()
+    )
+    assert_close(exported(torch.ones(4)), torch.ones(4).sin())
+    assert_close(exported(-torch.ones(4)), torch.ones(4))

@@ -28,17 +28,23 @@ Expr unconverted(Expr value) {
   return converts ? value->operands[0] : value;
 }
 
-void add_terms(Expr value, std::vector<Expr>& terms) {
-  // A library does not round between its additions.
+bool reads(Expr value, const Buffer* block) {
+  return std::ranges::any_of(loads_in(value), [&](Expr read) { return read->buffer == block; });
+}
+
+/// `dtype` is that of the operands whose product is in `block`.
+void add_terms(Expr value, const Buffer* block, DType dtype, std::vector<Expr>& terms) {
+  // A library does not round a 16-bit product between its additions.
   const Expr narrow = unconverted(value);
-  if (value.dtype() == DType::kFloat32 && narrow != value && unconverted(narrow) != narrow)
-    return add_terms(unconverted(narrow), terms);
+  if (value.dtype() == DType::kFloat32 && narrow != value && narrow.dtype() == dtype &&
+      unconverted(narrow) != narrow && reads(narrow, block))
+    return add_terms(unconverted(narrow), block, dtype, terms);
   if (value->op != Op::kAdd) {
     terms.push_back(value->op == Op::kCast && value.dtype() == DType::kFloat32 ? unconverted(value)
                                                                                : value);
     return;
   }
-  for (const Expr operand : value->operands) add_terms(operand, terms);
+  for (const Expr operand : value->operands) add_terms(operand, block, dtype, terms);
 }
 
 DType operand_type(const Kernel& kernel) {
@@ -103,7 +109,7 @@ std::optional<Kernel> absorb(Kernel kernel, const Epilogue& epilogue) {
     sum = rectified(sum);
   }
   std::vector<Expr> terms;
-  add_terms(sum, terms);
+  add_terms(sum, epilogue.block, operand_type(kernel), terms);
   if (std::erase(terms, load(epilogue.block, epilogue.row * columns + epilogue.column)) != 1)
     return std::nullopt;
   set_result(kernel, *result);
@@ -129,12 +135,23 @@ bool suits_tiles(const Kernel& kernel, const Epilogue& epilogue) {
               cuda::most_products_in_tiles(std::holds_alternative<Convolution>(kernel), false));
 }
 
+/// Whether the epilogue multiplies the plain result, which until then may be too large for its
+/// type.
+bool scales_result(const Epilogue& epilogue) {
+  const auto is_result = [&](Expr x) { return x->op == Op::kLoad && x->buffer == epilogue.block; };
+  bool scales = false;
+  visit(epilogue.store.value, [&](Expr node) {
+    scales |= node->op == Op::kMultiply && std::ranges::any_of(node->operands, is_result);
+  });
+  return scales;
+}
+
 /// Has the call store its plain result, and returns the loop that finishes it.
 Loop finish_in_loop(Kernel& kernel, const Epilogue& epilogue, Program& program) {
   Store store = epilogue.store;
   // Of the final type if possible, so that the loop can work in place.
-  const DType dtype =
-      store.buffer->dtype == operand_type(kernel) ? operand_type(kernel) : widest_result(kernel);
+  const bool is_in_place = store.buffer->dtype == operand_type(kernel) && !scales_result(epilogue);
+  const DType dtype = is_in_place ? operand_type(kernel) : widest_result(kernel);
   Buffer* result =
       &program.buffers.emplace_back(Buffer{store.buffer->name, dtype, epilogue.block->shape});
   set_result(kernel, {{result}, *epilogue.column->extent});

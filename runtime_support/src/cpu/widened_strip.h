@@ -4,11 +4,13 @@ namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE {
 
 /// With fewer rows it is faster to widen the weights in each register tile.
 constexpr Index kFewestRowsToWiden = 32;
+/// A tile of several panels would need more of them than the workspace holds.
+constexpr bool kWidensPanels = kTilePanels == 1;
 
 /// Widens each panel once, for the float32 kernel. The bits are those of multiply_narrow_strip.
 template <typename Arithmetic>
 void multiply_widened_strip(const NarrowStrip& strip) {
-  if (kLanes == kPanelWidth || strip.rows < kFewestRowsToWiden)
+  if (!kWidensPanels || strip.rows < kFewestRowsToWiden)
     return multiply_narrow_strip<Arithmetic>(strip);
   static_assert(Arithmetic::kPassDepth * kPanelWidth * 4 <= kNarrowWorkspaceBytes);
   auto* const widened = reinterpret_cast<float*>(strip.workspace);
@@ -40,9 +42,12 @@ void multiply_widened_strip(const NarrowStrip& strip) {
   }
 }
 
+constexpr Index kWidenedTileRows = kWidensPanels ? kTileRows : kNarrowTileRows;
+static_assert(kWidenedTileRows <= kMostNarrowTileRows);
+
 template <typename Arithmetic>
 constexpr NarrowFormat kWidenedFormat{kHalfLayout,           Arithmetic::kPassDepth,
-                                      Arithmetic::kRowBytes, kTileRows,
+                                      Arithmetic::kRowBytes, kWidenedTileRows,
                                       Arithmetic::pack_row,  multiply_widened_strip<Arithmetic>};
 
 }  // namespace ingot::INGOT_ABI::INGOT_TARGET_NAMESPACE

@@ -190,6 +190,28 @@ def large_attention():
     return Case(Function(run), [inputs], tolerance=torch.finfo(torch.bfloat16).eps)
 
 
+def casts_beside_products(a, b, r):
+    return (a @ b).bfloat16().float() + r, (a * 2) @ b + r.bfloat16().float()
+
+
+def whole_operands(*shapes):
+    """Their products are exact, so that no order of sums can change how they round."""
+    return [torch.randint(-30, 30, shape).float() for shape in shapes]
+
+
+def scaled_large_products():
+    """Only once they are scaled do the sums fit float16."""
+    q, k = (torch.randn(2, 2, 8, 64) + 40).half()
+    model = Function(lambda q, k: torch.baddbmm(q[..., :8], q, k.mT, beta=0, alpha=1 / 64))
+    return Case(model, [(q.clone(), k.clone())], tolerance=torch.finfo(torch.half).eps)
+
+
+def totals_of_any_length():
+    calls = [(torch.randn(length),) for length in (8, 3000, 2)]
+    model = Function(lambda x: (x.sum(), x.argmax(), x.softmax(0), x[x > 0].cumsum(0)))
+    return Case(model, calls, dynamic=({0: ANY},))
+
+
 def hopeless_query():
     """Its scores are all minus infinity, with no mask."""
     q, k = torch.randn(1, 2, 8, 16), torch.rand(1, 2, 12, 16) + 0.1
@@ -248,6 +270,11 @@ EXTENDED_CASES = {
         torch.randn(70, 3).double(),
         torch.randn(3, 5, 5, 2).double(),
     ),
+    "casts_beside_products": case(
+        casts_beside_products, *whole_operands((8, 16), (16, 8)), torch.randn(8, 8) * 300
+    ),
+    "scaled_large_products": scaled_large_products,
+    "totals_of_any_length": totals_of_any_length,
     "hopeless_query": hopeless_query,
     "bases_of_nothing": bases_of_nothing,
     "sorts_of_any_length": sorts_of_any_length,
