@@ -102,7 +102,8 @@ def _require_same(name: str, got: list[Any], wanted: list[Any], call: Call) -> N
         shapes = [list(x.shape) for x in pytree.tree_leaves(call) if torch.is_tensor(x)]
         raise ExportError(
             f"at the sizes {shapes}, the exported {name} differs from the module, which may "
-            f"compute something outside PyTorch or keep it between calls, outside its buffers: {error}"
+            f"compute something outside PyTorch or keep it between calls, outside its buffers: "
+            f"{error}"
         ) from None
 
 

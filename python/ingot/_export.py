@@ -80,7 +80,7 @@ def _as_module(module: nn.Module, method: str) -> nn.Module:
         finally:
             vars(view).update(special)
 
-    special = {key: {} for key in ordinary} | {"forward": forward}
+    special: dict[str, Any] = {key: {} for key in ordinary} | {"forward": forward}
     vars(view).update(special)
     return view
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ingot._traces import Attributes
 
 
-def steady_positions(model: nn.Module) -> int | None:
+def steady_positions(model: Any) -> int | None:
     """The most tokens before rotary frequencies change, if they do within the model's positions."""
     limits = []
     for module in model.modules():

@@ -16,11 +16,6 @@ namespace {
 constexpr Index kTableFloats = kMaxBlockRows * kMaxPassSegments * sizeof(float*) / sizeof(float);
 static_assert(kSumsFloats + kTableFloats + kStagingFloats <= kScratchFloats);
 
-bool is_pointwise(const Window& window) {
-  return window.kernel == 1 && window.stride == 1 && window.padding == 0 &&
-         window.output == window.input;
-}
-
 /// Computes one block of one group's result into `scratch`, in passes over the patch.
 void compute_block(const Convolution& convolution, const PatchSegments& segments, Index group,
                    const Block& block, Destination destination, float* scratch) {

@@ -73,11 +73,6 @@ bool has_no_padding(const Window& window, Index corner) {
   return corner >= 0 && corner + (window.kernel - 1) * window.dilation < window.input;
 }
 
-bool is_pointwise(const Window& window) {
-  return window.kernel == 1 && window.stride == 1 && window.padding == 0 &&
-         window.output == window.input;
-}
-
 }  // namespace
 
 NarrowProduct product_of(const NarrowConvolution& convolution) {

@@ -64,6 +64,11 @@ struct Window {
   Index input = 1, output = 1, kernel = 1, stride = 1, padding = 0, dilation = 1;
 };
 
+constexpr bool is_pointwise(const Window& window) {
+  return window.kernel == 1 && window.stride == 1 && window.padding == 0 &&
+         window.output == window.input;
+}
+
 /// result[output pixel, output channel], pixels in (batch, depth, height, width) order.
 struct Convolution {
   Index batch = 1, groups = 1;
