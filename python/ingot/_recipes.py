@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
+
+from ingot._traces import OperatorWatch
 
 
 def register_classes(tree: Any) -> None:
@@ -84,15 +85,10 @@ def any_number_of_boxes(module: nn.Module) -> Iterator[None]:
         yield
 
 
-class BackwardWatch(TorchDispatchMode):
+class BackwardWatch(OperatorWatch):
     """Notices whether autograd runs a backward pass."""
 
-    supports_higher_order_operators = True
     has_seen_one = False
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True  # Or torch.cond could not run.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.has_seen_one |= torch._C._current_graph_task_id() != -1

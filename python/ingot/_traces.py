@@ -87,19 +87,23 @@ def _address_of(tensor: Any) -> int | None:
     return (tensor.untyped_storage().data_ptr() or None) if is_plain else None
 
 
-class _Writes(TorchDispatchMode):
-    """Copies a tensor only if it is about to be written, since weights can fill the memory."""
+class OperatorWatch(TorchDispatchMode):
+    """A mode that only looks at operators, and lets torch.cond and its kin run."""
 
     supports_higher_order_operators = True
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+
+class _Writes(OperatorWatch):
+    """Copies a tensor only if it is about to be written, since weights can fill the memory."""
 
     def __init__(self, tensors: list[Tensor]) -> None:
         super().__init__()
         self._untouched = {_address_of(each) for each in tensors} - {None}
         self._saved: list[tuple[Tensor, Tensor]] = []
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True  # Or torch.cond could not run.
 
     def save(self, tensor: Any) -> None:
         if (address := _address_of(tensor)) in self._untouched:

@@ -28,9 +28,8 @@ class _Encoder(nn.Module):
         self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
     ) -> Tensor:
         # A decoder's head tells the last token by the padding's number, and not by the mask.
-        if (
-            padding := getattr(self.model.config, "pad_token_id", None)
-        ) is not None and padding >= 0:
+        padding = getattr(self.model.config, "pad_token_id", None)
+        if padding is not None and padding >= 0:
             input_ids = input_ids.masked_fill(attention_mask == 0, padding)
         types = {} if token_type_ids is None else {"token_type_ids": token_type_ids}
         result = self.model(input_ids=input_ids, attention_mask=attention_mask, **types)[0]
